@@ -1,0 +1,1 @@
+"""Find and remove answer-position bias in extractive question answering."""
