@@ -1,0 +1,46 @@
+"""What commands print on standard output."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from typing import Any
+
+import click
+from rich import box
+from rich.console import Console
+from rich.table import Table
+
+
+def console() -> Console:
+    """A console that prints users' text as it is."""
+    return Console(markup=False, emoji=False, highlight=False)
+
+
+def print_json(document: object) -> None:
+    click.echo(json.dumps(document, indent=2, allow_nan=False))
+
+
+def print_scores(title: str, columns: Mapping[str, Mapping[str, Any]]) -> None:
+    """Print one evaluation set's scores by answer position, for each labelled system in `columns`."""
+    table = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD)
+    table.add_column("Answer in")
+    table.add_column("Questions", justify="right")
+    for label in columns:
+        for metric in ("EM", "F1"):
+            table.add_column(f"{label}\n{metric}".strip(), justify="right", overflow="fold")
+    systems = [_slices(scores) for scores in columns.values()]
+    for name, first in systems[0].items():
+        cells = [percent(system[name][metric]) for system in systems for metric in ("em", "f1")]
+        table.add_row(name, f"{first['n']:,}", *cells, style="bold" if name == "all" else None)
+    console().print(table)
+
+
+def percent(value: float | None) -> str:
+    return "-" if value is None else f"{value:.2f}"
+
+
+def _slices(scores: Mapping[str, Any]) -> dict[str, Any]:
+    rows = {f"sentence {position}": cell for position, cell in scores["by_sentence"].items()}
+    rows["later (2+)"] = scores["later"]
+    return rows | {name: scores[name] for name in ("answerable", "unanswerable", "all") if name in scores}
