@@ -1,0 +1,85 @@
+"""Exact match and F1, overall and by answer position."""
+
+from __future__ import annotations
+
+from collections import Counter
+from collections.abc import Mapping, Sequence
+from functools import lru_cache
+from statistics import fmean
+from typing import Any
+
+from debiasqa._data.example import POSITIONS, Example
+from debiasqa._evaluation.scorers import scorer_for
+
+Score = tuple[float, float]
+"""Exact match and F1, each from 0 to 1."""
+
+
+def scorer_name(language: str) -> str:
+    """Name the scorer that `language` selects, or refuse the code."""
+    return scorer_for(language).name
+
+
+def score_answer(
+    prediction: str, golds: Sequence[str], language: str = "en", *, squad_v2: bool = False
+) -> Score:
+    """Score a prediction against the best of the gold answers. No golds means unanswerable.
+
+    SQuAD's two scorers differ on a gold that normalises to nothing, such as "." or "the". Version 1.1 gives
+    an empty prediction EM 1 and F1 0 for it. Version 2.0 drops it, and expects no answer if none is left.
+    """
+    return _score(prediction, tuple(golds), language, squad_v2 or not golds)
+
+
+def has_unanswerable(examples: Sequence[Example]) -> bool:
+    """Tell whether a labelled set falls under SQuAD 2.0's rules."""
+    return any(not example.answers for example in examples)
+
+
+def score_examples(
+    examples: Sequence[Example], predictions: Mapping[str, str], language: str = "en"
+) -> dict[str, Any]:
+    """Score one evaluation set, in percent. A question with no prediction scores 0."""
+    squad_v2 = has_unanswerable(examples)
+    by_position: dict[str | None, list[Score]] = {position: [] for position in (*POSITIONS, None)}
+    answerable: list[Score] = []
+    unanswerable: list[Score] = []
+    for example in examples:
+        text = predictions.get(example.id)
+        score = (0.0, 0.0) if text is None else _score(text, example.answers, language, squad_v2)
+        by_position[example.position].append(score)
+        (answerable if example.answers else unanswerable).append(score)
+    scores = {
+        "all": _summary(answerable + unanswerable),
+        "first": _summary(by_position[POSITIONS[0]]),
+        "later": _summary([score for position in POSITIONS[1:] for score in by_position[position]]),
+        "by_sentence": {position: _summary(by_position[position]) for position in POSITIONS},
+    }
+    if squad_v2:
+        scores |= {"answerable": _summary(answerable), "unanswerable": _summary(unanswerable)}
+    return scores
+
+
+# A sweep scores one set many times over, and few of its answers change between passes.
+@lru_cache(maxsize=1 << 16)
+def _score(prediction: str, golds: tuple[str, ...], language: str, squad_v2: bool) -> Score:
+    scorer = scorer_for(language)
+    predicted = scorer.tokens(prediction)
+    targets = {scorer.tokens(gold) for gold in set(golds)}
+    if squad_v2:
+        targets.discard(())
+        if not targets:
+            return float(not predicted), float(not predicted)
+    return float(predicted in targets), max(_f1(predicted, target) for target in targets)
+
+
+def _f1(predicted: Sequence[str], target: Sequence[str]) -> float:
+    shared = (Counter(predicted) & Counter(target)).total()
+    return 2 * shared / (len(predicted) + len(target)) if shared else 0.0
+
+
+def _summary(scores: Sequence[Score]) -> dict[str, Any]:
+    if not scores:
+        return {"n": 0, "em": None, "f1": None}
+    em, f1 = zip(*scores, strict=True)
+    return {"n": len(scores), "em": 100 * fmean(em), "f1": 100 * fmean(f1)}

@@ -1,0 +1,94 @@
+"""How each language's answers are cut into the tokens that EM and F1 compare."""
+
+from __future__ import annotations
+
+import re
+import string
+import unicodedata
+from dataclasses import dataclass
+from functools import cache
+
+from debiasqa._errors import DebiasQAError
+
+_TAG = re.compile(r"([a-z]{2,3})(?:[-_][a-z0-9]{2,8})*")
+
+# Codes that would otherwise pass for another language, and so get another scorer.
+_MISTAKES = {
+    **{"eng": "en", "us": "en", "ara": "ar", "deu": "de", "ger": "de", "spa": "es", "hin": "hi"},
+    **{"vie": "vi", "vn": "vi", "chi": "zh", "cmn": "zh", "cn": "zh", "zho": "zh", "jp": "ja"},
+}
+
+# The languages with an official scorer, and the articles that it removes.
+_ARTICLES = {
+    "en": r"\b(?:a|an|the)\b",
+    "ar": "ال",  # MLQA removes it wherever it occurs, inside words too.
+    "de": r"\b(?:das|dem|den|der|des|die|ein|eine|einem|einen|einer|eines)\b",
+    "es": r"\b(?:el|la|las|los|un|una|unas|unos)\b",
+    "hi": None,
+    "vi": r"\b(?:cái|chiếc|của|là|những)\b",
+    "zh": None,
+}
+
+_MLQA_HAN = r"\u4e00-\u9fa5"
+_UNSPACED = (
+    r"\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Tibetan; Myanmar; Khmer
+    r"\u3040-\u30ff\u31f0-\u31ff\uff66-\uff9f"  # kana
+    r"\u3005-\u3007\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"  # Han
+)
+
+
+@dataclass(frozen=True, slots=True)
+class Scorer:
+    """One language's rules for comparing answers."""
+
+    name: str
+    unicode_punctuation: bool
+    """Whether all punctuation is removed. SQuAD's scorer removes ASCII punctuation only."""
+    articles: re.Pattern[str] | None = None
+    token: re.Pattern[str] = re.compile(r"\S+")
+
+    def tokens(self, text: str) -> tuple[str, ...]:
+        text = text.lower().translate(_ASCII_PUNCTUATION)
+        if self.unicode_punctuation:
+            text = "".join(c for c in text if not unicodedata.category(c).startswith("P"))
+        if self.articles:
+            text = self.articles.sub(" ", text)
+        return tuple(self.token.findall(text))
+
+
+_ASCII_PUNCTUATION = str.maketrans("", "", string.punctuation)
+
+
+@cache
+def scorer_for(language: str) -> Scorer:
+    """Choose SQuAD's scorer for English, MLQA's for its languages, and one in MLQA's style for the rest."""
+    code = _primary_code(language)
+    if code not in _ARTICLES:
+        return Scorer(f"mlqa-style-{code}", unicode_punctuation=True, token=_by_character(_UNSPACED))
+    if code == "zh":
+        return Scorer("mlqa-zh", unicode_punctuation=True, token=_by_character(_MLQA_HAN))
+    pattern = _ARTICLES[code]
+    articles = re.compile(pattern) if pattern else None
+    if code == "en":
+        return Scorer("squad", unicode_punctuation=False, articles=articles)
+    return Scorer(f"mlqa-{code}", unicode_punctuation=True, articles=articles)
+
+
+def _primary_code(language: str) -> str:
+    tag = _TAG.fullmatch(language.lower())
+    if tag is None:
+        raise DebiasQAError(
+            f"'{language}' is not a language code. Pass an ISO 639 code, such as en, de, zh or pt-BR."
+        )
+    if tag[1] in _MISTAKES:
+        raise DebiasQAError(f"The language code '{language}' is not known. Pass '{_MISTAKES[tag[1]]}'.")
+    return tag[1]
+
+
+def _by_character(ranges: str) -> re.Pattern[str]:
+    """Match each character of `ranges` as a token, with the marks set on it, and other text by words."""
+    inside = re.compile(f"[{ranges}]")
+    marks = "".join(
+        c for c in map(chr, range(0x0E00, 0x3100)) if unicodedata.category(c)[0] == "M" and inside.match(c)
+    )
+    return re.compile(rf"[{ranges}]{f'[{marks}]*' if marks else ''}|[^\s{ranges}]+")

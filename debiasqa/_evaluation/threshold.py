@@ -1,0 +1,41 @@
+"""Choosing when to answer "no answer"."""
+
+from __future__ import annotations
+
+import math
+from collections import defaultdict
+from collections.abc import Sequence
+from itertools import accumulate, pairwise
+
+from debiasqa._data.example import Example
+from debiasqa._evaluation.metrics import has_unanswerable, score_answer
+
+
+def best_null_threshold(
+    examples: Sequence[Example], texts: Sequence[str], margins: Sequence[float], language: str = "en"
+) -> float:
+    """Find the finite threshold that maximises F1.
+
+    `texts` are the best spans, and `margins` the null score less the best span's score. A question gets no
+    answer when its margin is above the threshold. Of equally good thresholds, the one nearest 0 is returned.
+    """
+    squad_v2 = has_unanswerable(examples)
+    gains: defaultdict[float, float] = defaultdict(float)  # of answering over abstaining, by margin
+    for example, text, margin in zip(examples, texts, margins, strict=True):
+        if math.isfinite(margin):  # No finite threshold changes the other questions' answers.
+            _, answered = score_answer(text, example.answers, language, squad_v2=squad_v2)
+            _, abstained = score_answer("", example.answers, language, squad_v2=squad_v2)
+            gains[float(margin)] += answered - abstained
+    if not gains:
+        return 0.0
+    levels = sorted(gains)
+    below = min(levels[0] - 1, math.nextafter(levels[0], -math.inf))
+    thresholds = [below, *(_midpoint(low, high) for low, high in pairwise(levels)), levels[-1] + 1]
+    totals = accumulate((gains[level] for level in levels), initial=0.0)
+    _, best = max(zip(totals, thresholds, strict=True), key=lambda pair: (round(pair[0], 9), -abs(pair[1])))
+    return best
+
+
+def _midpoint(low: float, high: float) -> float:
+    middle = low / 2 + high / 2
+    return middle if low <= middle < high else low  # Neighbouring floats have nothing between them.
