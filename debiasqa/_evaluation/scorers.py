@@ -10,12 +10,23 @@ from functools import cache
 
 from debiasqa._errors import DebiasQAError
 
+_ASCII_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _TAG = re.compile(r"([a-z]{2,3})(?:[-_][a-z0-9]{2,8})*")
 
 # Codes that would otherwise pass for another language, and so get another scorer.
 _MISTAKES = {
-    **{"eng": "en", "us": "en", "ara": "ar", "deu": "de", "ger": "de", "spa": "es", "hin": "hi"},
-    **{"vie": "vi", "vn": "vi", "chi": "zh", "cmn": "zh", "cn": "zh", "zho": "zh", "jp": "ja"},
+    wrong: right
+    for right, wrongs in {
+        "ar": ("ara",),
+        "de": ("deu", "ger"),
+        "en": ("eng", "us"),
+        "es": ("spa",),
+        "hi": ("hin",),
+        "ja": ("jp",),
+        "vi": ("vie", "vn"),
+        "zh": ("chi", "cmn", "cn", "zho"),
+    }.items()
+    for wrong in wrongs
 }
 
 # The languages with an official scorer, and the articles that it removes.
@@ -54,9 +65,6 @@ class Scorer:
         if self.articles:
             text = self.articles.sub(" ", text)
         return tuple(self.token.findall(text))
-
-
-_ASCII_PUNCTUATION = str.maketrans("", "", string.punctuation)
 
 
 @cache
