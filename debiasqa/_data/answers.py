@@ -1,0 +1,51 @@
+"""The shapes in which files give gold answers."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import zip_longest
+
+from debiasqa._data import limits
+from debiasqa._data.columns import fold
+from debiasqa._data.records import Answer, RowError
+from debiasqa._data.values import as_list, as_offset, as_text, unpack
+
+
+def read_answers(value: object, start: object = None, depth: int = 0) -> Iterator[Answer]:
+    """Read a text, a `{text, answer_start}` object, a list of either, or an object of parallel lists."""
+    if depth > limits.NESTING:
+        raise limits.too_deep()
+    if isinstance(value, dict):
+        fields = fold(value)
+        text = fields.get("text", fields.get("answer"))
+        start = fields.get("answerstart", fields.get("start", start))
+        if text is None and "end" in fields:
+            yield Answer(None, as_offset(start), as_offset(fields["end"]))
+        elif text is None and fields.keys() - {"text", "answerstart"}:
+            raise RowError("answer has no text")
+        elif fields:
+            yield from read_answers(text, start, depth + 1)
+    elif isinstance(value, list | tuple):
+        starts = as_list(start)
+        if len(starts) != len(value) and any(as_offset(offset) is not None for offset in starts):
+            raise RowError("answers and offsets differ in number")
+        for item, offset in zip_longest(value, starts[: len(value)]):
+            yield from read_answers(item, offset, depth + 1)
+    else:
+        for offset in as_list(start) or [None]:
+            yield Answer(as_text(value, "answer"), as_offset(offset))
+
+
+def read_mrqa_spans(detected: object) -> Iterator[Answer]:
+    """Read `detected_answers`, whose spans are inclusive. The Hub's copy holds them as parallel lists."""
+    for answer in as_list(unpack(detected)):
+        if not isinstance(answer, dict):
+            raise RowError("detected_answers is not a list of objects")
+        for span in as_list(fold(answer).get("charspans")):
+            match span:
+                case [start, end] | {"start": start, "end": end}:
+                    for first, last in zip_longest(as_list(start), as_list(end)):
+                        stop = as_offset(last)
+                        yield Answer(None, as_offset(first), None if stop is None else stop + 1)
+                case _:
+                    raise RowError("char_spans is not a list of [start, end] pairs")

@@ -1,0 +1,71 @@
+"""File formats, told apart by content. Each turns a file into records, whatever their layout."""
+
+from __future__ import annotations
+
+import gzip
+import io
+import re
+import tempfile
+import zlib
+from collections.abc import Iterator
+from contextlib import ExitStack, contextmanager
+from pathlib import Path
+from typing import IO, cast
+
+from debiasqa._data import limits
+from debiasqa._data.columns import Columns
+from debiasqa._data.formats.arrow import read_arrow, read_parquet
+from debiasqa._data.formats.delimited import read_delimited
+from debiasqa._data.formats.json_text import read_json
+from debiasqa._data.formats.text import decode
+from debiasqa._data.formats.xlsx import read_xlsx
+from debiasqa._data.records import Records
+from debiasqa._errors import DebiasQAError, first_line
+
+_JSON = re.compile(r'\s*(\{|\[\s*([\[\]{"]|$))')
+
+
+def read_file(path: Path, columns: Columns) -> Records:
+    try:
+        with _unpacked(path) as stream:
+            magic = stream.read(8)
+            stream.seek(0)
+            if magic.startswith(b"PAR1"):
+                yield from read_parquet(stream)
+            elif magic.startswith((b"ARROW1", b"\xff\xff\xff\xff")):
+                yield from read_arrow(stream)
+            elif magic.startswith(b"PK\x03\x04"):
+                yield from read_xlsx(stream, columns, path.name)
+            else:
+                with decode(stream, path.name) as text:
+                    is_json = _JSON.match(text.read(limits.MIB))
+                    text.seek(0)
+                    yield from read_json(text) if is_json else read_delimited(text, columns, path.name)
+    except (gzip.BadGzipFile, EOFError, zlib.error) as error:
+        raise DebiasQAError(f"the gzip file is damaged ({first_line(error)}). Get a fresh copy.") from error
+    except OSError as error:
+        raise DebiasQAError(f"{error.strerror or error}. Check the file and its permissions.") from error
+
+
+@contextmanager
+def _unpacked(path: Path) -> Iterator[IO[bytes]]:
+    """Open a file, a pipe or a gzip file as a seekable stream of a size within the limits."""
+    with ExitStack() as stack:
+        stream: IO[bytes] = stack.enter_context(path.open("rb"))
+        if not path.is_file():
+            pipe, stream = stream, stack.enter_context(tempfile.TemporaryFile())
+            while stream.write(pipe.read(limits.MIB)):
+                limits.check_size(stream.tell(), limits.DOCUMENT_BYTES)
+        size = stream.seek(0, io.SEEK_END)
+        limits.check_size(size, limits.FILE_BYTES)
+        stream.seek(0)
+        is_gzip = stream.read(2) == b"\x1f\x8b"
+        stream.seek(0)
+        if is_gzip:
+            packed = stream
+            stream = cast(IO[bytes], stack.enter_context(gzip.GzipFile(fileobj=packed)))
+            while stream.read(limits.MIB):
+                limits.check_expansion(packed.tell(), stream.tell())
+                limits.check_size(stream.tell(), limits.FILE_BYTES)
+            stream.seek(0)
+        yield stream

@@ -1,0 +1,77 @@
+"""CSV and TSV."""
+
+from __future__ import annotations
+
+import csv
+import logging
+from collections.abc import Iterator
+from contextlib import suppress
+from itertools import islice
+from typing import IO, Any
+
+from debiasqa._data import limits
+from debiasqa._data.columns import Columns
+from debiasqa._data.formats.table import HEADER_ROWS, likeliest_header, read_table
+from debiasqa._data.formats.text import lines
+from debiasqa._data.records import Records
+from debiasqa._errors import DebiasQAError
+
+logger = logging.getLogger("debiasqa")
+
+_DELIMITERS = ",\t;|"
+
+
+def read_delimited(text: IO[str], columns: Columns, name: str) -> Records:
+    # The limit is the process's, so it is only ever raised. A passage over ours is then refused by id.
+    csv.field_size_limit(max(csv.field_size_limit(), 4 * limits.PASSAGE_CHARACTERS))
+    if found := _find_header(text, columns):
+        skip, dialect = found
+        if dialect["delimiter"] == "\t" and _is_unquoted(text, skip):
+            logger.warning(
+                f"{name} does not quote its cells as CSV does, so quotation marks were read as text."
+            )
+            dialect["quoting"] = csv.QUOTE_NONE
+        yield from read_table(_rows(text, skip, **dialect), columns)
+
+
+def _find_header(text: IO[str], columns: Columns) -> tuple[int, dict[str, Any]] | None:
+    """Return the lines above the header and the dialect. The header, unlike prose, shows the delimiter."""
+    candidates = []
+    for number, line in enumerate(islice(lines(text), HEADER_ROWS)):
+        for delimiter in _DELIMITERS:
+            spaced = line.count(f"{delimiter} ") == line.count(delimiter)
+            dialect: dict[str, Any] = {"delimiter": delimiter, "skipinitialspace": spaced}
+            cells = next(csv.reader([line[: limits.MIB]], **dialect), [])
+            if columns.is_header(cells):
+                return number, dialect
+            if line.strip():
+                candidates.append(cells[:1000])
+    if candidates:
+        columns.require(likeliest_header(candidates, columns))
+    return None
+
+
+def _rows(text: IO[str], skip: int, **dialect: Any) -> Iterator[tuple[str, list[str]]]:
+    reader = csv.reader(islice(lines(text), skip, None), strict=True, **dialect)
+    line = skip + 1
+    try:
+        for cells in reader:
+            yield f"line {line}", cells
+            line = skip + reader.line_num + 1
+    except csv.Error as error:
+        raise DebiasQAError(
+            f"the row at line {line} has a stray quotation mark, is cut short or is too long ({error}). "
+            'Close each quoted cell, and write a quotation mark within one as "".'
+        ) from error
+
+
+def _is_unquoted(text: IO[str], skip: int) -> bool:
+    """Whether a TSV file was written by joining cells with tabs: it reads evenly that way, and only that way."""
+    with suppress(DebiasQAError):
+        if _is_even(text, skip, csv.QUOTE_MINIMAL):
+            return False
+    return _is_even(text, skip, csv.QUOTE_NONE)
+
+
+def _is_even(text: IO[str], skip: int, quoting: int) -> bool:
+    return len({len(cells) for _, cells in _rows(text, skip, delimiter="\t", quoting=quoting) if cells}) == 1

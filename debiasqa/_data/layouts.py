@@ -1,0 +1,101 @@
+"""Every layout of questions, told apart by content and flattened to one record a question."""
+
+from __future__ import annotations
+
+from collections.abc import Iterator
+from itertools import zip_longest
+
+from debiasqa._data import limits
+from debiasqa._data.columns import Columns, fold, fold_name
+from debiasqa._data.records import Unreadable, record_from
+from debiasqa._data.values import as_list
+
+Record = dict[str, object]
+
+_ID_NAMES = {"id", "qid"}
+
+
+def flatten(value: object, columns: Columns, depth: int = 0) -> Iterator[Record | Unreadable]:
+    """Yield the questions within a value that was read from a file."""
+    if depth > limits.NESTING:
+        raise limits.too_deep()
+    if isinstance(value, list):
+        for item in value:
+            yield from flatten(item, columns, depth + 1)
+    elif isinstance(value, Unreadable):
+        yield value
+    elif not isinstance(value, dict):
+        yield Unreadable("not an object with named fields")
+    elif "qas" in (fields := fold(value)):
+        yield from _passage(value, fields["qas"])
+    elif isinstance(data := fields.get("data"), dict) and ("annotations" in fields or "id" in fields):
+        yield _label_studio(fields, data)
+    elif (inner := _unwrap(value, fields, columns)) is not None:
+        yield from flatten(inner, columns, depth + 1)
+    elif fields.keys() != {"header"}:  # MRQA's first line.
+        yield value
+
+
+def _unwrap(record: Record, fields: Record, columns: Columns) -> object:
+    """Return the rows that an object wraps, or None if it is a row itself."""
+    found = columns.match(fields)
+    if "question" in found:
+        questions, contexts = fields[found["question"]], fields.get(found.get("context", ""))
+        return (
+            _transpose(record)
+            if isinstance(questions, list | dict) and type(contexts) is type(questions)
+            else None
+        )
+    match fields:
+        case {"columns": list(names), "data": list(rows)}:  # pandas, orient="split".
+            return [record_from(zip(map(str, names), as_list(row), strict=False)) for row in rows]
+        case {"paragraphs": list(inner)} | {"data": list(inner) | dict(inner)}:
+            return inner
+    if record and all(isinstance(row, dict) and columns.is_header(row) for row in record.values()):
+        return [_with_id(row, key) for key, row in record.items() if isinstance(row, dict)]
+    lists = [
+        rows for rows in record.values() if isinstance(rows, list) and rows and isinstance(rows[0], dict)
+    ]
+    return lists[0] if len(lists) == 1 and not found.keys() - {"id"} else None
+
+
+def _transpose(table: Record) -> object:
+    """Turn `{column: [values]}`, or pandas' `{column: {index: value}}`, into rows."""
+    if indexed := {name: column for name, column in table.items() if isinstance(column, dict)}:
+        indices = dict.fromkeys(index for column in indexed.values() for index in column)
+        return [{name: column.get(index) for name, column in indexed.items()} for index in indices]
+    lists = {name: column for name, column in table.items() if isinstance(column, list)}
+    if len({len(column) for column in lists.values()}) > 1:
+        return Unreadable("the columns differ in length")
+    return [dict(zip(lists, row, strict=True)) for row in zip_longest(*lists.values())]
+
+
+def _with_id(row: Record, key: str) -> Record:
+    return row if _ID_NAMES & fold(row).keys() else {**row, "id": key}
+
+
+def _passage(passage: Record, questions: object) -> Iterator[Record | Unreadable]:
+    """SQuAD, MRQA, Haystack and simpletransformers: a passage with a list of questions."""
+    shared = {name: value for name, value in passage.items() if fold_name(name) not in {"qas", *_ID_NAMES}}
+    for question in as_list(questions):
+        yield shared | question if isinstance(question, dict) else Unreadable("qas is not a list of objects")
+
+
+def _label_studio(task: Record, data: Record) -> Record:
+    """A task's gold answers are the spans of its annotations that were not cancelled."""
+    spans = [
+        value
+        for annotation in _objects(task.get("annotations"))
+        if not annotation.get("wascancelled")
+        for result in _objects(annotation.get("result"))
+        for value in _objects(result.get("value"))
+        if "start" in value
+    ]
+    own = {"answers": spans or Unreadable("no span was annotated")} | (
+        {"id": task["id"]} if "id" in task else {}
+    )
+    return {name: value for name, value in data.items() if fold_name(name) not in own} | own
+
+
+def _objects(value: object) -> list[Record]:
+    return [fold(item) for item in as_list(value) if isinstance(item, dict)]

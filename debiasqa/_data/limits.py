@@ -1,0 +1,40 @@
+"""Bounds on what is read. They lie well above real use, and docs/data.md states them."""
+
+from __future__ import annotations
+
+from debiasqa._errors import DebiasQAError
+
+MIB = 1 << 20
+
+FILE_BYTES = 4096 * MIB
+"""A file that is read row by row, once unpacked."""
+DOCUMENT_BYTES = 512 * MIB
+"""What must be held at once: a JSON document, a line, a workbook."""
+EXPANSION = 300
+"""How many times its size a gzip or xlsx file may unpack to, once past `EXPANSION_FLOOR`."""
+EXPANSION_FLOOR = 64 * MIB
+QUESTIONS = 5_000_000
+PASSAGE_CHARACTERS = 2_000_000
+NESTING = 32
+"""The lists and objects around a question, or around an answer."""
+
+
+def check_size(size: int, limit: int) -> None:
+    if size > limit:
+        raise DebiasQAError(f"it holds more than the limit of {limit // MIB:,} MiB. Use a part of the data.")
+
+
+def check_expansion(packed: int, unpacked: int) -> None:
+    if unpacked > max(EXPANSION_FLOOR, EXPANSION * packed):
+        raise DebiasQAError(
+            f"it unpacks to more than the limit of {EXPANSION} times its size. "
+            "If you trust it, save it as uncompressed CSV or JSON Lines."
+        )
+
+
+def too_many_questions() -> DebiasQAError:
+    return DebiasQAError(f"it holds more than the limit of {QUESTIONS:,} questions. Use a part of the data.")
+
+
+def too_deep() -> DebiasQAError:
+    return DebiasQAError(f"it is nested deeper than the limit of {NESTING} levels. Save it as flat rows.")

@@ -1,0 +1,55 @@
+"""What passes between the stages of reading: file formats give records, and layouts make rows of them."""
+
+from __future__ import annotations
+
+from collections.abc import Iterable, Iterator
+from dataclasses import dataclass
+from typing import TypeAlias
+
+Records: TypeAlias = Iterator[tuple[str, object]]
+"""JSON-like values, each after its place in the file ("line 7"), which may be empty."""
+
+
+class RowError(Exception):
+    """One question cannot be used. The message is the cause, and holds nothing particular to the row."""
+
+
+@dataclass(frozen=True, slots=True)
+class Unreadable:
+    """Stands in for a record or a value that could not be read. It is a fault only where it is needed."""
+
+    cause: str
+
+
+@dataclass(frozen=True, slots=True)
+class Answer:
+    """A gold answer as the file gives it: a text, a span, or a text with the offset that it claims."""
+
+    text: str | None
+    start: int | None = None
+    end: int | None = None
+    """Exclusive. Used only where there is no text."""
+
+
+@dataclass(frozen=True, slots=True)
+class Row:
+    """A question whose values have the right types, but have not been checked against the passage."""
+
+    id: str
+    place: str
+    question: str = ""
+    context: str = ""
+    answers: tuple[Answer, ...] = ()
+    references: tuple[str, ...] = ()
+    """Texts to score against in place of the answers' own. They need not occur in the passage."""
+    sentence_starts: tuple[int, ...] | None = None
+    fault: str | None = None
+
+
+def record_from(pairs: Iterable[tuple[str, object]]) -> dict[str, object]:
+    """Like `dict`, except that a name given twice does not silently keep its last value."""
+    record: dict[str, object] = {}
+    for name, value in pairs:
+        if record.setdefault(name, value) is not value and record[name] != value:
+            record[name] = Unreadable(f"two columns are named '{name}'")
+    return record

@@ -1,0 +1,109 @@
+"""From flat records to typed rows."""
+
+from __future__ import annotations
+
+import re
+from dataclasses import replace
+
+from debiasqa._data import limits
+from debiasqa._data.answers import read_answers, read_mrqa_spans
+from debiasqa._data.columns import Columns, fold
+from debiasqa._data.layouts import Record, flatten
+from debiasqa._data.records import Answer, Records, Row, RowError, Unreadable
+from debiasqa._data.values import as_flag, as_list, as_offset, as_text, is_missing, unpack
+from debiasqa._errors import DebiasQAError
+
+_SURROGATE = re.compile("[\ud800-\udfff]")
+
+
+def read_rows(records: Records, columns: Columns, *, labelled: bool) -> list[Row]:
+    """Give one row for each question. One that cannot be read carries its fault."""
+    rows: list[Row] = []
+    names: dict[str, object] = {}
+    passages: dict[str, str] = {}
+    for place, value in records:
+        for record in flatten(value, columns):
+            if len(rows) == limits.QUESTIONS:
+                raise limits.too_many_questions()
+            row = Row(f"q{len(rows) + 1}", place)
+            if isinstance(record, Unreadable):
+                rows.append(replace(row, fault=record.cause))
+            else:
+                names.update(record)
+                rows.append(_read_row(row, record, columns, passages, labelled=labelled))
+    if not rows:
+        raise DebiasQAError("it holds no questions. Check that the export is complete.")
+    if names:
+        columns.require(names, labelled=labelled)
+    return rows
+
+
+def _read_row(row: Row, record: Record, columns: Columns, passages: dict[str, str], *, labelled: bool) -> Row:
+    folded = fold(record)
+    if "detectedanswers" in folded and "qid" in folded:
+        folded["id"] = folded["qid"]  # MRQA's predictions go by qid.
+    fields = {field: folded[name] for field, name in columns.match(folded).items()}
+    identifier = row.id
+    try:
+        identifier = _text(fields.get("id"), "id").strip() or identifier
+        context = _passage(fields.get("context"), passages)
+        question = _text(fields.get("question"), "question").strip()
+        if not question:
+            raise RowError("blank question")
+        answers, references = _gold(fields, folded.get("detectedanswers"), context) if labelled else ((), ())
+        starts = _sentence_starts(fields.get("sentence_starts"), context)
+    except RowError as error:
+        return Row(identifier, row.place, fault=str(error))
+    return Row(identifier, row.place, question, context, answers, references, starts)
+
+
+def _text(value: object, what: str) -> str:
+    text = as_text(value, what)
+    if not text.isascii() and _SURROGATE.search(text):
+        raise RowError(f"{what} holds half of a Unicode surrogate pair")
+    return text
+
+
+def _passage(value: object, passages: dict[str, str]) -> str:
+    """Check a passage once, and share one copy of it among its questions."""
+    if isinstance(value, str) and value in passages:
+        return passages[value]
+    context = _text(value, "passage")
+    if is_missing(context):
+        raise RowError("blank passage")
+    if len(context) > limits.PASSAGE_CHARACTERS:
+        raise RowError(f"passage is longer than the limit of {limits.PASSAGE_CHARACTERS:,} characters")
+    return passages.setdefault(context, context)
+
+
+def _gold(fields: Record, detected: object, context: str) -> tuple[tuple[Answer, ...], tuple[str, ...]]:
+    """Return the answers to find in the passage, and any other texts to score against."""
+    cell = fields.get("answer")
+    if not (isinstance(cell, str) and cell.strip() != "[]" and cell.strip() in context):
+        cell = unpack(cell)  # Whereas the answer "[12]" stays text if the passage holds it.
+    answers = tuple(read_answers(cell, unpack(fields.get("answer_start"))))
+    impossible = as_flag(fields.get("is_impossible"), "is_impossible")
+    if impossible:
+        if any(answer.end or not is_missing(answer.text) for answer in answers):
+            raise RowError("marked is_impossible, yet has an answer")
+        return (), ()
+    if "answer" not in fields:
+        raise RowError("no answer field")
+    if impossible is False and not answers:
+        raise RowError("no answer, yet is_impossible is false")
+    if is_missing(detected):
+        return answers, ()
+    references = tuple(_text(answer.text, "answer").strip() for answer in answers)
+    if not all(references):
+        raise RowError("blank answer")
+    return tuple(read_mrqa_spans(detected)), references
+
+
+def _sentence_starts(value: object, context: str) -> tuple[int, ...] | None:
+    given = [as_offset(item) for item in as_list(unpack(value))]
+    starts = [start for start in given if start is not None and start < len(context)]
+    if given != sorted(set(starts)):
+        raise RowError("sentence_starts are not ascending offsets into the passage")
+    if not starts:
+        return None
+    return (0, *(starts if context[: starts[0]].strip() else starts[1:]))

@@ -1,0 +1,49 @@
+"""Telling files, folders and Hub data sets apart."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+
+from debiasqa._data.columns import Columns
+from debiasqa._data.formats import read_file
+from debiasqa._data.formats.arrow import read_saved_dataset
+from debiasqa._data.records import Records
+from debiasqa._errors import DebiasQAError, first_line
+
+_SUFFIXES = re.compile(r"(?<=.)(\.(arrow|csv|gz|json|jsonl|ndjson|parquet|tsv|txt|xlsx))+$", re.IGNORECASE)
+_HUB = re.compile(r"(?P<name>[\w.-]{2,}(/[\w.-]+)?)(:(?P<config>[\w.=-]+))?:(?P<split>\w[\w.+%-]*(\[.*\])?)")
+_SOURCES = (
+    "Pass a file (JSON, JSON Lines, CSV, TSV, xlsx or Parquet), a save_to_disk folder, "
+    "or a Hub data set with its split, such as rajpurkar/squad:validation."
+)
+
+
+def open_source(source: str, columns: Columns) -> tuple[str, Records]:
+    """Return a source's name and its records. What is on disk wins over the Hub."""
+    # Unlike pathlib, os.path takes an impossible name or an unknown ~user for a file that is not there.
+    path = os.path.expanduser(source)  # noqa: PTH111
+    if os.path.isdir(path):  # noqa: PTH112
+        return Path(path).resolve().name, read_saved_dataset(Path(path))
+    if os.path.exists(path):  # noqa: PTH110
+        return _SUFFIXES.sub("", Path(path).name), read_file(Path(path), columns)
+    folder, _, split = path.rpartition(":")
+    if folder and os.path.exists(Path(folder, "dataset_dict.json")):  # noqa: PTH110
+        return f"{Path(folder).resolve().name}:{split}", read_saved_dataset(Path(folder), split)
+    if (hub := _HUB.fullmatch(source)) and not _SUFFIXES.search(hub["name"]):
+        return source, _read_hub(hub["name"], hub["config"], hub["split"])
+    raise DebiasQAError(f"there is no such file or folder. {_SOURCES}")
+
+
+def _read_hub(name: str, config: str | None, split: str) -> Records:
+    import datasets
+
+    try:
+        for number, record in enumerate(datasets.load_dataset(name, config, split=split), 1):
+            yield f"row {number}", record
+    except Exception as error:  # datasets, the Hub's client and the network each have their own kinds.
+        raise DebiasQAError(
+            f"the Hugging Face Hub did not give this data set ({first_line(error).rstrip('.')}). Check the "
+            "connection and the spelling, NAME:SPLIT or NAME:CONFIG:SPLIT, or pass a local file instead."
+        ) from error

@@ -1,0 +1,103 @@
+"""Single values, as JSON, spreadsheets and pandas spell them."""
+
+from __future__ import annotations
+
+import ast
+import json
+import math
+import re
+import warnings
+from contextlib import suppress
+
+from debiasqa._data.records import RowError, Unreadable
+
+_NOTHING = {"", "-", "na", "n/a", "#n/a", "<na>", "nan", "none", "null", "\\n"}
+_FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_WHOLE = re.compile(r"([-+]?\d{1,15})(?:[.,]0+)?")
+_GROUPED = re.compile(r"[1-9]\d{0,2}(?:[,.'’\s]\d{3}){1,4}")
+# NumPy prints arrays without commas, and Python would join ['a' 'b'] into one string.
+_ITEM_AND_GAP = re.compile(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|[\d.}\])])(\s+(?=['"{\[\d-]))?""")
+
+
+def is_missing(value: object) -> bool:
+    if isinstance(value, str):
+        return not value or value.isspace()
+    return value is None or (isinstance(value, float) and math.isnan(value))
+
+
+def as_text(value: object, what: str) -> str:
+    """Read text, or a number that was meant as text. A missing value is the empty string."""
+    match value:
+        case str():
+            return value
+        case Unreadable(cause):
+            raise RowError(f"{what}: {cause}")
+        case _ if is_missing(value):
+            return ""
+        case int() | float() if not isinstance(value, bool):
+            return str(value).removesuffix(".0")
+    raise RowError(f"{what} is not text")
+
+
+def as_offset(value: object) -> int | None:
+    """Read 29, 29.0 or 1,029. A missing or negative offset is None."""
+    if type(value) is not int:
+        text = as_text(value, "offset").strip()
+        if text.lower() in _NOTHING:
+            return None
+        if _GROUPED.fullmatch(text):
+            value = int(re.sub(r"\D", "", text))
+        elif whole := _WHOLE.fullmatch(text):
+            value = int(whole[1])
+        else:
+            raise RowError("offset is not a whole number")
+    return value if value >= 0 else None
+
+
+def as_flag(value: object, what: str) -> bool | None:
+    if value is None or isinstance(value, bool):
+        return value
+    text = as_text(value, what).strip().lower().removesuffix(".0")
+    if text not in _FLAGS and text not in _NOTHING:
+        raise RowError(f"{what} is neither true nor false")
+    return _FLAGS.get(text)
+
+
+def as_list(value: object) -> list[object]:
+    """Read a list, or a lone value in place of one."""
+    if isinstance(value, list | tuple):
+        return list(value)
+    return [] if is_missing(value) else [value]
+
+
+def unpack(value: object) -> object:
+    """Read a list or an object that was saved into one cell, as JSON or as a Python repr.
+
+    Any other value is returned as it is. Nothing is evaluated.
+    """
+    if not (isinstance(value, str) and value.lstrip().startswith(("[", "{", "array(["))):
+        return value
+    with suppress(ValueError, RecursionError):
+        return json.loads(value)
+    source = _ITEM_AND_GAP.sub(lambda match: match[1] + ("," if match[2] else ""), value.strip())
+    with suppress(ValueError, SyntaxError, RecursionError, MemoryError), warnings.catch_warnings():
+        warnings.simplefilter("ignore")  # About backslashes that escape nothing.
+        return _literal(ast.parse(source, mode="eval").body)
+    return value
+
+
+def _literal(node: ast.expr | None) -> object:
+    match node:
+        case ast.Constant(str() | int() | float() | None as value):
+            return value
+        case ast.UnaryOp(ast.USub(), ast.Constant(int() | float() as number)):
+            return -number
+        case ast.Name("nan"):
+            return None
+        case ast.List(items) | ast.Tuple(items):
+            return [_literal(item) for item in items]
+        case ast.Dict(keys, items):
+            return {str(_literal(key)): _literal(item) for key, item in zip(keys, items, strict=True)}
+        case ast.Call(ast.Name("array") | ast.Attribute(ast.Name("np" | "numpy")), [wrapped]):
+            return _literal(wrapped)
+    raise ValueError("not a literal")
