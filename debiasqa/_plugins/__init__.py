@@ -1,0 +1,1 @@
+"""The plugin interface, and finding, checking and composing plugins."""

@@ -1,0 +1,59 @@
+"""What a plugin author subclasses."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Set
+from dataclasses import dataclass
+from typing import Any, ClassVar, Literal
+
+import pluggy
+import pydantic
+from torch import nn
+
+hookimpl = pluggy.HookimplMarker("debiasqa")
+
+
+class PluginOptions(pydantic.BaseModel):
+    """The base of a plugin's options. A field's docstring is its description in `debiasqa plugins list`."""
+
+    model_config = pydantic.ConfigDict(
+        extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
+    )
+
+
+@dataclass(frozen=True, kw_only=True)
+class Calibration:
+    """A plugin's request for a pass over some questions before it predicts."""
+
+    source: Literal["train", "eval"] = "train"
+    """Whose inputs to read. With "eval", the result is marked as having seen the test inputs."""
+    size: int | None = None
+    """The most questions to read."""
+    key: str = ""
+    """Whatever else the outcome depends on. A saved calibration is reused only for an equal request."""
+
+
+class Plugin(nn.Module):
+    """A method, written as hooks (see `debiasqa.hookspecs`).
+
+    Its parameters are trained, and its parameters and buffers are saved with the model. The first
+    line of its docstring is its summary.
+    """
+
+    Options: ClassVar[type[PluginOptions]] = PluginOptions
+    forms: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
+    """Named sets of options, chosen with `--set PLUGIN.form=NAME`."""
+    order: ClassVar[int] = 0
+    """Chained hooks run by ascending order, then by name, however the user lists the plugins."""
+    claims: ClassVar[Set[str]] = frozenset()
+    """Jobs that one plugin at most may do in a run, such as "position prior"."""
+    needs: Set[str] = frozenset()
+    """What the model must offer: "position ids", "embedding layer" or "full-width embeddings"."""
+
+    def __init__(self, options: PluginOptions | None = None) -> None:
+        super().__init__()
+        self.options = self.Options() if options is None else options
+
+    def calibration(self) -> Calibration | None:
+        """Ask for a pass through the `calibrate` and `calibrated` hooks."""
+        return None

@@ -1,0 +1,101 @@
+"""What hooks are given."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from dataclasses import dataclass, replace
+from typing import Literal
+
+import torch
+from torch import Tensor
+
+Phase = Literal["train", "calibrate", "predict"]
+Unit = Literal["sentence", "word"]
+
+PADDING_LOGIT = -1e9
+"""Low enough to vanish in a softmax, and finite, so that it never makes a NaN."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class ModelInfo:
+    """The sizes of the model that a plugin is attached to."""
+
+    architecture: str
+    hidden_size: int
+    embedding_size: int
+    """The width of the embedding layer's output."""
+    max_positions: int
+    """Position ids run from 0 up to this, exclusive. No window is longer."""
+    window_length: int
+    """The most tokens in a window of this run."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Embedding:
+    """How a batch is to be embedded. Its methods return a changed copy."""
+
+    position_ids: Tensor
+    """[windows, tokens], counted from 0 whatever the architecture."""
+    _changes: tuple[Callable[[Tensor], Tensor], ...] = ()
+
+    def with_positions(self, position_ids: Tensor) -> Embedding:
+        """Use other position ids."""
+        return replace(self, position_ids=position_ids)
+
+    def map(self, change: Callable[[Tensor], Tensor]) -> Embedding:
+        """Replace the embedding layer's output x, float32 [windows, tokens, width], with `change(x)`."""
+        return replace(self, _changes=(*self._changes, change))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Context:
+    """A read-only view of one batch of windows. Tensors are [windows, tokens] unless stated."""
+
+    phase: Phase
+    input_ids: Tensor
+    mask: Tensor
+    """True for every token but padding."""
+    passage_mask: Tensor
+    """True for the passage's tokens."""
+    sentence_index: Tensor
+    """Each token's sentence, counted from 0 in the whole passage; -1 outside the passage."""
+    word_index: Tensor
+    """Each token's word, counted likewise."""
+    labels: Tensor | None
+    """[windows, 2]: the gold start and end token, or 0 and 0 for "no answer". None outside training."""
+    generator: torch.Generator
+    """A CPU generator, seeded anew for each batch, so that draws do not depend on the device."""
+
+    _embed_words: Callable[[Tensor], Tensor]
+    _prior: Callable[[Context, Unit], Tensor] | None
+    _embeddings: Tensor | None = None
+    _hidden: Tensor | None = None
+
+    @property
+    def word_embeddings(self) -> Tensor:
+        """[windows, tokens, width]: each token's row of the vocabulary matrix."""
+        return self._embed_words(self.input_ids).float()
+
+    @property
+    def embeddings(self) -> Tensor:
+        """[windows, tokens, width]: the embedding layer's output, before any `Embedding.map`."""
+        if self._embeddings is None:
+            raise RuntimeError('ctx.embeddings needs an "embedding layer", and exists only after `embed`')
+        return self._embeddings.float()
+
+    @property
+    def hidden(self) -> Tensor:
+        """[windows, tokens, hidden size]: the encoder's last hidden states."""
+        if self._hidden is None:
+            raise RuntimeError("ctx.hidden exists only after `embed`")
+        return self._hidden.float()
+
+    def answer_prior(self, unit: Unit = "sentence") -> Tensor:
+        """[windows, 2, tokens]: the share of training answers that start (end) in each token's `unit`.
+
+        Outside the passage it is 0, except that token 0, which stands for "no answer", has the share
+        of training windows with that label.
+        """
+        if self._prior is None:
+            raise RuntimeError("ctx.answer_prior exists only in training")
+        return self._prior(self, unit)

@@ -1,0 +1,164 @@
+"""Finding installed plugins, and building them with a user's options."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any
+
+import pluggy
+import pydantic
+
+from debiasqa import hookspecs
+from debiasqa._errors import DebiasQAError, choices, first_line
+from debiasqa._plugins.base import Plugin
+
+_GROUP = "debiasqa.plugins"
+
+
+@dataclass(frozen=True)
+class Loaded:
+    """A plugin, ready to be called."""
+
+    name: str
+    package: str
+    version: str
+    plugin: Plugin
+    hooks: Mapping[str, pluggy.HookImpl]
+
+    @property
+    def options(self) -> dict[str, Any]:
+        return self.plugin.options.model_dump(mode="json")
+
+
+def list_plugins() -> list[dict[str, Any]]:
+    """Describe every installed plugin. One that cannot be loaded has an `error` in place of its details."""
+    described: list[dict[str, Any]] = []
+    for name in sorted({point.name for point in entry_points(group=_GROUP)}):
+        try:
+            described.append(_describe(load(name)))
+        except DebiasQAError as error:
+            described.append({"name": name, "error": str(error)})
+    return described
+
+
+def load(
+    name: str,
+    options: Mapping[str, Any] | None = None,
+    *,
+    saved: Mapping[str, Any] | None = None,
+    forms: Sequence[str] = (),
+) -> Loaded:
+    """Build a plugin. `options` win over `saved` ones, and those over the first of `forms` that it has."""
+    point = _entry_point(name)
+    try:
+        kind = point.load()
+    except Exception as error:
+        raise DebiasQAError(
+            f"Plugin '{name}' cannot be imported: {type(error).__name__}: {first_line(error)}"
+        ) from error
+    if not (isinstance(kind, type) and issubclass(kind, Plugin)):
+        raise DebiasQAError(f"Plugin '{name}' ({point.value}) must be a subclass of debiasqa.Plugin.")
+
+    given = dict(options or {})
+    values = dict(next((kind.forms[form] for form in forms if form in kind.forms), {})) | dict(saved or {})
+    if (form := given.pop("form", None)) is not None:
+        if str(form) not in kind.forms:
+            raise DebiasQAError(f"Plugin '{name}' has no form '{form}'. {choices(str(form), kind.forms)}")
+        values |= kind.forms[form]
+    checked = _validate(name, kind, values | given)
+    try:
+        plugin = kind(checked)
+    except Exception as error:
+        raise DebiasQAError(f"Plugin '{name}' failed in __init__: {first_line(error)}") from error
+    package, version = (point.dist.name, point.dist.version) if point.dist else ("", "")
+    return Loaded(name, package, version, plugin, _hooks(name, plugin))
+
+
+def options_by_plugin(options: Mapping[str, Any], names: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """Sort `{"plugin.option": value}` by plugin, for the plugins in `names`."""
+    grouped: dict[str, dict[str, Any]] = {name: {} for name in names}
+    for key, value in options.items():
+        name, _, option = key.rpartition(".")
+        if not name:
+            raise DebiasQAError(f"The option '{key}' names no plugin. Write it as PLUGIN.{key}.")
+        if name not in grouped:
+            raise DebiasQAError(
+                f"The option '{key}' is for '{name}', which is not among the plugins in use "
+                f"({', '.join(names) or 'none'}). Add it to --plugins, or leave the option out."
+            )
+        grouped[name][option] = value
+    return grouped
+
+
+def _entry_point(name: str) -> EntryPoint:
+    points = entry_points(group=_GROUP)
+    found = list(points.select(name=name))
+    if not found:
+        raise DebiasQAError(f"No plugin named '{name}' is installed. {choices(name, points.names)}")
+    if len(found) > 1:
+        rivals = " and ".join(point.value for point in found)
+        raise DebiasQAError(f"Two installed plugins are named '{name}': {rivals}. Uninstall one.")
+    return found[0]
+
+
+def _validate(name: str, kind: type[Plugin], values: Mapping[str, Any]) -> Any:
+    known = [*kind.Options.model_fields, *(["form"] if kind.forms else [])]
+    for option in values:
+        if option not in known:
+            raise DebiasQAError(f"Plugin '{name}' has no option '{option}'. {choices(option, known)}")
+    try:
+        return kind.Options.model_validate(values)
+    except pydantic.ValidationError as error:
+        fault = error.errors()[0]
+        subject = f"{name}.{fault['loc'][0]}" if fault["loc"] else f"The options of '{name}'"
+        given = f" cannot be {fault['input']!r}" if fault["loc"] and fault["type"] != "missing" else ""
+        raise DebiasQAError(f"{subject}{given}: {fault['msg'].removeprefix('Value error, ')}.") from error
+
+
+def _hooks(name: str, plugin: Plugin) -> dict[str, pluggy.HookImpl]:
+    """Have pluggy find and check the hooks. It cannot chain them, so `Stack` makes the calls."""
+    manager = pluggy.PluginManager("debiasqa")
+    manager.add_hookspecs(hookspecs)
+    try:
+        manager.register(plugin, name)
+        manager.check_pending()
+    except pluggy.PluginValidationError as error:
+        raise DebiasQAError(
+            f"Plugin '{name}' does not match debiasqa.hookspecs: {' '.join(str(error).split())}"
+        ) from error
+    hooks = {}
+    for hook in hookspecs.__all__:
+        found = getattr(manager.hook, hook).get_hookimpls()
+        if not found and inspect.isroutine(getattr(plugin, hook, None)):
+            raise DebiasQAError(f"Plugin '{name}' defines {hook}() but does not mark it with @hookimpl.")
+        if len(found) > 1 or any(impl.wrapper or impl.hookwrapper for impl in found):
+            raise DebiasQAError(f"Plugin '{name}' must implement {hook}() as one plain method.")
+        if found:
+            hooks[hook] = found[0]
+    if not hooks:
+        raise DebiasQAError(f"Plugin '{name}' implements no hook, so it would do nothing.")
+    return hooks
+
+
+def _describe(loaded: Loaded) -> dict[str, Any]:
+    kind = type(loaded.plugin)
+    schema = kind.Options.model_json_schema()["properties"]
+    return {
+        "name": loaded.name,
+        "package": loaded.package,
+        "version": loaded.version,
+        "summary": (kind.__doc__ or "").strip().partition("\n")[0],
+        "hooks": list(loaded.hooks),
+        "options": {
+            option: {
+                "default": default,
+                "choices": schema[option].get("enum"),
+                "description": " ".join(schema[option].get("description", "").split()),
+            }
+            for option, default in loaded.options.items()
+        },
+        "forms": {form: dict(values) for form, values in kind.forms.items()},
+    }

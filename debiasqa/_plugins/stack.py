@@ -1,0 +1,153 @@
+"""Several plugins, called as one."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from contextlib import contextmanager
+from dataclasses import replace
+from functools import partial
+from typing import Any, Literal
+
+import torch
+from torch import Tensor, nn
+
+from debiasqa._errors import DebiasQAError, first_line
+from debiasqa._plugins.context import PADDING_LOGIT, Context, Embedding, ModelInfo
+from debiasqa._plugins.registry import Loaded
+
+
+class Stack(nn.Module):
+    """Folds each hook over its plugins in their declared order, and names the plugin that goes wrong."""
+
+    def __init__(self, members: Iterable[Loaded] = ()) -> None:
+        super().__init__()
+        self.members = sorted(members, key=lambda member: (member.plugin.order, member.name))
+        self.plugins = nn.ModuleList(member.plugin for member in self.members)
+        holders: dict[str, str] = {}
+        for member in self.members:
+            for claim in member.plugin.claims:
+                if holders.setdefault(claim, member.name) != member.name:
+                    raise DebiasQAError(
+                        f"Plugins '{holders[claim]}' and '{member.name}' cannot be combined: "
+                        f"each applies the {claim}. Choose one of them."
+                    )
+
+    def having(self, hook: str) -> list[Loaded]:
+        return [member for member in self.members if hook in member.hooks]
+
+    def without_inference(self) -> Stack:
+        return Stack(member for member in self.members if "inference" not in member.hooks)
+
+    def setup(self, model: ModelInfo, lacks: Mapping[str, str | None]) -> None:
+        """Attach to a model. `lacks` gives, for each thing a plugin can need, why this model has none."""
+        for member in self.having("setup"):
+            call(member, "setup", model=model)
+        for member in self.members:
+            for need in member.plugin.needs:
+                if reason := lacks.get(need, f"a plugin can need only {', '.join(lacks)}"):
+                    raise DebiasQAError(
+                        f"Plugin '{member.name}' needs {need}, but {reason}. Use another model or plugin."
+                    )
+
+    def embed(self, embedding: Embedding, ctx: Context) -> Embedding:
+        """Return `embedding` itself if no plugin changes it."""
+        for member in self.having("embed"):
+            changed = call(member, "embed", embedding=embedding, ctx=ctx)
+            if changed is None or changed is embedding:
+                continue
+            if not isinstance(changed, Embedding):
+                raise _wrong(member, "embed", changed, "an Embedding")
+            _check(member, "embed", changed.position_ids, like=embedding.position_ids)
+            changes = (
+                change if change in embedding._changes else partial(_apply, member, change)
+                for change in changed._changes
+            )
+            embedding = replace(changed, _changes=tuple(changes))
+        return embedding
+
+    def chain(self, hook: Literal["logits", "inference"], logits: Tensor, ctx: Context) -> Tensor:
+        for member in self.having(hook):
+            changed = call(member, hook, logits=logits, ctx=ctx)
+            if changed is not None:
+                _check(member, hook, changed, like=logits)
+                logits = changed.masked_fill(~ctx.mask[:, None], PADDING_LOGIT)
+        return logits
+
+    def losses(self, logits: Tensor, ctx: Context) -> dict[str, Tensor]:
+        """Each plugin's terms, as means over the batch."""
+        terms = {}
+        for member in self.having("loss"):
+            for name, term in named_tensors(member, "loss", logits, ctx).items():
+                if term.shape not in (logits.shape[:1], ()):
+                    raise _wrong(member, "loss", term, f"one value for each of the {len(logits)} windows")
+                terms[f"{member.name}.{name}"] = term.mean()
+        return terms
+
+    def saved_state(self) -> dict[str, Tensor]:
+        return {
+            f"{m.name}/{key}": value for m in self.members for key, value in m.plugin.state_dict().items()
+        }
+
+
+def restore(member: Loaded, state: Mapping[str, Tensor]) -> None:
+    """Give a plugin its part of a `Stack.saved_state`."""
+    prefix = f"{member.name}/"
+    try:
+        member.plugin.load_state_dict(
+            {key.removeprefix(prefix): value for key, value in state.items() if key.startswith(prefix)}
+        )
+    except RuntimeError as error:
+        raise DebiasQAError(
+            f"The saved state of plugin '{member.name}' does not fit it: {' '.join(str(error).split())}"
+        ) from error
+
+
+def call(member: Loaded, hook: str, **arguments: object) -> Any:
+    impl = member.hooks[hook]
+    with _blaming(member, hook):
+        return impl.function(*(arguments[name] for name in impl.argnames))
+
+
+def named_tensors(member: Loaded, hook: str, logits: Tensor, ctx: Context) -> Mapping[str, Tensor]:
+    returned = call(member, hook, logits=logits, ctx=ctx)
+    if returned is None:
+        return {}
+    if not (isinstance(returned, Mapping) and all(isinstance(value, Tensor) for value in returned.values())):
+        raise _wrong(member, hook, returned, "a dict of tensors")
+    return returned
+
+
+def _apply(member: Loaded, change: Callable[[Tensor], Tensor], vectors: Tensor) -> Tensor:
+    with _blaming(member, "embed"):
+        changed = change(vectors)
+    _check(member, "embed", changed, like=vectors)
+    return changed
+
+
+@contextmanager
+def _blaming(member: Loaded, hook: str) -> Iterator[None]:
+    try:
+        yield
+    except (DebiasQAError, torch.OutOfMemoryError):
+        raise
+    except Exception as error:
+        raise DebiasQAError(
+            f"Plugin '{member.name}' failed in {hook}(): {type(error).__name__}: {first_line(error)}"
+        ) from error
+
+
+def _check(member: Loaded, hook: str, returned: object, *, like: Tensor) -> None:
+    if _describe(returned) != _describe(like):
+        raise _wrong(member, hook, returned, _describe(like))
+
+
+def _wrong(member: Loaded, hook: str, returned: object, expected: str) -> DebiasQAError:
+    return DebiasQAError(
+        f"Plugin '{member.name}' returned {_describe(returned)} from {hook}(), not {expected}."
+    )
+
+
+def _describe(value: object) -> str:
+    if isinstance(value, Tensor):
+        return f"a {value.dtype} tensor of shape {list(value.shape)} on {value.device}"
+    return f"a {type(value).__name__}"

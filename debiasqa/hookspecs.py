@@ -1,0 +1,61 @@
+"""The hooks that a plugin can implement.
+
+Mark each implementation with `@debiasqa.hookimpl`. It may leave out arguments that it does not use.
+Logits are float32, shaped [windows, 2, tokens] with start logits before end logits. Padding holds a
+very low value, so a softmax over tokens ignores it; a mean or a maximum still needs `ctx.mask`.
+A chained hook returns a new value for the next plugin, or None to pass on what it was given.
+"""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+
+import pluggy
+from torch import Tensor
+
+from debiasqa._plugins.context import Context, Embedding, ModelInfo
+
+__all__ = ["calibrate", "calibrated", "embed", "inference", "logits", "loss", "setup"]
+
+_hookspec = pluggy.HookspecMarker("debiasqa")
+
+
+@_hookspec
+def embed(embedding: Embedding, ctx: Context) -> Embedding | None:
+    """Change what enters the encoder. Chained, and called in every phase: see `ctx.phase`."""
+
+
+@_hookspec
+def logits(logits: Tensor, ctx: Context) -> Tensor | None:
+    """Change the logits that the span loss sees. Chained, in training only."""
+
+
+@_hookspec
+def loss(logits: Tensor, ctx: Context) -> Mapping[str, Tensor] | None:
+    """Add named terms to the training loss, each with one value per window, or their mean.
+
+    `logits` are the model's own, before any `logits` hook.
+    """
+
+
+@_hookspec
+def inference(logits: Tensor, ctx: Context) -> Tensor | None:
+    """Change the logits that answers are decoded from. Chained, in prediction only."""
+
+
+@_hookspec
+def setup(model: ModelInfo) -> None:
+    """Create parameters and buffers. Called once, before any other hook and before saved state is loaded."""
+
+
+@_hookspec
+def calibrate(logits: Tensor, ctx: Context) -> Mapping[str, Tensor] | None:
+    """Return named sums over this batch, in the pass that `Plugin.calibration` asks for.
+
+    Every batch must give the same names and shapes. `logits` are the model's own.
+    """
+
+
+@_hookspec
+def calibrated(totals: Mapping[str, Tensor]) -> None:
+    """Receive those sums, added in float64 over all batches and processes. Keep results in buffers."""
