@@ -1,0 +1,1 @@
+"""From examples to windows, batches, logits and answers."""

@@ -1,0 +1,122 @@
+"""A Hugging Face QA model, and all that differs between architectures."""
+
+from __future__ import annotations
+
+import inspect
+from collections.abc import Callable, Sequence
+from contextlib import ExitStack
+from typing import Any, NamedTuple
+
+import torch
+from torch import Tensor, nn
+
+from debiasqa._modeling.batching import Batch
+from debiasqa._plugins.context import ModelInfo
+
+
+class _Family(NamedTuple):
+    positions_follow_padding: bool = False
+    """Position ids start after the padding token's id, which makes 2 the first."""
+    takes_full_mask: bool = False
+    """It accepts a ready 4-D mask. Given a 2-D one, transformers reads it on the host at every step."""
+
+
+_FAMILIES = {
+    "bert": _Family(takes_full_mask=True),
+    "deberta-v2": _Family(),
+    "distilbert": _Family(takes_full_mask=True),
+    "electra": _Family(takes_full_mask=True),
+    "modernbert": _Family(),
+    "mpnet": _Family(positions_follow_padding=True),
+    "roberta": _Family(positions_follow_padding=True, takes_full_mask=True),
+    "xlm-roberta": _Family(positions_follow_padding=True, takes_full_mask=True),
+}
+
+
+class Encoded(NamedTuple):
+    logits: Tensor
+    """[windows, 2, tokens]"""
+    hidden: Tensor
+    embeddings: Tensor | None
+
+
+class Backbone(nn.Module):
+    """Runs any QA model. Plugins can change the input of the families listed above only."""
+
+    def __init__(self, model: Any) -> None:
+        super().__init__()
+        self.model = model
+        config = model.config
+        self._known = config.model_type in _FAMILIES
+        family = _FAMILIES.get(config.model_type, _Family())
+        self._first_position = (
+            model.base_model.embeddings.padding_idx + 1 if family.positions_follow_padding else 0
+        )
+        self._full_mask = family.takes_full_mask and config._attn_implementation == "sdpa"
+        self._token_types = (
+            "token_type_ids" in inspect.signature(model.forward).parameters
+            and getattr(config, "type_vocab_size", 0) > 1
+        )
+        positions = getattr(config, "max_position_embeddings", 0)
+        self.max_positions: int = (positions if positions > 0 else 512) - self._first_position
+
+    def info(self, window_length: int) -> ModelInfo:
+        config = self.model.config
+        # DeBERTa projects narrow embeddings inside the embedding layer, and ELECTRA after it.
+        narrow = config.model_type == "electra"
+        return ModelInfo(
+            architecture=config.model_type,
+            hidden_size=config.hidden_size,
+            embedding_size=config.embedding_size if narrow else config.hidden_size,
+            max_positions=self.max_positions,
+            window_length=window_length,
+        )
+
+    def lacks(self) -> dict[str, str | None]:
+        """For each thing that a plugin can need, why this model does not offer it, or None if it does."""
+        config = self.model.config
+        unknown = None if self._known else f"debiasqa reaches inside only {', '.join(_FAMILIES)} models"
+        ignored = not getattr(config, "position_biased_input", True)
+        width = self.model.get_input_embeddings().weight.shape[1]
+        narrow = f"this model's word embeddings are {width} wide and its hidden states {config.hidden_size}"
+        return {
+            "position ids": f"this {config.model_type} model ignores them" if ignored else unknown,
+            "embedding layer": unknown,
+            "full-width embeddings": narrow if width != config.hidden_size else None,
+        }
+
+    def compile_layers(self) -> None:
+        """Compile the repeated encoder layer alone, which is quick and leaves the hooks outside the graph."""
+        layers = max((m for m in self.model.modules() if isinstance(m, nn.ModuleList)), key=len)
+        for layer in layers:
+            layer.compile(dynamic=True)
+
+    def forward(
+        self, batch: Batch, position_ids: Tensor, changes: Sequence[Callable[[Tensor], Tensor]] = ()
+    ) -> Encoded:
+        inputs = {"input_ids": batch.input_ids, "attention_mask": batch.mask.long()}
+        if self._full_mask:
+            inputs["attention_mask"] = batch.mask[:, None, None, :]
+        if self._token_types:
+            inputs["token_type_ids"] = batch.token_types
+        if self._known:
+            inputs["position_ids"] = position_ids + self._first_position
+        seen: dict[str, Tensor] = {}
+
+        def after_embeddings(_module: nn.Module, _inputs: object, vectors: Tensor) -> Tensor:
+            seen["embeddings"] = vectors
+            for change in changes:
+                with torch.autocast(vectors.device.type if not vectors.is_meta else "cpu", enabled=False):
+                    vectors = change(vectors.float())
+            return vectors
+
+        def after_encoder(_module: nn.Module, _inputs: object, output: Sequence[Tensor]) -> None:
+            seen["hidden"] = output[0]
+
+        with ExitStack() as hooks:
+            hooks.enter_context(self.model.base_model.register_forward_hook(after_encoder))
+            if self._known:
+                hooks.enter_context(self.model.base_model.embeddings.register_forward_hook(after_embeddings))
+            output = self.model(**inputs)
+        logits = torch.stack([output.start_logits, output.end_logits], dim=1)
+        return Encoded(logits, seen["hidden"], seen.get("embeddings"))

@@ -1,0 +1,149 @@
+"""Cutting examples into the overlapping windows that a model reads."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Iterator, Sequence
+from dataclasses import astuple, dataclass, replace
+
+import numpy as np
+
+from debiasqa._data.example import Example
+from debiasqa._data.sampling import fingerprint
+from debiasqa._errors import DebiasQAError
+from debiasqa._modeling.cache import Columns, cached
+from debiasqa._modeling.tokens import COLUMNS, Ints, Tokens
+
+_log = logging.getLogger("debiasqa")
+
+_LAYOUT = 1
+"""Part of the cache key. Raise it whenever the same input would give other tables."""
+_WORTH_CACHING = 1000
+_CHUNK = 1024
+_WINDOW_COLUMNS = ("example", "head", "head_length", "passage", "passage_length", "first", "last", "cut")
+
+
+@dataclass(frozen=True)
+class WindowShape:
+    """All in tokens."""
+
+    max_length: int
+    advance: int
+    max_question: int
+    max_answer: int
+
+    def fitted(self, max_positions: int, special_count: int) -> WindowShape:
+        """Shrink to what the model can read, and leave the passage at least half of the window."""
+        length = min(self.max_length, max_positions)
+        half = (length - special_count) // 2
+        if half < 1:
+            raise DebiasQAError(
+                f"A window of {length} tokens holds no question and passage. Raise --max-length."
+            )
+        if length < self.max_length:
+            _log.warning(
+                "Windows are %d tokens long, not %d: the model reads no more.", length, self.max_length
+            )
+        return replace(self, max_length=length, max_question=min(self.max_question, half))
+
+
+@dataclass(frozen=True)
+class Windows:
+    """Windows as references into one table of tokens, in the order of their examples.
+
+    Row 0 of `tokens` is padding, and the tail follows it. In `rows`, `head` and `passage` are rows of
+    `tokens`; `first` and `last` are the gold tokens within the window, both 0 unless it holds the whole
+    answer; and `cut` is 1 if the question was shortened.
+    """
+
+    examples: Sequence[Example]
+    tokens: Columns
+    rows: Columns
+    tail_length: int
+
+    def __len__(self) -> int:
+        return len(self.rows["example"])
+
+    @property
+    def lengths(self) -> Ints:
+        lengths: Ints = self.rows["head_length"] + self.rows["passage_length"] + self.tail_length
+        return lengths
+
+    @property
+    def questions_cut(self) -> int:
+        return len(np.unique(self.rows["example"][self.rows["cut"] == 1]))
+
+    def token_rows(self, windows: Ints, places: Ints) -> Ints:
+        """The rows of `tokens` for `places` [windows, n] that lie in the windows' passages."""
+        rows: Ints = (self.rows["passage"][windows] - self.rows["head_length"][windows])[:, None] + places
+        return rows
+
+    def for_training(self) -> tuple[Windows, list[str]]:
+        """Leave out the questions whose answer fits no window, and give their ids."""
+        usable = np.array([not example.spans for example in self.examples])
+        usable[self.rows["example"][self.rows["last"] > 0]] = True
+        kept = {name: column[usable[self.rows["example"]]] for name, column in self.rows.items()}
+        return replace(self, rows=kept), [self.examples[i].id for i in np.flatnonzero(~usable)]
+
+
+def make_windows(examples: Sequence[Example], tokens: Tokens, shape: WindowShape) -> Windows:
+    def build() -> list[Columns]:
+        return _build(examples, tokens, shape)
+
+    if len(examples) < _WORTH_CACHING:
+        token_table, rows = build()
+    else:
+        token_table, rows = cached(
+            (_LAYOUT, tokens.fingerprint, astuple(shape), fingerprint(examples)), build
+        )
+    return Windows(examples, token_table, rows, len(tokens.tail))
+
+
+def _build(examples: Sequence[Example], tokens: Tokens, shape: WindowShape) -> list[Columns]:
+    runs: list[Ints] = []
+    size = 0
+
+    def store(run: Ints) -> int:
+        nonlocal size
+        runs.append(run)
+        size += len(run)
+        return size - len(run)
+
+    store(tokens.padding)
+    store(tokens.tail)
+    passages: dict[tuple[str, tuple[int, ...]], tuple[int, Ints]] = {}
+    rows = []
+    for begin in range(0, len(examples), _CHUNK):
+        chunk = examples[begin : begin + _CHUNK]
+        new = {key: e for e in chunk if (key := (e.context, e.sentence_starts)) not in passages}
+        for key, run in zip(new, tokens.passages(list(new.values())), strict=True):
+            passages[key] = store(run), run
+        for index, (head, cut) in enumerate(tokens.heads(chunk, shape.max_question), begin):
+            example, head_row = examples[index], store(head)
+            passage_row, passage = passages[example.context, example.sentence_starts]
+            gold = _gold_tokens(example, passage)
+            room = shape.max_length - len(head) - len(tokens.tail)
+            for start, stop in _slices(len(passage), room, shape.advance):
+                inside = gold is not None and start <= gold[0] and gold[1] < stop
+                first, last = (token - start + len(head) for token in gold) if gold and inside else (0, 0)
+                rows.append((index, head_row, len(head), passage_row + start, stop - start, first, last, cut))
+    token_table = {name: np.concatenate([run[:, i] for run in runs]) for i, name in enumerate(COLUMNS)}
+    window_table = np.array(rows, dtype=np.int64).reshape(-1, len(_WINDOW_COLUMNS))
+    return [token_table, dict(zip(_WINDOW_COLUMNS, window_table.T.copy(), strict=True))]
+
+
+def _slices(length: int, room: int, advance: int) -> Iterator[tuple[int, int]]:
+    start = 0
+    while start + room < length:
+        yield start, start + room
+        start += min(advance, room)
+    yield start, length
+
+
+def _gold_tokens(example: Example, passage: Ints) -> tuple[int, int] | None:
+    if not example.spans:
+        return None
+    answer_start, answer_end = example.spans[0]
+    start, end = passage[:, 2], passage[:, 3]
+    touching = np.flatnonzero((end > answer_start) & (start < answer_end) & (end > start))
+    return (int(touching[0]), int(touching[-1])) if len(touching) else None
