@@ -1,0 +1,102 @@
+"""CF-EQA: counterfactual inference for extractive question answering."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, ClassVar, Literal
+
+import torch
+from pydantic import PositiveInt
+from torch import Tensor, nn
+
+from debiasqa import Calibration, Context, Embedding, ModelInfo, Plugin, PluginOptions, hookimpl
+
+_REACH = 8.0
+"""A position's say in a neighbour's fallback shrinks by a factor e over this many tokens."""
+_AUTHORS = {"alpha": 2.0, "space": "logits", "tokens": "all"}
+
+
+class CounterfactualQA(Plugin):
+    """CF-EQA: at prediction, take away what an average input would have made the model answer."""
+
+    class Options(PluginOptions):
+        alpha: float = 2.0
+        """How much of the average to take away. 0 changes nothing."""
+        space: Literal["logits", "embeddings"] = "logits"
+        """Correct the logits, as the authors' code does, or the embeddings, as the paper's Eq. 4-6 do."""
+        source: Literal["train", "eval"] = "train"
+        """Average over a sample of the training inputs, or over all evaluation inputs."""
+        samples: PositiveInt = 500
+        """The most training questions to average over."""
+        tokens: Literal["all", "passage"] = "all"
+        """Average over all tokens, or over the passage's alone."""
+        min_count: PositiveInt = 10
+        """A position seen less often than this borrows from its neighbours."""
+        null_input: Literal["shared", "per_position"] = "shared"
+        """In embeddings space, whether there is one average input or one for each position."""
+
+    options: Options
+    forms: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "authors": _AUTHORS,
+        "paper": _AUTHORS | {"source": "eval"},
+    }
+    mean: Tensor
+    """[positions, width]: the mean start and end logit, or the mean embedding scaled to unit length."""
+
+    def calibration(self) -> Calibration:
+        options = self.options
+        return Calibration(
+            source=options.source,
+            size=options.samples if options.source == "train" else None,
+            key=f"{options.space} {options.tokens} {options.min_count} {options.null_input}",
+        )
+
+    @hookimpl
+    def setup(self, model: ModelInfo) -> None:
+        width = 2
+        if self.options.space == "embeddings":
+            self.needs, width = frozenset({"embedding layer"}), model.embedding_size
+        self.register_buffer("mean", torch.zeros(model.max_positions, width))
+
+    @hookimpl
+    def calibrate(self, logits: Tensor, ctx: Context) -> dict[str, Tensor]:
+        values = logits.mT if self.options.space == "logits" else ctx.embeddings
+        counted = (ctx.mask if self.options.tokens == "all" else ctx.passage_mask)[..., None]
+        to_full_length = (0, 0, 0, len(self.mean) - values.shape[1])
+        return {
+            "sum": nn.functional.pad(values.where(counted, 0).sum(0), to_full_length),
+            "count": nn.functional.pad(counted.sum(0), to_full_length),
+        }
+
+    @hookimpl
+    def calibrated(self, totals: Mapping[str, Tensor]) -> None:
+        mean = _smoothed_mean(totals["sum"], totals["count"], self.options.min_count)
+        if self.options.space == "embeddings":
+            shared = self.options.null_input == "shared"
+            mean = nn.functional.normalize(totals["sum"].sum(0) if shared else mean, dim=-1)
+        self.mean.copy_(mean)
+
+    @hookimpl
+    def embed(self, embedding: Embedding, ctx: Context) -> Embedding | None:
+        if ctx.phase != "predict" or self.options.space != "embeddings":
+            return None
+        null = self.mean[: ctx.mask.shape[1]]
+        return embedding.map(lambda x: x - self.options.alpha * (x * null).sum(-1, keepdim=True) * null)
+
+    @hookimpl
+    def inference(self, logits: Tensor) -> Tensor | None:
+        if self.options.space != "logits":
+            return None
+        return logits - self.options.alpha * self.mean[: logits.shape[-1]].T
+
+
+def _smoothed_mean(total: Tensor, count: Tensor, min_count: int) -> Tensor:
+    """The mean at each position. Missing sightings, up to `min_count`, are filled with the mean nearby."""
+    place = torch.arange(len(count), device=count.device)
+    missing = (min_count - count).clamp(min=0)
+    mean, log_count = total / count.clamp(min=1), count.log().T
+    # In blocks, because a model can have thousands of positions and the weights are square.
+    nearby = [
+        (log_count - (block[:, None] - place).abs() / _REACH).softmax(-1) @ mean for block in place.split(512)
+    ]
+    return (total + missing * torch.cat(nearby)) / (count + missing)

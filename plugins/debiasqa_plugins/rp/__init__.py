@@ -1,0 +1,42 @@
+"""Random position (Ko et al. 2020)."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any, ClassVar
+
+import torch
+from pydantic import PositiveInt
+
+from debiasqa import Context, DebiasQAError, Embedding, ModelInfo, Plugin, PluginOptions, hookimpl
+
+
+class RandomPosition(Plugin):
+    """Random position: train with sorted random position ids, so that no position means much."""
+
+    class Options(PluginOptions):
+        positions: PositiveInt | None = None
+        """How many positions to draw from. Unset, it is all that the model has."""
+
+    options: Options
+    forms: ClassVar[Mapping[str, Mapping[str, Any]]] = {"authors": {"positions": None}}
+    needs = frozenset({"position ids"})
+
+    @hookimpl
+    def setup(self, model: ModelInfo) -> None:
+        self.positions = self.options.positions or model.max_positions
+        if not model.window_length <= self.positions <= model.max_positions:
+            raise DebiasQAError(
+                f"rp.positions must lie between the window's length, {model.window_length}, "
+                f"and the model's range, {model.max_positions}."
+            )
+
+    @hookimpl
+    def embed(self, embedding: Embedding, ctx: Context) -> Embedding | None:
+        if ctx.phase != "train":
+            return None
+        windows, tokens = ctx.mask.shape
+        draws = torch.rand(windows, self.positions, generator=ctx.generator)
+        shuffled = draws.to(ctx.mask.device, non_blocking=True).argsort(dim=-1, stable=True)[:, :tokens]
+        # Padding takes the highest position, which sorts it behind the real tokens.
+        return embedding.with_positions(shuffled.masked_fill(~ctx.mask, self.positions - 1).sort().values)
