@@ -1,10 +1,13 @@
-"""Options that several commands share. Each is None or False unless given, so the library owns the defaults."""
+"""Options that several commands share. Each is None unless given, so the library owns the defaults."""
 
 from __future__ import annotations
 
-from collections.abc import Iterable
+from collections.abc import Callable, Iterable
+from typing import Any
 
 import click
+
+Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 def _pairs(items: Iterable[str], example: str) -> dict[str, str] | None:
@@ -19,7 +22,9 @@ def _pairs(items: Iterable[str], example: str) -> dict[str, str] | None:
 
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
 language = click.option(
-    "--language", metavar="CODE", help="Language of the text, for sentence splitting and scoring: en, de, zh..."
+    "--language",
+    metavar="CODE",
+    help="Language of the text, for sentence splitting and scoring: en, de, zh...",
 )
 columns = click.option(
     "--columns",
@@ -28,7 +33,10 @@ columns = click.option(
     help="Your own column names, such as context=Passage,question=Q.",
 )
 skip_invalid = click.option(
-    "--skip-invalid", is_flag=True, help="Leave out rows that cannot be repaired, and record them."
+    "--skip-invalid",
+    is_flag=True,
+    default=None,
+    help="Leave out rows that cannot be repaired, and record them.",
 )
 plugins = click.option(
     "--plugins", metavar="A,B", help="Plugins to use, or none. `debiasqa plugins list` shows them."
@@ -46,4 +54,44 @@ precision = click.option(
     "--precision",
     type=click.Choice(["auto", "fp32", "bf16", "fp16"]),
     help="auto is mixed precision on CUDA, and fp32 on a CPU.",
+)
+
+
+def _together(*decorators: Decorator) -> Decorator:
+    def apply(command: Callable[..., Any]) -> Callable[..., Any]:
+        for decorator in reversed(decorators):
+            command = decorator(command)
+        return command
+
+    return apply
+
+
+model_settings = _together(
+    language,
+    click.option("--max-length", type=int, help="Tokens in a window (384)."),
+    click.option("--advance", type=int, help="Tokens from one window of a long passage to the next (128)."),
+    click.option("--max-question", type=int, help="Tokens at which a question is cut (64)."),
+    click.option("--max-answer", type=int, help="Tokens in the longest answer (30)."),
+    click.option("--null-threshold", type=float, help='Say "no answer" when it leads by more than this.'),
+    device,
+    precision,
+    click.option("--compile", is_flag=True, default=None, help="Compile the encoder with torch.compile."),
+    click.option(
+        "--micro-batch-size", type=int, help="Windows on a device at once. Lower it to save memory."
+    ),
+)
+scoring_settings = _together(
+    click.option(
+        "--eval",
+        metavar="SRC",
+        multiple=True,
+        callback=lambda _, __, sources: list(sources) or None,
+        help="A file or a Hub data set (name:split) to score on. Repeatable.",
+    ),
+    click.option("--max-eval", type=int, help="Score on a fixed sample of this many questions from each."),
+    click.option(
+        "--sweep", metavar="PLUGIN.OPTION=FIRST:LAST:STEP", help="Also score these values, or A,B,C."
+    ),
+    columns,
+    skip_invalid,
 )

@@ -27,11 +27,10 @@ def print_scores(title: str, columns: Mapping[str, Mapping[str, Any]]) -> None:
     table.add_column("Answer in")
     table.add_column("Questions", justify="right")
     for label in columns:
-        for metric in ("EM", "F1"):
-            table.add_column(f"{label}\n{metric}".strip(), justify="right", overflow="fold")
+        table.add_column(f"{label}\n    EM      F1".lstrip("\n"), justify="right", overflow="fold")
     systems = [_slices(scores) for scores in columns.values()]
     for name, first in systems[0].items():
-        cells = [percent(system[name][metric]) for system in systems for metric in ("em", "f1")]
+        cells = [f"{percent(s[name]['em']):>6}  {percent(s[name]['f1']):>6}" for s in systems]
         table.add_row(name, f"{first['n']:,}", *cells, style="bold" if name == "all" else None)
     console().print(table)
 

@@ -1,0 +1,51 @@
+"""`debiasqa plugins`."""
+
+from __future__ import annotations
+
+import json
+from typing import Any
+
+import click
+from rich.padding import Padding
+from rich.table import Table
+
+import debiasqa
+from debiasqa._cli import options
+from debiasqa._cli.output import console, print_json
+
+
+@click.group("plugins")
+def command() -> None:
+    """See the installed plugins."""
+
+
+@command.command("list")
+@options.json_flag
+def list_(as_json: bool) -> None:
+    """Show each plugin's package, hooks and options."""
+    plugins = debiasqa.list_plugins()
+    if as_json:
+        print_json({"plugins": plugins})
+        return
+    out = console()
+    for plugin in plugins:
+        out.print(plugin["name"], style="bold", end="  ")
+        if "error" in plugin:
+            out.print(plugin["error"], style="red", end="\n\n")
+            continue
+        out.print(
+            f"{plugin['package']} {plugin['version']}; hooks: {', '.join(plugin['hooks'])}", style="dim"
+        )
+        out.print(Padding.indent(plugin["summary"], 2))
+        out.print(Padding(_options(plugin), (0, 0, 1, 2), expand=False))
+
+
+def _options(plugin: dict[str, Any]) -> Table:
+    table = Table.grid(padding=(0, 2))
+    for name, option in plugin["options"].items():
+        default = option["default"] if isinstance(option["default"], str) else json.dumps(option["default"])
+        choices = f" ({' | '.join(map(str, option['choices']))})" if option["choices"] else ""
+        table.add_row(f"{plugin['name']}.{name}={default}", option["description"] + choices)
+    if plugin["forms"]:
+        table.add_row(f"{plugin['name']}.form", f"A named set of options. ({' | '.join(plugin['forms'])})")
+    return table

@@ -1,0 +1,56 @@
+"""Printing the result of `run` or `evaluate`."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping
+from typing import Any
+
+from rich import box
+from rich.table import Table
+
+from debiasqa._cli.output import console, percent, print_json, print_scores
+
+
+def is_main_process() -> bool:
+    return os.environ.get("RANK", "0") == "0" or os.environ.get("WORLD_SIZE", "1") == "1"
+
+
+def print_result(result: Mapping[str, Any], as_json: bool) -> None:
+    if not is_main_process():
+        return
+    if as_json:
+        print_json(result)
+        return
+    out = console()
+    label = ",".join(sorted((p["name"] for p in result["plugins"]), key=_inference(result).__contains__))
+    for name, scores in result["scores"].items():
+        columns = {label or "none": scores}
+        if bare := result["without_inference_plugins"]:
+            columns[f"without {','.join(_inference(result))}"] = bare["scores"][name]
+        out.print()
+        print_scores(name, columns)
+        if result["sweep"]:
+            out.print(_sweep_table(name, result["sweep"]))
+    if result["null_threshold"] is not None:
+        out.print(f"Null threshold: {result['null_threshold']:.3f}")
+    if result["saw_eval_inputs"]:
+        out.print("A plugin was calibrated on evaluation inputs.")
+    if result["out"]:
+        out.print(f"Saved to {result['out']}", soft_wrap=True)
+
+
+def _inference(result: Mapping[str, Any]) -> list[str]:
+    return [plugin["name"] for plugin in result["plugins"] if "inference" in plugin["hooks"]]
+
+
+def _sweep_table(name: str, points: list[dict[str, Any]]) -> Table:
+    table = Table(box=box.SIMPLE_HEAD)
+    for heading in (points[0]["option"], "first F1", "later F1", "all F1"):
+        table.add_column(heading, justify="right")
+    for point in points:
+        scores = point["scores"][name]
+        table.add_row(
+            str(point["value"]), *(percent(scores[part]["f1"]) for part in ("first", "later", "all"))
+        )
+    return table

@@ -1,0 +1,1 @@
+"""Training, calibration and prediction, and the run folders that they fill."""

@@ -1,0 +1,150 @@
+"""Choosing the questions that a run trains on, calibrates on and is scored on."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from debiasqa._config import DEMO, RunSettings, ScoringSettings
+from debiasqa._data.corpus import load
+from debiasqa._data.example import POSITIONS, Example
+from debiasqa._data.sampling import fingerprint, hold_out, sample
+from debiasqa._engine.folder import file_name
+from debiasqa._errors import DebiasQAError
+from debiasqa._result import DataRecord
+
+_log = logging.getLogger("debiasqa")
+
+_HELD_OUT_SHARE = 0.1
+THRESHOLD_QUESTIONS = 2000
+"""About the most questions on which a null threshold is chosen."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Some of a source's questions."""
+
+    name: str
+    source: str
+    examples: list[Example]
+    repairs: dict[str, int]
+    skipped: dict[str, str]
+
+    @property
+    def has_unanswerable(self) -> bool:
+        return any(not example.answers for example in self.examples)
+
+    def sampled(self, size: int | None) -> Selection:
+        return replace(self, examples=sample(self.examples, size))
+
+    def record(self) -> DataRecord:
+        return DataRecord(
+            source=self.source,
+            questions=len(self.examples),
+            sha256=fingerprint(self.examples),
+            repairs=self.repairs,
+            skipped=self.skipped,
+        )
+
+
+@dataclass(frozen=True)
+class Inputs:
+    evals: list[Selection]
+    train: Selection | None = None
+    """What plugins calibrate on, and for a run what it trains on."""
+    threshold: Selection | None = None
+    """What the null threshold is chosen on."""
+
+
+def read(source: str, settings: ScoringSettings) -> Selection:
+    corpus = load(
+        DEMO.get(source, source),
+        language=settings.language,
+        columns=settings.columns,
+        on_invalid="skip" if settings.skip_invalid else "stop",
+    )
+    if not corpus.examples:
+        raise DebiasQAError(
+            f"{source} has no valid question. `debiasqa audit` lists what is wrong with them."
+        )
+    skipped = {row.id: row.cause for row in corpus.invalid}
+    return Selection(corpus.name, source, corpus.examples, corpus.repairs, skipped)
+
+
+def read_evals(settings: ScoringSettings) -> list[Selection]:
+    """The evaluation sets, with names that differ even as file names."""
+    evals: dict[str, Selection] = {}
+    for source in settings.eval:
+        selection = read(source, settings).sampled(settings.max_eval)
+        name, copy = selection.name, 1
+        while file_name(name).lower() in evals:
+            copy += 1
+            name = f"{selection.name}-{copy}"
+        evals[file_name(name).lower()] = replace(selection, name=name)
+    return list(evals.values())
+
+
+def read_for_run(settings: RunSettings) -> Inputs:
+    train, evals = read(settings.train, settings), read_evals(settings)
+    if not evals:
+        train, held = _split(train, _HELD_OUT_SHARE, "Pass --eval.")
+        evals = [replace(held, name=f"{train.name}-held-out").sampled(settings.max_eval)]
+    train = _at_position(_with_places(train, settings.skip_invalid), settings.answer_sentence)
+    threshold = None
+    if train.has_unanswerable and settings.null_threshold is None:
+        share = min(_HELD_OUT_SHARE, THRESHOLD_QUESTIONS / len(train.examples))
+        train, threshold = _split(train, share, "Pass --null-threshold.")
+    train = train.sampled(settings.max_train)
+    _warn_of_overlap(train, evals)
+    return Inputs(evals, train, threshold)
+
+
+def _split(selection: Selection, share: float, remedy: str) -> tuple[Selection, Selection]:
+    kept, held = hold_out(selection.examples, share)
+    if not held:
+        raise DebiasQAError(
+            f"{selection.source} has only one usable passage, so none can be held out. {remedy}"
+        )
+    return replace(selection, examples=kept), replace(selection, examples=held)
+
+
+def _with_places(train: Selection, skip: bool) -> Selection:
+    unplaced = [example.id for example in train.examples if example.answers and not example.spans]
+    if not unplaced:
+        return train
+    cause = "the answer occurs more than once and has no offset"
+    listed = f"{len(unplaced):,} questions of {train.source} ({some(unplaced)})"
+    if not skip:
+        raise DebiasQAError(f"Cannot train on {listed}: {cause}. Add answer_start, or pass --skip-invalid.")
+    _log.warning("Not training on %s: %s.", listed, cause)
+    placed = [example for example in train.examples if example.spans or not example.answers]
+    return replace(train, examples=placed, skipped=train.skipped | dict.fromkeys(unplaced, cause))
+
+
+def _at_position(train: Selection, position: str) -> Selection:
+    """Filter by answer position. Unanswerable questions have none, and stay."""
+    wanted = POSITIONS if position == "all" else (position,)
+    counts = Counter(example.training_position for example in train.examples)
+    if not any(counts[k] for k in wanted):
+        where = "an answer" if position == "all" else f"its answer in sentence {position}"
+        raise DebiasQAError(
+            f"The training subset is empty: no question of {train.source} has {where}. By sentence, it has "
+            f"{', '.join(f'{k}: {counts[k]:,}' for k in POSITIONS)}. "
+            "Choose another --answer-sentence or --train."
+        )
+    return replace(train, examples=[e for e in train.examples if e.training_position in (*wanted, None)])
+
+
+def _warn_of_overlap(train: Selection, evals: Sequence[Selection]) -> None:
+    passages = {example.context for example in train.examples}
+    for selection in evals:
+        if shared := sum(example.context in passages for example in selection.examples):
+            _log.warning(
+                "%d questions of %s are on passages that training also uses.", shared, selection.name
+            )
+
+
+def some(ids: Sequence[str]) -> str:
+    return ", ".join(ids[:5]) + (", ..." if len(ids) > 5 else "")

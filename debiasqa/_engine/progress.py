@@ -1,0 +1,48 @@
+"""Progress on standard error: a live bar on a terminal, and a line now and then in a log."""
+
+from __future__ import annotations
+
+import time
+from collections.abc import Callable, Iterator
+from contextlib import contextmanager
+from datetime import timedelta
+
+from rich.console import Console
+from rich.progress import BarColumn, Progress, TextColumn
+
+_LOG_SECONDS = 30
+
+
+@contextmanager
+def progress(
+    label: str, total: int, *, done: int = 0, shown: bool = True
+) -> Iterator[Callable[[int, str], None]]:
+    """Yield a function that takes the number of windows just finished, and a note."""
+    console = Console(stderr=True, markup=False, emoji=False, highlight=False, quiet=not shown)
+    bar = Progress(
+        TextColumn("{task.description}", markup=False),
+        BarColumn(bar_width=20),
+        TextColumn("{task.fields[status]}", markup=False),
+        console=console,
+        refresh_per_second=2,
+        redirect_stdout=False,
+        disable=not (shown and console.is_terminal),
+    )
+    task = bar.add_task(label, total=total, completed=done, status="")
+    began = logged = time.monotonic()
+    before = done
+
+    def advance(windows: int, note: str) -> None:
+        nonlocal done, logged
+        done += windows
+        now = time.monotonic()
+        rate = (done - before) / max(now - began, 1e-6)
+        left = timedelta(seconds=round((total - done) / rate)) if rate else "?"
+        status = f"{done:,}/{total:,}  {rate:,.1f} windows/s  {left} left  {note}".rstrip()
+        bar.update(task, completed=done, status=status)
+        if bar.disable and (now - logged > _LOG_SECONDS or done == total):
+            console.print(f"{label}  {status}", soft_wrap=True)
+            logged = now
+
+    with bar:
+        yield advance

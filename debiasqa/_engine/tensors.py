@@ -1,0 +1,44 @@
+"""Reading and writing safetensors files, with errors that name the file."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Iterator, Mapping
+from contextlib import contextmanager
+from pathlib import Path
+from typing import Any
+
+from safetensors import SafetensorError, safe_open
+from safetensors.torch import save_file
+from torch import Tensor
+
+from debiasqa._errors import DebiasQAError, first_line
+from debiasqa._files import atomic
+
+
+@contextmanager
+def atomic_tensors(path: Path) -> Iterator[Path]:
+    """`atomic`, for writers that report a full disk as a safetensors error."""
+    with atomic(path) as draft:
+        try:
+            yield draft
+        except SafetensorError as error:
+            raise OSError(first_line(error)) from error
+
+
+def write_tensors(path: Path, tensors: Mapping[str, Tensor], notes: object = None) -> None:
+    # Copies, because safetensors refuses tensors that share memory.
+    copies = {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
+    with atomic_tensors(path) as draft:
+        save_file(copies, draft, metadata={"notes": json.dumps(notes)})
+
+
+def read_tensors(path: Path) -> tuple[dict[str, Tensor], Any]:
+    try:
+        with safe_open(path, framework="pt") as file:
+            names = file.keys()
+            return {name: file.get_tensor(name).clone() for name in names}, json.loads(
+                file.metadata()["notes"]
+            )
+    except (OSError, SafetensorError, ValueError, KeyError, TypeError) as error:
+        raise DebiasQAError(f"{path} is missing or damaged ({first_line(error)}).") from error

@@ -1,0 +1,112 @@
+"""The format of `result.json`, which is also what a run folder is reopened from."""
+
+from __future__ import annotations
+
+import json
+from pathlib import Path
+from typing import Any, Literal
+
+import pydantic
+
+from debiasqa._errors import DebiasQAError, first_line
+
+FORMAT_VERSION = 1
+
+Scores = dict[str, dict[str, Any]]
+"""For each evaluation set, EM and F1 by slice."""
+
+
+class _Record(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(extra="allow")
+
+
+class PluginRecord(_Record):
+    name: str
+    package: str
+    version: str
+    hooks: list[str]
+    options: dict[str, Any]
+    calibration: dict[str, Any] | None
+
+
+class ModelRecord(_Record):
+    name: str
+    revision: str | None
+    architecture: str
+
+
+class DataRecord(_Record):
+    source: str
+    questions: int
+    sha256: str
+    repairs: dict[str, int]
+    skipped: dict[str, str]
+    """Why each question left out as invalid was, by id."""
+    questions_cut: int = 0
+
+
+class Outcome(_Record):
+    """How one stack of plugins did."""
+
+    null_threshold: float | None
+    scores: Scores
+
+
+class SweepPoint(Outcome):
+    option: str
+    value: Any
+
+
+class Training(_Record):
+    windows: int
+    steps: int
+    loss: list[dict[str, float]]
+    """The mean of each term in each epoch."""
+    answers_in_no_window: list[str]
+
+
+class Result(Outcome):
+    format_version: int = FORMAT_VERSION
+    command: Literal["run", "evaluate"]
+    out: str | None
+    config: dict[str, Any]
+    plugins: list[PluginRecord]
+    model: ModelRecord
+    data: dict[str, DataRecord]
+    """By role: "train", "calibrate", "threshold", or "eval/" and the set's name."""
+    seed: int | None
+    device: str
+    precision: str
+    processes: int
+    versions: dict[str, str]
+    scorer: str
+    saw_eval_inputs: bool
+    timings: dict[str, float]
+    training: Training | None
+    without_inference_plugins: Outcome | None
+    sweep: list[SweepPoint]
+
+
+def read_versioned(path: Path) -> dict[str, Any]:
+    """Read one of a run folder's JSON files, unless a newer debiasqa wrote it."""
+    try:
+        document: dict[str, Any] = json.loads(path.read_bytes())
+        newer = document["format_version"] > FORMAT_VERSION
+    except (OSError, ValueError, TypeError, KeyError) as error:
+        raise DebiasQAError(f"{path} is damaged, or not from debiasqa ({first_line(error)}).") from error
+    if newer:
+        raise DebiasQAError(
+            f"{path} has format {document['format_version']}, and this debiasqa reads up to "
+            f"{FORMAT_VERSION}. Upgrade debiasqa."
+        )
+    return document
+
+
+def read_result(path: Path) -> Result:
+    try:
+        return Result.model_validate(read_versioned(path))
+    except pydantic.ValidationError as error:
+        fault = error.errors()[0]
+        raise DebiasQAError(
+            f"{path} is damaged at {'.'.join(map(str, fault['loc']))}: {fault['msg']}."
+        ) from error
