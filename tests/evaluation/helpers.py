@@ -1,13 +1,16 @@
-"""Small examples and data files for the evaluation tests."""
+"""Small examples, data files and a fake model for the evaluation tests."""
 
 import json
 import os
 from itertools import accumulate
 from pathlib import Path
+from types import SimpleNamespace
 
 import pytest
+from click.testing import CliRunner
 
-from debiasqa._data.example import Example
+from debiasqa._cli import main
+from debiasqa._data.example import POSITIONS, Example
 
 
 def example(id, sentences=6, answer_in=1, passage=None):
@@ -44,3 +47,20 @@ def public_data(name):
     if not folder:
         pytest.skip("DEBIASQA_TEST_DATA is not set")
     return Path(folder) / name
+
+
+def fake_model(positions=POSITIONS):
+    """A model that finds the answer in the given positions, and elsewhere says the passage's first word."""
+
+    def answer(examples):
+        spans = [e.spans[0] if e.position in positions else (0, 4) for e in examples]
+        return [
+            SimpleNamespace(text=e.context[start:end], start=start, end=end)
+            for e, (start, end) in zip(examples, spans, strict=True)
+        ]
+
+    return answer
+
+
+def invoke(*arguments):
+    return CliRunner().invoke(main, list(map(str, arguments)))

@@ -1,0 +1,34 @@
+"""`debiasqa score`."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import click
+
+from debiasqa._cli import options
+from debiasqa._cli.output import print_json, print_scores
+
+
+@click.command("score")
+@click.argument("data")
+@click.argument("predictions")
+@options.language
+@options.columns
+@options.skip_invalid
+@options.json_flag
+def command(data: str, predictions: str, as_json: bool, **settings: Any) -> None:
+    """Score any system's answers, overall and by answer position.
+
+    DATA is a file, or a Hub data set with a split. PREDICTIONS is a JSON file of {"question id": "answer"}.
+    """
+    from debiasqa._score import score
+
+    result = score(
+        data, predictions, **{name: value for name, value in settings.items() if value is not None}
+    )
+    if as_json:
+        print_json(result)
+        return
+    for name, scores in result["scores"].items():
+        print_scores(f"{name} (scorer: {result['scorer']})", {"": scores})

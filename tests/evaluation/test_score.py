@@ -1,0 +1,103 @@
+import gzip
+import json
+import subprocess
+import sys
+
+import pytest
+
+from debiasqa._data.corpus import load
+from debiasqa._errors import DebiasQAError
+from debiasqa._evaluation.metrics import score_examples
+from debiasqa._evaluation.predictions import read_predictions
+from debiasqa._score import score
+from tests.evaluation.helpers import example, invoke, public_data, write_rows
+
+
+@pytest.fixture
+def data(tmp_path):
+    return write_rows(tmp_path / "dev.jsonl", [example("a"), example("b", answer_in=3)])
+
+
+def test_published_systems_get_the_official_scores():
+    dev, folder = public_data("squad/dev-v1.1.json"), public_data("squad/published-predictions")
+    examples = load(dev).examples
+    for system, expected in json.loads((folder / "expected-scores.json").read_text()).items():
+        found = score_examples(examples, read_predictions(folder / f"{system}.json"))["all"]
+        assert {"exact_match": round(found["em"], 4), "f1": round(found["f1"], 4)} == expected["all"]
+
+
+def test_missing_and_unknown_ids_are_counted_and_warned_of(data, tmp_path):
+    (tmp_path / "p.json").write_text('{"a": "item01", "z": "x"}')
+    result = invoke("score", data, tmp_path / "p.json", "--json")
+    document = json.loads(result.stdout)
+    assert document == score(data, {"a": "item01", "z": "x"})
+    assert (document["scorer"], document["missing"], document["unknown"]) == ("squad", 1, 1)
+    assert document["scores"]["dev"]["all"] == {"n": 2, "em": 50, "f1": 50}
+    assert "score 0, such as 'b'" in result.stderr
+    assert "ignored, such as 'z'" in result.stderr
+    assert "50.00" in invoke("score", data, tmp_path / "p.json").stdout
+
+
+def test_no_id_in_common_is_an_error(data):
+    with pytest.raises(DebiasQAError, match=r"ids look like 'a', 'b'.*like 'x'"):
+        score(data, {"x": "item01"})
+
+
+def test_a_skipped_row_is_recorded_and_its_prediction_is_not_unknown(data):
+    with data.open("a") as stream:
+        stream.write(json.dumps({"id": "c", "question": "?", "context": "Here.", "answer": "absent"}))
+    with pytest.raises(DebiasQAError, match="--skip-invalid"):
+        score(data, {"a": "x"})
+    result = score(data, {"a": "x", "b": "x", "c": "x"}, skip_invalid=True)
+    assert (result["invalid"], result["invalid_rows"][0]["id"], result["unknown"]) == (1, "c", 0)
+
+
+def test_the_language_selects_the_scorer(tmp_path):
+    path = tmp_path / "zh.csv"
+    path.write_text("id,context,question,answer\n7,他在北京大学读书。,哪里？,北京大学\n", encoding="utf-8")
+    result = score(path, {7: "北京"}, language="zh")
+    assert (result["scorer"], round(result["scores"]["zh"]["all"]["f1"], 1)) == ("mlqa-zh", 66.7)
+
+
+@pytest.mark.parametrize("pack", [bytes, gzip.compress])
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16", "cp1252"])
+def test_files_as_people_save_them(tmp_path, encoding, pack):
+    (tmp_path / "p").write_bytes(pack('{"a": "café",\r\n"b": 1.50, "a": "café"}'.encode(encoding)))
+    assert read_predictions(tmp_path / "p") == {"a": "café", "b": "1.50"}
+
+
+@pytest.mark.parametrize(
+    ("content", "cause"),
+    [
+        (None, "No such file"),
+        (b"", "not one valid JSON"),
+        (b'{"a": "x"}\n{"b": "y"}', "not one valid JSON"),
+        pytest.param(b"[" * 100_000, "not one valid JSON", id="deep"),
+        (b"[]", "not hold a JSON object"),
+        (b"{}", "no answer in it"),
+        (b'{"a": null}', "'a' is not text"),
+        (b'{"a": ["x"]}', "'a' is not text"),
+        (b'{"version": "1.1", "data": []}', "data comes first"),
+        (b'{"a": "x", "a": "y"}', "two different answers"),
+        (gzip.compress(b'{"a": "x"}', mtime=0)[:-6], "gzip file is damaged"),
+    ],
+)
+def test_bad_files_get_one_clear_message(data, tmp_path, content, cause):
+    if content is not None:
+        (tmp_path / "p.json").write_bytes(content)
+    result = invoke("score", data, tmp_path / "p.json")
+    assert (result.exit_code, result.stdout) == (1, "")
+    assert cause in result.stderr
+
+
+@pytest.mark.processes
+def test_score_and_audit_do_not_import_torch(data, tmp_path):
+    (tmp_path / "p.json").write_text('{"a": "x"}')
+    script = """if True:
+        import sys
+        from debiasqa._cli import main
+        main(["score", "dev.jsonl", "p.json"], standalone_mode=False)
+        main(["audit", "dev.jsonl"], standalone_mode=False)
+        assert not {"torch", "transformers", "datasets", "matplotlib"} & set(sys.modules)
+    """
+    subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, capture_output=True)
