@@ -1,0 +1,128 @@
+"""`debiasqa audit`."""
+
+from __future__ import annotations
+
+from collections import defaultdict
+from collections.abc import Iterable, Mapping, Sequence
+from typing import Any
+
+import click
+from rich import box
+from rich.table import Table
+
+from debiasqa._cli import options
+from debiasqa._cli.output import console, print_json
+
+_STYLES = {"biased": "bold red", "inconclusive": "bold yellow"}
+_IDS_SHOWN = 5
+
+
+@click.command("audit")
+@click.argument("data")
+@click.option("--model", metavar="MODEL", help="Also test this run folder or Hugging Face QA checkpoint.")
+@click.option("--report", metavar="FILE.html", help="Write one self-contained page with plots and examples.")
+@click.option(
+    "--max-eval",
+    type=click.IntRange(min=1),
+    metavar="N",
+    help="How many questions the model answers in each position. 300 unless given.",
+)
+@options.language
+@options.columns
+@options.plugins
+@options.set_options
+@options.device
+@options.precision
+@options.json_flag
+def command(data: str, as_json: bool, **settings: Any) -> None:
+    """Tell whether data is skewed, and whether a model leans on position.
+
+    DATA is a file, or a Hub data set with a split. With --model, the same questions are asked with each
+    passage rotated so that the answer falls in every position.
+    """
+    from debiasqa._audit import audit
+
+    findings = audit(data, **{name: value for name, value in settings.items() if value is not None})
+    if as_json:
+        print_json(findings)
+        return
+    _print_data(findings)
+    if findings["model"]:
+        _print_model(findings["model"])
+
+
+def _print_data(findings: dict[str, Any]) -> None:
+    from debiasqa._evaluation.findings import notes
+
+    out = console()
+    out.print(findings["data"], style="bold")
+    counts = ("questions", "passages", "repaired", "invalid")
+    out.print("   ".join(f"{key.capitalize()}: {findings[key]:,}" for key in counts))
+    for cause, count in findings["repairs"].items():
+        out.print(f"Repaired, {cause}: {count:,}")
+    _print_invalid(findings["invalid_rows"])
+    for note in notes(findings):
+        out.print(note)
+    if sentences := findings["by_sentence"]:
+        _print_table(
+            ("Answer in", "Questions", "Share", "By length alone"),
+            (
+                (f"sentence {position}", f"{count:,}", *_shares(sentences, position))
+                for position, count in findings["answer_sentence"].items()
+            ),
+        )
+    if fifths := findings["by_relative_position"]:
+        _print_table(
+            ("Part of passage", "Share", "By length alone"),
+            ((part, *_shares(fifths, part)) for part in fifths["observed"]),
+        )
+    _print_verdict(findings["verdict"])
+
+
+def _print_invalid(rows: Iterable[Mapping[str, str]]) -> None:
+    by_cause = defaultdict(list)
+    for row in rows:
+        by_cause[row["cause"]].append(row["id"])
+    for cause, ids in by_cause.items():
+        more = f" and {len(ids) - _IDS_SHOWN:,} more (--json lists all)" if len(ids) > _IDS_SHOWN else ""
+        console().print(f"Invalid, {cause}: {', '.join(ids[:_IDS_SHOWN])}{more}")
+
+
+def _print_model(model: Mapping[str, Any]) -> None:
+    out = console()
+    out.print(f"\n{model['name']}", style="bold")
+    out.print(f"Questions in every position: {model['questions']:,}   Passages: {model['passages']:,}")
+    for cause, count in model["left_out"].items():
+        out.print(f"Left out, {cause}: {count:,}")
+    rows = [(f"sentence {k}", f"{model['em'][k]:.1f}", *_bounds(f1)) for k, f1 in model["f1"].items()]
+    rows.append(("as written", "", *_bounds(model["f1_as_written"])))
+    _print_table(("Answer moved to", "EM", "F1", "95% interval"), rows)
+    _print_verdict(model["verdict"])
+
+
+def _print_verdict(verdict: Mapping[str, Any]) -> None:
+    out = console()
+    out.print(verdict["headline"], style=_STYLES.get(verdict["level"], "bold green"))
+    out.print(verdict["reason"])
+    for line in (verdict["advice"] or "").splitlines():
+        if line.startswith("`"):  # A command, to be copied as one line.
+            out.print("  " + line.strip("`"), soft_wrap=True)
+        else:
+            out.print(line)
+
+
+def _print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
+    table = Table(header[0], box=box.SIMPLE_HEAD)
+    for label in header[1:]:
+        table.add_column(label, justify="right")
+    for row in rows:
+        table.add_row(*row)
+    console().print(table)
+
+
+def _shares(spread: Mapping[str, Any], part: str) -> tuple[str, str]:
+    return f"{spread['observed'][part]:.1f}%", f"{spread['expected'][part]:.1f}%"
+
+
+def _bounds(interval: Mapping[str, float]) -> tuple[str, str]:
+    return f"{interval['value']:.1f}", f"{interval['low']:.1f} to {interval['high']:.1f}"

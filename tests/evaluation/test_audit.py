@@ -1,0 +1,126 @@
+import html
+import json
+import re
+import sys
+from dataclasses import replace
+from types import SimpleNamespace
+
+import pytest
+
+from debiasqa._audit import audit
+from debiasqa._errors import DebiasQAError
+from debiasqa._evaluation.report.excerpts import Piece, pieces
+from tests.evaluation.helpers import example, fake_model, invoke, unanswerable, write_rows
+
+MARKUP = '<b title="x">[red]&amp;{{7*7}}'
+
+
+@pytest.fixture
+def data(tmp_path):
+    examples = [replace(example(f"{MARKUP}{i}"), question=f"{MARKUP}?") for i in range(20)]
+    broken = replace(example(MARKUP), answers=("absent",))
+    shifted = replace(example("shifted"), spans=((18, 24),))
+    return write_rows(tmp_path / "train.jsonl", [*examples, broken, shifted, unanswerable("u")])
+
+
+@pytest.fixture
+def loaded(monkeypatch):
+    """Stand a German run that reads only first sentences in for the engine, and record how it is loaded."""
+    calls = []
+
+    def answerer(model, **settings):
+        calls.append((model, settings))
+        return SimpleNamespace(_answer_examples=fake_model(["1"]))
+
+    monkeypatch.setitem(sys.modules, "debiasqa._engine.answerer", SimpleNamespace(Answerer=answerer))
+    saved = SimpleNamespace(settings=SimpleNamespace(language="de"))
+    monkeypatch.setitem(sys.modules, "debiasqa._engine.saved", SimpleNamespace(SavedModel=lambda *_: saved))
+    return calls
+
+
+def test_the_json_accounts_for_every_row(data):
+    findings = json.loads(invoke("audit", data, "--json").stdout)
+    assert findings == audit(data)
+    assert [findings[key] for key in ("questions", "repaired", "invalid", "unanswerable")] == [22, 1, 1, 1]
+    assert findings["answer_sentence"] == {"1": 21, "2": 0, "3": 0, "4": 0, "5+": 0}
+    assert [row["id"] for row in findings["invalid_rows"]] == [MARKUP]
+    assert (findings["verdict"]["level"], findings["model"]) == ("biased", None)
+
+
+def test_the_advice_repeats_how_the_data_was_read(data):
+    advice = audit(data, language="de", columns={"context": "context"})["verdict"]["advice"]
+    assert advice.endswith("--language de --columns context=context`")
+
+
+def test_a_model_is_loaded_as_asked_and_judged(data, loaded):
+    result = invoke("audit", data, "--model=m", "--plugins=p", "--set=p.x=1", "--max-eval=15", "--json")
+    findings = json.loads(result.stdout)
+    assert findings == audit(data, model="m", max_eval=15)
+    assert (loaded[0][0], loaded[0][1]["plugins"], loaded[0][1]["options"]) == ("m", "p", {"p.x": "1"})
+    assert findings["model"]["left_out"] == {"not in the sample": 6, "unanswerable": 1}
+    assert findings["model"]["verdict"]["level"] == "biased"
+
+
+def test_a_run_brings_its_language_unless_one_is_given(data, loaded):
+    assert audit(data, model="m")["model"]["scorer"] == "mlqa-de"
+    assert audit(data, model="m", language="en")["model"]["scorer"] == "squad"
+
+
+def test_the_demo_is_skewed_in_training_only():
+    assert [audit(f"demo:{split}")["verdict"]["level"] for split in ("train", "test")] == ["biased", "fine"]
+
+
+def test_the_terminal_shows_verdicts_and_users_text(data, loaded):
+    output = invoke("audit", data, "--model", "m").stdout
+    for text in ("The data is skewed", "The model leans", "Left out, unanswerable: 1", MARKUP):
+        assert text in output
+
+
+def test_the_report_is_self_contained_and_users_text_stays_text(data, loaded, tmp_path):
+    path = tmp_path / "new" / "report.html"
+    audit(data, model=MARKUP, report=path)
+    page = path.read_text(encoding="utf-8")
+    assert "<b title" not in page
+    assert f"{MARKUP}?" in html.unescape(page)
+    assert re.findall(r'(?:src|href)="([^,"]*)', page) == ["data:image/svg+xml;base64"] * 3
+    for mark in ('"gold predicted">item01', '"gold">item01', '"predicted">Site'):
+        assert f"<mark class={mark}</mark>" in page
+
+
+@pytest.mark.parametrize("row", [unanswerable("u"), replace(example("a"), answers=("absent",))])
+def test_a_file_with_nothing_to_measure_is_still_reported(tmp_path, row):
+    result = invoke("audit", write_rows(tmp_path / "d.jsonl", [row]), "--report", tmp_path / "r.html")
+    assert result.exit_code == 0
+    assert "nothing to measure" in result.stdout
+    assert "nothing to measure" in (tmp_path / "r.html").read_text(encoding="utf-8")
+
+
+@pytest.mark.parametrize(
+    ("settings", "cause"),
+    [
+        ({"model": "m", "report": "train.jsonl"}, "ends in .html"),
+        ({"model": "m", "report": "train.jsonl/r.html"}, "not a writable folder"),
+        ({"model": "m", "max_eval": 0}, "at least 1"),
+        ({"model": "m", "language": "german"}, "language code"),
+        ({"plugins": "p"}, "Add --model"),
+    ],
+)
+def test_mistakes_are_refused_before_a_model_loads(data, loaded, monkeypatch, settings, cause):
+    monkeypatch.chdir(data.parent)
+    with pytest.raises(DebiasQAError, match=cause):
+        audit(data, **settings)
+    assert not loaded
+
+
+def test_overlapping_spans_are_marked_apart():
+    assert pieces("abcdef", (1, 4), (3, 6)) == [
+        Piece("a"),
+        Piece("bc", gold=True),
+        Piece("d", gold=True, predicted=True),
+        Piece("ef", predicted=True),
+    ]
+
+
+def test_a_long_passage_is_shortened_and_says_so():
+    result = pieces("x" * 5000 + "gold", (5000, 5004), None)
+    assert result == [Piece("x" * 300), Piece("", skipped=4400), Piece("x" * 300), Piece("gold", gold=True)]
