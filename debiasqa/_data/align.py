@@ -14,6 +14,7 @@ Span = tuple[int, int]
 
 NEAR = 5
 """How far off an offset may be, in characters, and still choose among several occurrences."""
+_NEAR_CAUSE = "offset off by a few characters"
 
 # The length of the text before an answer, as other programs count it.
 _COUNTS: dict[str, Callable[[str], int]] = {
@@ -64,6 +65,8 @@ def align(answer: Answer, context: str, *, trust_zero: bool = True) -> Aligned:
         span, repairs = spans[0], (*repairs, "offset missing, found from the text")
     elif exact := [span for span in spans if span[0] == start + indent]:
         span = exact[0]
+    elif exact := [span for span in spans if span[0] == start]:
+        span, repairs = exact[0], (*repairs, _NEAR_CAUSE)  # It skips white space that the text includes.
     else:
         span, cause = _choose(spans, start + indent, context)
         repairs = (*repairs, cause)
@@ -99,7 +102,7 @@ def _choose(spans: list[Span], offset: int, context: str) -> tuple[Span, str]:
         if index < len(spans) and count(context[: spans[index][0]]) == offset:
             readings.setdefault(spans[index], cause)
     if not readings:
-        readings = {span: "offset off by a few characters" for span in spans if abs(span[0] - offset) <= NEAR}
+        readings = {span: _NEAR_CAUSE for span in spans if abs(span[0] - offset) <= NEAR}
     if len(readings) == 1:
         return readings.popitem()
     if len(spans) == 1:

@@ -10,30 +10,41 @@ from debiasqa._data.columns import fold
 from debiasqa._data.records import Answer, RowError
 from debiasqa._data.values import as_list, as_offset, as_text, unpack
 
+_USUAL_KEYS = {"text", "answer_start"}
 
-def read_answers(value: object, start: object = None, depth: int = 0) -> Iterator[Answer]:
+
+def read_answers(value: object, start: object = None, depth: int = 0) -> list[Answer]:
     """Read a text, a `{text, answer_start}` object, a list of either, or an object of parallel lists."""
     if depth > limits.NESTING:
         raise limits.too_deep()
     if isinstance(value, dict):
-        fields = fold(value)
-        text = fields.get("text", fields.get("answer"))
-        start = fields.get("answerstart", fields.get("start", start))
-        if text is None and "end" in fields:
-            yield Answer(None, as_offset(start), as_offset(fields["end"]))
-        elif text is None and fields.keys() - {"text", "answerstart"}:
-            raise RowError("answer has no text")
-        elif fields:
-            yield from read_answers(text, start, depth + 1)
-    elif isinstance(value, list | tuple):
-        starts = as_list(start)
-        if len(starts) != len(value) and any(as_offset(offset) is not None for offset in starts):
+        return _read_object(value, start, depth)
+    starts = as_list(start)
+    if not isinstance(value, list):
+        return [Answer(as_text(value, "answer"), as_offset(offset)) for offset in starts or [None]]
+    if len(starts) != len(value):
+        if any(as_offset(offset) is not None for offset in starts):
             raise RowError("answers and offsets differ in number")
-        for item, offset in zip_longest(value, starts[: len(value)]):
-            yield from read_answers(item, offset, depth + 1)
-    else:
-        for offset in as_list(start) or [None]:
-            yield Answer(as_text(value, "answer"), as_offset(offset))
+        starts = [None] * len(value)
+    answers = []
+    for item, offset in zip(value, starts, strict=True):
+        answers += read_answers(item, offset, depth + 1)
+    return answers
+
+
+def _read_object(value: dict[str, object], start: object, depth: int) -> list[Answer]:
+    if value.keys() == _USUAL_KEYS:
+        return read_answers(value["text"], value["answer_start"], depth + 1)
+    fields = fold(value)
+    text = fields.get("text", fields.get("answer"))
+    start = fields.get("answerstart", fields.get("start", start))
+    if text is not None:
+        return read_answers(text, start, depth + 1)
+    if "end" in fields:
+        return [Answer(None, as_offset(start), as_offset(fields["end"]))]
+    if fields:
+        raise RowError("answer has no text")
+    return []
 
 
 def read_mrqa_spans(detected: object) -> Iterator[Answer]:

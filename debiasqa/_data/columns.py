@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import re
 import unicodedata
-from collections.abc import Collection, Iterable, Mapping
+from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from debiasqa._data.records import record_from
@@ -18,6 +18,7 @@ NAMES = {
     "answer": ("answers", "answer", "answer_text", "answers.text", "text"),
     "answer_start": ("answer_start", "answers.answer_start", "answer_starts", "start"),
     "is_impossible": ("is_impossible",),
+    "detected_answers": ("detected_answers",),
     "sentence_starts": ("sentence_starts",),
 }
 
@@ -30,7 +31,11 @@ def fold_name(name: str) -> str:
 
 
 def fold(record: Mapping[str, object]) -> dict[str, object]:
-    return record_from((fold_name(str(name)), value) for name, value in record.items())
+    names = tuple(map(fold_name, record))
+    folded = dict(zip(names, record.values(), strict=True))
+    return (
+        folded if len(folded) == len(names) else record_from(list(zip(names, record.values(), strict=True)))
+    )
 
 
 class Columns:
@@ -50,27 +55,36 @@ class Columns:
             field: [name for name in map(fold_name, names) if name not in taken]
             for field, names in NAMES.items()
         } | {field: [fold_name(name)] for field, name in self._own.items()}
+        self._cached_match = lru_cache(maxsize=256)(self._match)
 
-    def match(self, folded_names: Collection[str]) -> dict[str, str]:
-        """Map each field that is present to its folded name."""
-        found: dict[str, str] = {}
-        for field, names in self._names.items():
-            for name in names:
-                if name in folded_names and name not in found.values():
-                    found[field] = name
-                    break
-        return found
+    def match(self, names: Iterable[str]) -> Mapping[str, Sequence[str]]:
+        """Map each field that is among a file's column names to the columns that spell its name."""
+        return self._cached_match(tuple(names))
 
-    def count(self, names: Iterable[str]) -> int:
-        """Count the fields among a file's column names."""
-        return len(self.match({fold_name(name) for name in names}))
+    def _match(self, present: tuple[str, ...]) -> dict[str, list[str]]:
+        free: dict[str, list[str]] = {}
+        for name in present:
+            free.setdefault(fold_name(name), []).append(name)
+        if {"detectedanswers", "qid"} <= free.keys() and "id" not in self._own:
+            free.pop("id", None)  # MRQA's predictions go by qid.
+        return {
+            field: free.pop(name)
+            for field, names in self._names.items()
+            if (name := next((name for name in names if name in free), ""))
+        }
+
+    def pick(self, record: Mapping[str, object]) -> dict[str, object]:
+        """Return a record's values by field."""
+        found = self.match(record)
+        return record_from([(field, record[name]) for field, names in found.items() for name in names])
 
     def is_header(self, names: Iterable[str]) -> bool:
-        return {"context", "question"} <= self.match({fold_name(name) for name in names}).keys()
+        found = self.match(names)
+        return "context" in found and "question" in found
 
     def require(self, names: Collection[str], *, labelled: bool = False) -> None:
         """Refuse a source that lacks a needed column, or one that the user named."""
-        found = self.match({fold_name(name) for name in names})
+        found = self.match(names)
         needed = dict.fromkeys(["context", "question", *(["answer"] if labelled else []), *self._own])
         if missing := [field for field in needed if field not in found]:
             wanted = " or ".join(f"'{self._own.get(field, field)}'" for field in missing)

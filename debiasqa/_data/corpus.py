@@ -6,7 +6,7 @@ import logging
 import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass, replace
+from dataclasses import dataclass
 from typing import Literal
 
 from debiasqa._data.align import align
@@ -105,16 +105,16 @@ def _check(rows: Sequence[Row], language: str) -> tuple[list[Example], list[list
                 raise RowError(row.fault or "id is used more than once")
             found = [align(answer, row.context, trust_zero=trust_zero) for answer in row.answers]
         except RowError as error:
-            refused.append(replace(row, fault=str(error)))
+            refused.append(row._replace(fault=str(error)))
             continue
         passage = row.context, row.sentence_starts
         if passage not in sentences:
             sentences[passage] = row.sentence_starts or sentence_starts(row.context, language)
-        answers = row.references or tuple(answer.text for answer in found)
-        spans = tuple(answer.span for answer in found if answer.span)
+        answers = row.references or tuple([answer.text for answer in found])
+        spans = tuple([answer.span for answer in found if answer.span])
         examples.append(Example(row.id, row.question, row.context, sentences[passage], answers, spans))
-        if causes := sorted({cause for answer in found for cause in answer.repairs}):
-            repairs.append(causes)
+        if causes := {cause for answer in found for cause in answer.repairs}:
+            repairs.append(sorted(causes))
     return examples, repairs, refused
 
 
@@ -147,9 +147,9 @@ def _warn(corpus: Corpus, *, labelled: bool) -> None:
         )
     if unplaced := [example.id for example in examples if example.answers and not example.spans]:
         logger.warning(
-            f"{name}: for {len(unplaced):,} of {total:,} questions, such as {unplaced[0]}, no offset says which "
-            "words of the passage are the answer. They count for EM and F1, but not for training or for "
-            "scores by position. Give their answer_start to use them fully."
+            f"{name}: for {len(unplaced):,} of {total:,} questions, such as {unplaced[0]}, no offset "
+            "says which words of the passage are the answer. They count for EM and F1, but not for training "
+            "or for scores by position. Give their answer_start to use them fully."
         )
     if labelled and examples and not any(example.answers for example in examples):
         logger.warning(f"{name}: every question has an empty list of answers, so all count as unanswerable.")

@@ -3,12 +3,11 @@
 from __future__ import annotations
 
 from collections.abc import Iterator
-from itertools import zip_longest
 
 from debiasqa._data import limits
 from debiasqa._data.columns import Columns, fold, fold_name
 from debiasqa._data.records import Unreadable, record_from
-from debiasqa._data.values import as_list
+from debiasqa._data.values import as_list, unpack
 
 Record = dict[str, object]
 
@@ -26,6 +25,8 @@ def flatten(value: object, columns: Columns, depth: int = 0) -> Iterator[Record 
         yield value
     elif not isinstance(value, dict):
         yield Unreadable("not an object with named fields")
+    elif columns.is_header(value) and isinstance(value.get("question"), str):
+        yield value  # The common case, which needs no closer look.
     elif "qas" in (fields := fold(value)):
         yield from _passage(value, fields["qas"])
     elif isinstance(data := fields.get("data"), dict) and ("annotations" in fields or "id" in fields):
@@ -38,17 +39,13 @@ def flatten(value: object, columns: Columns, depth: int = 0) -> Iterator[Record 
 
 def _unwrap(record: Record, fields: Record, columns: Columns) -> object:
     """Return the rows that an object wraps, or None if it is a row itself."""
-    found = columns.match(fields)
+    found = columns.pick(record)
     if "question" in found:
-        questions, contexts = fields[found["question"]], fields.get(found.get("context", ""))
-        return (
-            _transpose(record)
-            if isinstance(questions, list | dict) and type(contexts) is type(questions)
-            else None
-        )
+        shape = type(found["question"])
+        return _transpose(record) if shape in (list, dict) and type(found.get("context")) is shape else None
     match fields:
         case {"columns": list(names), "data": list(rows)}:  # pandas, orient="split".
-            return [record_from(zip(map(str, names), as_list(row), strict=False)) for row in rows]
+            return [record_from(list(zip(map(str, names), as_list(row), strict=False))) for row in rows]
         case {"paragraphs": list(inner)} | {"data": list(inner) | dict(inner)}:
             return inner
     if record and all(isinstance(row, dict) and columns.is_header(row) for row in record.values()):
@@ -67,7 +64,7 @@ def _transpose(table: Record) -> object:
     lists = {name: column for name, column in table.items() if isinstance(column, list)}
     if len({len(column) for column in lists.values()}) > 1:
         return Unreadable("the columns differ in length")
-    return [dict(zip(lists, row, strict=True)) for row in zip_longest(*lists.values())]
+    return [dict(zip(lists, row, strict=True)) for row in zip(*lists.values(), strict=True)]
 
 
 def _with_id(row: Record, key: str) -> Record:
@@ -77,7 +74,7 @@ def _with_id(row: Record, key: str) -> Record:
 def _passage(passage: Record, questions: object) -> Iterator[Record | Unreadable]:
     """SQuAD, MRQA, Haystack and simpletransformers: a passage with a list of questions."""
     shared = {name: value for name, value in passage.items() if fold_name(name) not in {"qas", *_ID_NAMES}}
-    for question in as_list(questions):
+    for question in as_list(unpack(questions)):
         yield shared | question if isinstance(question, dict) else Unreadable("qas is not a list of objects")
 
 

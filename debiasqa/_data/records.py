@@ -2,9 +2,9 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
-from typing import TypeAlias
+from typing import NamedTuple, TypeAlias
 
 Records: TypeAlias = Iterator[tuple[str, object]]
 """JSON-like values, each after its place in the file ("line 7"), which may be empty."""
@@ -21,8 +21,7 @@ class Unreadable:
     cause: str
 
 
-@dataclass(frozen=True, slots=True)
-class Answer:
+class Answer(NamedTuple):
     """A gold answer as the file gives it: a text, a span, or a text with the offset that it claims."""
 
     text: str | None
@@ -31,8 +30,7 @@ class Answer:
     """Exclusive. Used only where there is no text."""
 
 
-@dataclass(frozen=True, slots=True)
-class Row:
+class Row(NamedTuple):
     """A question whose values have the right types, but have not been checked against the passage."""
 
     id: str
@@ -46,10 +44,11 @@ class Row:
     fault: str | None = None
 
 
-def record_from(pairs: Iterable[tuple[str, object]]) -> dict[str, object]:
+def record_from(pairs: Sequence[tuple[str, object]]) -> dict[str, object]:
     """Like `dict`, except that a name given twice does not silently keep its last value."""
-    record: dict[str, object] = {}
-    for name, value in pairs:
-        if record.setdefault(name, value) is not value and record[name] != value:
-            record[name] = Unreadable(f"two columns are named '{name}'")
+    record = dict(pairs)
+    if len(record) < len(pairs):
+        for name, value in pairs:
+            if record[name] is not value and record[name] != value:
+                record[name] = Unreadable(f"two columns are named '{name}'")
     return record

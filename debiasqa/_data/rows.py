@@ -3,11 +3,10 @@
 from __future__ import annotations
 
 import re
-from dataclasses import replace
 
 from debiasqa._data import limits
 from debiasqa._data.answers import read_answers, read_mrqa_spans
-from debiasqa._data.columns import Columns, fold
+from debiasqa._data.columns import Columns, fold_name
 from debiasqa._data.layouts import Record, flatten
 from debiasqa._data.records import Answer, Records, Row, RowError, Unreadable
 from debiasqa._data.values import as_flag, as_list, as_offset, as_text, is_missing, unpack
@@ -25,12 +24,12 @@ def read_rows(records: Records, columns: Columns, *, labelled: bool) -> list[Row
         for record in flatten(value, columns):
             if len(rows) == limits.QUESTIONS:
                 raise limits.too_many_questions()
-            row = Row(f"q{len(rows) + 1}", place)
+            made_id = f"q{len(rows) + 1}"
             if isinstance(record, Unreadable):
-                rows.append(replace(row, fault=record.cause))
+                rows.append(Row(made_id, place, fault=record.cause))
             else:
                 names.update(record)
-                rows.append(_read_row(row, record, columns, passages, labelled=labelled))
+                rows.append(_read_row(record, made_id, place, columns, passages, labelled=labelled))
     if not rows:
         raise DebiasQAError("it holds no questions. Check that the export is complete.")
     if names:
@@ -38,23 +37,23 @@ def read_rows(records: Records, columns: Columns, *, labelled: bool) -> list[Row
     return rows
 
 
-def _read_row(row: Row, record: Record, columns: Columns, passages: dict[str, str], *, labelled: bool) -> Row:
-    folded = fold(record)
-    if "detectedanswers" in folded and "qid" in folded:
-        folded["id"] = folded["qid"]  # MRQA's predictions go by qid.
-    fields = {field: folded[name] for field, name in columns.match(folded).items()}
-    identifier = row.id
+def _read_row(
+    record: Record, identifier: str, place: str, columns: Columns, passages: dict[str, str], *, labelled: bool
+) -> Row:
+    fields = columns.pick(record)
     try:
         identifier = _text(fields.get("id"), "id").strip() or identifier
         context = _passage(fields.get("context"), passages)
         question = _text(fields.get("question"), "question").strip()
         if not question:
             raise RowError("blank question")
-        answers, references = _gold(fields, folded.get("detectedanswers"), context) if labelled else ((), ())
+        if isinstance(cell := fields.get("answer"), str):
+            fields["answer"] = _answer_cell(cell, columns.match(record)["answer"][0], context)
+        answers, references = _gold(fields) if labelled else ((), ())
         starts = _sentence_starts(fields.get("sentence_starts"), context)
     except RowError as error:
-        return Row(identifier, row.place, fault=str(error))
-    return Row(identifier, row.place, question, context, answers, references, starts)
+        return Row(identifier, place, fault=str(error))
+    return Row(identifier, place, question, context, answers, references, starts)
 
 
 def _text(value: object, what: str) -> str:
@@ -76,12 +75,15 @@ def _passage(value: object, passages: dict[str, str]) -> str:
     return passages.setdefault(context, context)
 
 
-def _gold(fields: Record, detected: object, context: str) -> tuple[tuple[Answer, ...], tuple[str, ...]]:
+def _answer_cell(cell: str, column: str, context: str) -> object:
+    """Unpack a saved list, but keep an answer such as "[12]" as text if the passage holds it."""
+    is_empty_list = cell.strip() == "[]" and fold_name(column).startswith("answers")
+    return cell if cell.strip() in context and not is_empty_list else unpack(cell)
+
+
+def _gold(fields: Record) -> tuple[tuple[Answer, ...], tuple[str, ...]]:
     """Return the answers to find in the passage, and any other texts to score against."""
-    cell = fields.get("answer")
-    if not (isinstance(cell, str) and cell.strip() != "[]" and cell.strip() in context):
-        cell = unpack(cell)  # Whereas the answer "[12]" stays text if the passage holds it.
-    answers = tuple(read_answers(cell, unpack(fields.get("answer_start"))))
+    answers = tuple(read_answers(fields.get("answer"), unpack(fields.get("answer_start"))))
     impossible = as_flag(fields.get("is_impossible"), "is_impossible")
     if impossible:
         if any(answer.end or not is_missing(answer.text) for answer in answers):
@@ -91,7 +93,8 @@ def _gold(fields: Record, detected: object, context: str) -> tuple[tuple[Answer,
         raise RowError("no answer field")
     if impossible is False and not answers:
         raise RowError("no answer, yet is_impossible is false")
-    if is_missing(detected):
+    detected = fields.get("detected_answers")
+    if detected is None:
         return answers, ()
     references = tuple(_text(answer.text, "answer").strip() for answer in answers)
     if not all(references):
@@ -100,6 +103,8 @@ def _gold(fields: Record, detected: object, context: str) -> tuple[tuple[Answer,
 
 
 def _sentence_starts(value: object, context: str) -> tuple[int, ...] | None:
+    if value is None:
+        return None
     given = [as_offset(item) for item in as_list(unpack(value))]
     starts = [start for start in given if start is not None and start < len(context)]
     if given != sorted(set(starts)):

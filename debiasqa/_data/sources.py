@@ -9,8 +9,9 @@ from pathlib import Path
 from debiasqa._data.columns import Columns
 from debiasqa._data.formats import read_file
 from debiasqa._data.formats.arrow import read_saved_dataset
+from debiasqa._data.formats.hub import read_hub
 from debiasqa._data.records import Records
-from debiasqa._errors import DebiasQAError, first_line
+from debiasqa._errors import DebiasQAError
 
 _SUFFIXES = re.compile(r"(?<=.)(\.(arrow|csv|gz|json|jsonl|ndjson|parquet|tsv|txt|xlsx))+$", re.IGNORECASE)
 _HUB = re.compile(r"(?P<name>[\w.-]{2,}(/[\w.-]+)?)(:(?P<config>[\w.=-]+))?:(?P<split>\w[\w.+%-]*(\[.*\])?)")
@@ -32,18 +33,5 @@ def open_source(source: str, columns: Columns) -> tuple[str, Records]:
     if folder and os.path.exists(Path(folder, "dataset_dict.json")):  # noqa: PTH110
         return f"{Path(folder).resolve().name}:{split}", read_saved_dataset(Path(folder), split)
     if (hub := _HUB.fullmatch(source)) and not _SUFFIXES.search(hub["name"]):
-        return source, _read_hub(hub["name"], hub["config"], hub["split"])
+        return source, read_hub(hub["name"], hub["config"], hub["split"])
     raise DebiasQAError(f"there is no such file or folder. {_SOURCES}")
-
-
-def _read_hub(name: str, config: str | None, split: str) -> Records:
-    import datasets
-
-    try:
-        for number, record in enumerate(datasets.load_dataset(name, config, split=split), 1):
-            yield f"row {number}", record
-    except Exception as error:  # datasets, the Hub's client and the network each have their own kinds.
-        raise DebiasQAError(
-            f"the Hugging Face Hub did not give this data set ({first_line(error).rstrip('.')}). Check the "
-            "connection and the spelling, NAME:SPLIT or NAME:CONFIG:SPLIT, or pass a local file instead."
-        ) from error

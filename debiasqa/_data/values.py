@@ -13,7 +13,7 @@ from debiasqa._data.records import RowError, Unreadable
 
 _NOTHING = {"", "-", "na", "n/a", "#n/a", "<na>", "nan", "none", "null", "\\n"}
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
-_WHOLE = re.compile(r"([-+]?\d{1,15})(?:[.,]0+)?")
+_NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:[,.'’\s]\d{3}){1,4}")
 # NumPy prints arrays without commas, and Python would join ['a' 'b'] into one string.
 _ITEM_AND_GAP = re.compile(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|[\d.}\])])(\s+(?=['"{\[\d-]))?""")
@@ -27,15 +27,14 @@ def is_missing(value: object) -> bool:
 
 def as_text(value: object, what: str) -> str:
     """Read text, or a number that was meant as text. A missing value is the empty string."""
-    match value:
-        case str():
-            return value
-        case Unreadable(cause):
-            raise RowError(f"{what}: {cause}")
-        case _ if is_missing(value):
-            return ""
-        case int() | float() if not isinstance(value, bool):
-            return str(value).removesuffix(".0")
+    if isinstance(value, str):
+        return value
+    if isinstance(value, Unreadable):
+        raise RowError(f"{what}: {value.cause}")
+    if is_missing(value):
+        return ""
+    if type(value) in (int, float):
+        return str(value).removesuffix(".0")
     raise RowError(f"{what} is not text")
 
 
@@ -45,10 +44,10 @@ def as_offset(value: object) -> int | None:
         text = as_text(value, "offset").strip()
         if text.lower() in _NOTHING:
             return None
-        if _GROUPED.fullmatch(text):
+        if _GROUPED.fullmatch(text) and not text.endswith(".000"):
             value = int(re.sub(r"\D", "", text))
-        elif whole := _WHOLE.fullmatch(text):
-            value = int(whole[1])
+        elif _NUMBER.fullmatch(text) and (number := float(text.replace(",", "."))).is_integer():
+            value = int(number)
         else:
             raise RowError("offset is not a whole number")
     return value if value >= 0 else None
@@ -65,8 +64,8 @@ def as_flag(value: object, what: str) -> bool | None:
 
 def as_list(value: object) -> list[object]:
     """Read a list, or a lone value in place of one."""
-    if isinstance(value, list | tuple):
-        return list(value)
+    if isinstance(value, list):
+        return value
     return [] if is_missing(value) else [value]
 
 

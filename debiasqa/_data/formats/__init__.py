@@ -22,7 +22,8 @@ from debiasqa._data.formats.xlsx import read_xlsx
 from debiasqa._data.records import Records
 from debiasqa._errors import DebiasQAError, first_line
 
-_JSON = re.compile(r'\s*(\{|\[\s*([\[\]{"]|$))')
+# A comment or a Markdown fence at the top is refused, but as a fault in JSON rather than in CSV.
+_JSON = re.compile(r'(\s*+(#|//|/\*|```).*+)*+\s*+(\{|\[\s*([\[\]{"]|$))')
 
 
 def read_file(path: Path, columns: Columns) -> Records:

@@ -70,13 +70,15 @@ def _batches(stream: IO[bytes]) -> Iterator[Any]:
 
 
 def _records(batches: Iterable[Any]) -> Records:
-    rows = (
-        row
-        for batch in batches
-        for start in range(0, len(batch), _BATCH_ROWS)
-        for row in batch.slice(start, _BATCH_ROWS).to_pylist()
-    )
-    return ((f"row {number}", row) for number, row in enumerate(rows, 1))
+    number = size = 0
+    for batch in batches:
+        batch.validate(full=True)  # pyarrow trusts the offsets in a damaged file, and would crash.
+        size += batch.nbytes  # Repeated values are stored once, so the file's own figures can be far lower.
+        limits.check_size(size, limits.FILE_BYTES)
+        for start in range(0, len(batch), _BATCH_ROWS):
+            for row in batch.slice(start, _BATCH_ROWS).to_pylist():
+                number += 1
+                yield f"row {number}", row
 
 
 @contextmanager

@@ -66,7 +66,7 @@ def _rows(text: IO[str], skip: int, **dialect: Any) -> Iterator[tuple[str, list[
 
 
 def _is_unquoted(text: IO[str], skip: int) -> bool:
-    """Whether a TSV file was written by joining cells with tabs: it reads evenly that way, and only that way."""
+    """Whether a TSV file has rows of one width only if quotation marks are read as text."""
     with suppress(DebiasQAError):
         if _is_even(text, skip, csv.QUOTE_MINIMAL):
             return False

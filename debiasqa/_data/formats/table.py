@@ -19,7 +19,9 @@ def names(cells: Sequence[object]) -> list[str]:
 
 def likeliest_header(rows: Iterable[Sequence[object]], columns: Columns) -> list[str]:
     """Pick the row to quote when none is a header."""
-    return max(map(names, rows), key=lambda row: (columns.count(row), sum(map(bool, row)) > 1), default=[])
+    return max(
+        map(names, rows), key=lambda row: (len(columns.match(row)), sum(map(bool, row)) > 1), default=[]
+    )
 
 
 def read_table(rows: Iterable[tuple[str, Sequence[object]]], columns: Columns) -> Records:
@@ -33,4 +35,4 @@ def read_table(rows: Iterable[tuple[str, Sequence[object]]], columns: Columns) -
         elif not all(map(is_missing, cells[len(header) :])):
             yield place, Unreadable("more cells than the header has; is a separator not quoted?")
         else:
-            yield place, record_from((name, cell) for name, cell in zip_longest(header, cells) if name)
+            yield place, record_from([(name, cell) for name, cell in zip_longest(header, cells) if name])

@@ -18,9 +18,11 @@ logger = logging.getLogger("debiasqa")
 def decode(stream: IO[bytes], name: str) -> IO[str]:
     """Read UTF-8, UTF-16 or UTF-32, or else Windows-1252. Line ends are left as they are."""
     start = stream.read(4096)
-    encoding = json.detect_encoding(start)
-    if encoding == "utf-8" and b"\0" in start:
-        raise DebiasQAError("it is a binary file of an unknown kind. Save it as CSV, JSON, xlsx or Parquet.")
+    encoding: str = json.detect_encoding(start)
+    if encoding == "utf-8" and start.count(0) > len(start) / 100 + 1:
+        raise DebiasQAError(
+            "it holds NUL bytes, as .xls and other binary files do. Save it as CSV, JSON, xlsx or Parquet."
+        )
     if not _decodes(stream, encoding):
         if encoding != "utf-8" or not _decodes(stream, "cp1252"):
             raise DebiasQAError("its text encoding is unknown or damaged. Save it as UTF-8.")

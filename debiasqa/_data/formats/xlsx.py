@@ -20,6 +20,7 @@ from debiasqa._errors import DebiasQAError, first_line
 logger = logging.getLogger("debiasqa")
 
 _SHEET_ROWS = 1 << 20
+_SHEET_COLUMNS = 1024  # Formatting a whole row can leave 16,384 empty cells in it.
 _NUMBER_FORMAT = re.compile(
     r'"?(?P<currency>[$€£¥]?)"?(?P<group>#,##)?(?P<digits>0+)(\.(?P<places>0+))?(?P<percent>%?)(_.*|;.*)?'
 )
@@ -70,7 +71,7 @@ def _rows(sheet: Any) -> Iterator[tuple[int, list[object]]]:
     for number, row in enumerate(sheet.iter_rows(), 1):
         if number > _SHEET_ROWS:
             raise ValueError(f"a sheet has more than {_SHEET_ROWS:,} rows")
-        cells = [_shown(cell) for cell in row]
+        cells = [_shown(cell) for cell in row[:_SHEET_COLUMNS]]
         while cells and cells[-1] is None:
             cells.pop()
         if cells:
