@@ -46,7 +46,7 @@ def _dotted(options: Any) -> Any:
     """Accept {"plugin": {"option": value}}, as TOML gives it, for {"plugin.option": value}."""
     if not isinstance(options, Mapping):
         return options
-    flat = {}
+    flat: dict[str, Any] = {}
     for key, value in options.items():
         nested = isinstance(value, Mapping) and "." not in key
         flat |= {f"{key}.{inner}": v for inner, v in value.items()} if nested else {key: value}

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import json
 from typing import Any
 
 import click
@@ -43,7 +42,7 @@ def list_(as_json: bool) -> None:
 def _options(plugin: dict[str, Any]) -> Table:
     table = Table.grid(padding=(0, 2))
     for name, option in plugin["options"].items():
-        default = option["default"] if isinstance(option["default"], str) else json.dumps(option["default"])
+        default = "none" if option["default"] is None else option["default"]
         choices = f" ({' | '.join(map(str, option['choices']))})" if option["choices"] else ""
         table.add_row(f"{plugin['name']}.{name}={default}", option["description"] + choices)
     if plugin["forms"]:

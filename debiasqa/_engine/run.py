@@ -70,7 +70,8 @@ def run(
         finished, saved = runtime.on_main(lambda: (folder.result.exists(), folder.checkpoint.exists()))
         if finished:
             _log.info("%s is already finished.", folder.path)
-            return runtime.on_main(lambda: read_result(folder.result)).model_dump(mode="json")
+            result = runtime.on_main(lambda: read_result(folder.result))
+            return result.model_dump(mode="json")
         if saved and not all(runtime.gather(folder.checkpoint.exists())):
             raise DebiasQAError(f"To resume, every machine must see {folder.checkpoint}. Share or copy it.")
         try:

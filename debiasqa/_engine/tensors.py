@@ -24,6 +24,10 @@ def atomic_tensors(path: Path) -> Iterator[Path]:
             yield draft
         except SafetensorError as error:
             raise OSError(first_line(error)) from error
+        # safetensors makes its files private. Give them the permissions of the folder they are in.
+        for file in (draft, *draft.rglob("*")):
+            if file.is_file():
+                file.chmod(file.parent.stat().st_mode & 0o644)
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], notes: object = None) -> None:

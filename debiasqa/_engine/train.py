@@ -122,7 +122,7 @@ def _accumulate(
         with module.no_sync() if more_to_come else nullcontext():  # type: ignore[operator]
             terms = module(runtime.move(collate(windows, part)), int(seeds[1]))
             # DDP averages the processes' gradients, where their sum is wanted.
-            scaler.scale(sum(terms.values()) * (weight * runtime.processes)).backward()
+            scaler.scale(torch.stack(list(terms.values())).sum() * (weight * runtime.processes)).backward()
         for name, term in terms.items():
             means[name] = term.detach() * weight + means.get(name, 0)
     return means

@@ -70,7 +70,7 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | No
     """A linear layer through oneDNN, on processors where torch's default, MKL, holds back."""
     if not _prefer_onednn() or x.numel() * len(weight) < _SMALLEST_PRODUCT:
         return None
-    output: Tensor = OneDnnLinear.apply(x, weight, bias)
+    output: Tensor = OneDnnLinear.apply(x, weight, bias)  # type: ignore[no-untyped-call]
     return output
 
 

@@ -36,10 +36,14 @@ def load_pretrained(name: str, *, trained: bool) -> Pretrained:
             f"There is no model folder at {name}. Pass a folder or a Hugging Face model name."
         )
     from transformers import AutoConfig, AutoModelForQuestionAnswering, AutoTokenizer
+    from transformers.utils.hub import cached_file, extract_commit_hash
 
     try:
         with _quiet():
             config = AutoConfig.from_pretrained(name, trust_remote_code=False)
+            revision = (
+                None if Path(name).is_dir() else extract_commit_hash(cached_file(name, "config.json"), None)
+            )
             made_for = config.architectures or []
             if trained and made_for and not any("QuestionAnswering" in kind for kind in made_for):
                 raise _untrained(name)
@@ -66,7 +70,7 @@ def load_pretrained(name: str, *, trained: bool) -> Pretrained:
     if inside := [key for key in new if key.startswith(f"{model.base_model_prefix}.")]:
         _log.warning("%s has no weights for %d encoder tensors, such as %s.", name, len(inside), inside[0])
     _check_tokenizer(name, tokenizer, model)
-    return Pretrained(model, tokenizer, getattr(config, "_commit_hash", None))
+    return Pretrained(model, tokenizer, revision)
 
 
 def _check_tokenizer(name: str, tokenizer: Any, model: Any) -> None:

@@ -83,7 +83,7 @@ class Windows:
         usable = np.array([not example.spans for example in self.examples])
         usable[self.rows["example"][self.rows["last"] > 0]] = True
         kept = {name: column[usable[self.rows["example"]]] for name, column in self.rows.items()}
-        return replace(self, rows=kept), [self.examples[i].id for i in np.flatnonzero(~usable)]
+        return replace(self, rows=kept), [self.examples[i].id for i in np.flatnonzero(~usable).tolist()]
 
 
 def make_windows(examples: Sequence[Example], tokens: Tokens, shape: WindowShape) -> Windows:

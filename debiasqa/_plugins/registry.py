@@ -6,7 +6,7 @@ import inspect
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from importlib.metadata import EntryPoint, entry_points
-from typing import Any
+from typing import Any, get_args
 
 import pluggy
 import pydantic
@@ -109,8 +109,13 @@ def _validate(name: str, kind: type[Plugin], values: Mapping[str, Any]) -> Any:
     for option in values:
         if option not in known:
             raise DebiasQAError(f"Plugin '{name}' has no option '{option}'. {choices(option, known)}")
+    unset = {
+        option: None
+        for option, value in values.items()
+        if value == "none" and type(None) in get_args(kind.Options.model_fields[option].annotation)
+    }
     try:
-        return kind.Options.model_validate(values)
+        return kind.Options.model_validate({**values, **unset})
     except pydantic.ValidationError as error:
         fault = error.errors()[0]
         subject = f"{name}.{fault['loc'][0]}" if fault["loc"] else f"The options of '{name}'"
@@ -140,6 +145,11 @@ def _hooks(name: str, plugin: Plugin) -> dict[str, pluggy.HookImpl]:
             hooks[hook] = found[0]
     if not hooks:
         raise DebiasQAError(f"Plugin '{name}' implements no hook, so it would do nothing.")
+    if len({"calibrate" in hooks, "calibrated" in hooks, plugin.calibration() is not None}) > 1:
+        raise DebiasQAError(
+            f"Plugin '{name}' must ask for a pass in calibration() and implement calibrate() and "
+            "calibrated(): all three, or none."
+        )
     return hooks
 
 

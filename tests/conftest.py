@@ -1,0 +1,81 @@
+import os
+
+import pytest
+from hypothesis import settings
+
+# Tiny models are quickest on one thread, and child processes then repeat this one's arithmetic exactly.
+os.environ["OMP_NUM_THREADS"] = "1"
+os.environ["TOKENIZERS_PARALLELISM"] = "false"
+
+settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
+settings.load_profile("seeded")
+
+
+def pytest_runtest_setup(item):
+    if item.get_closest_marker("cuda"):
+        import torch
+
+        if not torch.cuda.is_available():
+            pytest.skip("needs a CUDA device")
+
+
+@pytest.fixture(scope="session", autouse=True)
+def _own_cache(tmp_path_factory):
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setenv("DEBIASQA_CACHE", str(tmp_path_factory.mktemp("cache")))
+        yield
+
+
+@pytest.fixture(scope="session")
+def tiny_model(tmp_path_factory):
+    """A folder with a random two-layer BERT."""
+    from tests import tiny
+
+    return tiny.save_model(tmp_path_factory.mktemp("model"))
+
+
+@pytest.fixture(scope="session")
+def recipe(tmp_path_factory, tiny_model):
+    """Settings for a run of under a second: 25 training and 13 test questions."""
+    from tests import tiny
+
+    folder = tmp_path_factory.mktemp("data")
+    return {
+        "model": tiny_model,
+        "train": tiny.write_rows(folder / "train.jsonl", tiny.examples(25, seed=1)),
+        "eval": tiny.write_rows(folder / "test.jsonl", tiny.examples(13, seed=2)),
+        "batch_size": 6,
+        "lr": 1e-3,
+        "max_length": 64,
+        "device": "cpu",
+    }
+
+
+@pytest.fixture(scope="session")
+def finished(tmp_path_factory, recipe):
+    """The folder and the result of a run with lm and cfeqa. Tests must not change the folder."""
+    import debiasqa
+
+    out = tmp_path_factory.mktemp("run")
+    return out, debiasqa.run(plugins="lm,cfeqa", out=out, **recipe)
+
+
+@pytest.fixture
+def install(monkeypatch):
+    """Make classes look like installed plugins: `install(name=Class)`."""
+    from importlib.metadata import EntryPoint, EntryPoints
+
+    from debiasqa._plugins import registry
+
+    points = list(registry.entry_points(group="debiasqa.plugins"))
+    monkeypatch.setattr(registry, "entry_points", lambda group: EntryPoints(points))
+
+    def add(**plugins):
+        for name, kind in plugins.items():
+            if not isinstance(kind, str):
+                monkeypatch.setattr(f"tests.tiny.plugin_{name}", kind, raising=False)
+                kind = f"tests.tiny:plugin_{name}"
+            points.append(EntryPoint(name, kind, "debiasqa.plugins"))
+        return points
+
+    return add

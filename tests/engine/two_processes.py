@@ -1,0 +1,50 @@
+"""What `test_distributed.py` has a launcher start: the command line, watched from inside each process."""
+
+import json
+import os
+import signal
+import sys
+from pathlib import Path
+
+import pytest
+import torch
+
+import debiasqa
+from debiasqa._cli import main
+from debiasqa._engine import system
+from debiasqa._engine.checkpoints import Checkpoints
+from debiasqa._modeling.hooked import HookedModel
+from tests.engine.test_faults import FORWARD, after_call
+
+if __name__ == "__main__":
+    folder, rank = Path(sys.argv[1]), int(os.environ["RANK"])
+    seen = {"answered": 0, "saves": 0}
+    infer, save = HookedModel.infer, Checkpoints.save
+
+    def watched_infer(self, batch, stacks):
+        seen["answered"] += len(batch.mask)
+        seen["state"] = {name: tensor.tolist() for name, tensor in self.stack.saved_state().items()}
+        return infer(self, batch, stacks)
+
+    def watched_save(*args):
+        seen["saves"] += 1
+        save(*args)
+
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setattr(HookedModel, "infer", watched_infer)
+        patch.setattr(Checkpoints, "save", watched_save)
+        patch.setitem(system._TOKEN_BUDGET, "cpu", 150)
+        main(
+            ["run", "--config", str(folder / "run.toml"), "--out", str(folder / "two"), "--json"],
+            standalone_mode=False,
+        )
+        (folder / f"{rank}.json").write_text(json.dumps(seen))
+
+    # One process alone gets a signal: both must stop at the same step, and resume together.
+    with pytest.MonkeyPatch.context() as patch:
+        patch.setitem(system._TOKEN_BUDGET, "cpu", 150)
+        after_call(patch.setattr, FORWARD, 5, lambda: rank and signal.raise_signal(signal.SIGTERM))
+        with pytest.raises(KeyboardInterrupt):
+            debiasqa.run(config=folder / "run.toml", out=folder / "resumed")
+        debiasqa.run(out=folder / "resumed", resume=True)
+    torch.distributed.barrier()

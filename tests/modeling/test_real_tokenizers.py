@@ -1,0 +1,60 @@
+"""Gold spans through real tokenizers. Only tokenizer files are downloaded."""
+
+import numpy as np
+import pytest
+import torch
+from transformers import AutoTokenizer
+
+from debiasqa._config import DEMO
+from debiasqa._data.corpus import load
+from debiasqa._modeling.answers import collect_answers
+from debiasqa._modeling.batching import collate
+from debiasqa._modeling.decoding import best_spans
+from debiasqa._modeling.tokens import Tokens
+from debiasqa._modeling.windows import WindowShape, make_windows
+from tests import tiny
+
+pytestmark = pytest.mark.hub
+
+AWKWARD = [
+    tiny.example("Zürich lies by a lake.", "Zürich"),
+    tiny.example("It is in   Łódź  today.", "Łódź"),
+    tiny.example("One line.\r\nŽižkov follows.", "Žižkov"),
+    tiny.example("They met at a cafe\u0301 nearby.", "cafe\u0301"),
+    tiny.example("A smile 😀 cost 30\u00a0km of road.", "30\u00a0km"),
+    tiny.example("他在 北京大学 读书。", "北京大学"),
+    tiny.example("Filler words go here. " * 40 + "The end is Ωmega", "Ωmega"),
+]
+
+
+@pytest.fixture(
+    scope="module",
+    params=[
+        "google-bert/bert-base-uncased",
+        "distilbert/distilbert-base-cased-distilled-squad",
+        "FacebookAI/roberta-base",
+        "FacebookAI/xlm-roberta-base",
+        "sentence-transformers/all-mpnet-base-v2",
+        "answerdotai/ModernBERT-base",
+        "google/electra-small-discriminator",
+        "microsoft/deberta-v3-small",
+    ],
+)
+def tokenizer(request):
+    try:
+        return AutoTokenizer.from_pretrained(request.param)
+    except OSError:
+        pytest.skip(f"{request.param} cannot be downloaded")
+
+
+def test_gold_labels_decode_to_the_gold_text(tokenizer):
+    examples = AWKWARD + load(DEMO["demo:test"]).examples[:60]
+    tokens = Tokens(tokenizer)
+    windows = make_windows(examples, tokens, WindowShape(72, 16, 32, 30))
+    batch = collate(windows, np.arange(len(windows)))
+    logits = torch.nn.functional.one_hot(batch.labels, batch.mask.shape[1]).float()
+    answers = collect_answers(windows, best_spans(logits, batch.can_bound, 30, 1), 1)
+    assert [answer.text for answer in answers] == [example.answers[0] for example in examples]
+
+    first = batch.input_ids[0, batch.mask[0]].tolist()
+    assert first == tokenizer(examples[0].question, examples[0].context)["input_ids"]

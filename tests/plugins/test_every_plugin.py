@@ -1,0 +1,137 @@
+"""What must hold for every bundled plugin, on every architecture, device and precision."""
+
+import pytest
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+
+from debiasqa import DebiasQAError
+from debiasqa._engine.runtime import Runtime
+from debiasqa._modeling.batching import Batch
+from debiasqa._modeling.decoding import best_spans
+from debiasqa._plugins.stack import Stack, call, named_tensors
+from tests import tiny
+
+every_form = pytest.mark.parametrize(("name", "options"), tiny.FORMS, ids=str)
+
+REFUSED = {
+    ("deberta-v2", "rp"): "needs position ids, but this deberta-v2 model ignores them",
+    ("electra", "er"): "word embeddings are 8 wide and its hidden states 16",
+}
+
+
+def outputs(system, batch):
+    """The loss, the logits at prediction, and the gradient."""
+    system.model.train().zero_grad()
+    loss = sum(system.model(batch, 7).values())
+    loss.backward()
+    gradient = torch.cat([p.grad.flatten() for p in system.model.parameters()])
+    with torch.no_grad():
+        logits = system.model.eval().infer(batch, [system.stack])[0]
+    return loss.detach().cpu(), logits.mT[batch.mask].cpu(), gradient.cpu()
+
+
+def padded(batch, extra):
+    fills = (1, 0, False, -1, -1, False)
+    wider = (
+        torch.nn.functional.pad(t, (0, extra), value=fill) for t, fill in zip(batch, fills, strict=False)
+    )
+    return Batch(*wider, batch.labels)
+
+
+@every_form
+@pytest.mark.parametrize("architecture", tiny.ARCHITECTURES)
+def test_it_has_an_effect_that_padding_does_not_change_or_is_refused(architecture, name, options):
+    if reason := REFUSED.get((architecture, name)):
+        with pytest.raises(DebiasQAError, match=reason):
+            tiny.system(name, options, architecture=architecture)
+        return
+    system = tiny.system(name, options, architecture=architecture)
+    batch = tiny.batch(system, tiny.examples(3, seed=5))
+    loss, logits, gradient = outputs(system, batch)
+    torch.testing.assert_close(
+        outputs(system, padded(batch, 9)), (loss, logits, gradient), atol=1e-4, rtol=1e-4
+    )
+    assert all(parameter.grad.any() for parameter in system.stack.parameters())
+
+    plain_loss, plain_logits, _ = outputs(tiny.system(architecture=architecture), batch)
+    predicts = name == "cfeqa"
+    assert torch.equal(loss, plain_loss) == predicts
+    assert torch.equal(logits, plain_logits) != predicts
+
+
+@pytest.mark.parametrize("architecture", [*tiny.ARCHITECTURES, "albert"])
+def test_with_no_plugin_the_model_is_the_one_transformers_runs(architecture):
+    system = tiny.system(architecture=architecture)
+    batch = tiny.batch(system, tiny.examples(3, seed=5))
+    typed = architecture in ("bert", "electra", "albert")
+    with torch.no_grad():
+        own = system.pretrained.model.eval()(
+            input_ids=batch.input_ids,
+            attention_mask=batch.mask.long(),
+            **{"token_type_ids": batch.token_types} if typed else {},
+        )
+    expected = torch.stack([own.start_logits, own.end_logits], dim=-1)[batch.mask]
+    with torch.no_grad():
+        torch.testing.assert_close(system.model.eval().infer(batch, [Stack()])[0].mT[batch.mask], expected)
+
+
+def test_an_unlisted_architecture_refuses_plugins_that_reach_inside_it():
+    with pytest.raises(DebiasQAError, match="'rp' needs position ids, but debiasqa reaches inside only bert"):
+        tiny.system("rp", architecture="albert")
+
+
+@pytest.mark.parametrize("architecture", ["roberta", "mpnet"])
+def test_rp_can_use_every_position_of_models_that_count_from_two(architecture):
+    system = tiny.system("rp", architecture=architecture)
+    batch = tiny.batch(system, [tiny.example("oak " * 59, "oak")])
+    assert batch.input_ids.shape == (1, 64)
+    torch.testing.assert_close(outputs(system, batch), outputs(tiny.system(architecture=architecture), batch))
+
+
+class NoStrayTensors(TorchDispatchMode):
+    """Fails an operation that mixes devices, as CUDA would; `meta` kernels let some of those pass."""
+
+    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
+        tensors = [
+            t for t in torch.utils._pytree.tree_leaves((args, kwargs)) if torch.is_tensor(t) and t.ndim
+        ]
+        assert len({t.device for t in tensors}) <= 1, func
+        return func(*args, **kwargs or {})
+
+
+@every_form
+def test_no_hook_reads_on_the_host_or_leaves_a_tensor_there(name, options):
+    system = tiny.system(name, options)
+    batch = Batch(*(tensor.to("meta") for tensor in tiny.batch(system, tiny.examples(3))))
+    model = system.model.to("meta")
+    with NoStrayTensors():
+        loss = sum(model.train()(batch, 0).values())
+        loss.backward()
+        with torch.no_grad():
+            for member in system.stack.having("calibrate"):
+                sums = named_tensors(
+                    member, "calibrate", *model.eval().encode(batch, "calibrate", system.stack)
+                )
+                call(member, "calibrated", totals={key: total.double() for key, total in sums.items()})
+            spans = best_spans(model.eval().infer(batch, [system.stack]), batch.can_bound, 30, 2)
+    assert all(tensor.is_meta for tensor in (loss, *spans, *(p.grad for p in model.parameters())))
+
+
+@every_form
+@pytest.mark.parametrize(
+    ("device", "precision", "tolerance"),
+    [
+        ("cpu", "bf16", 0.15),
+        ("cpu", "fp16", 0.02),
+        pytest.param("cuda", "fp32", 0.01, marks=pytest.mark.cuda),
+        pytest.param("cuda", "bf16", 0.15, marks=pytest.mark.cuda),
+        pytest.param("cuda", "fp16", 0.02, marks=pytest.mark.cuda),
+    ],
+)
+def test_it_agrees_with_float32_on_the_cpu(device, precision, tolerance, name, options):
+    reference = tiny.system(name, options)
+    other = tiny.system(name, options, runtime=Runtime(torch.device(device), precision))
+    expected = outputs(reference, tiny.batch(reference, tiny.examples(4)))
+    for got, wanted in zip(outputs(other, tiny.batch(other, tiny.examples(4))), expected, strict=True):
+        assert got.dtype == torch.float32
+        assert (got - wanted).norm() <= tolerance * wanted.norm()

@@ -1,0 +1,126 @@
+"""Finding, checking and composing plugins."""
+
+from pathlib import Path
+
+import pytest
+import torch
+
+import debiasqa
+import debiasqa_plugins
+from debiasqa import Calibration, DebiasQAError, Plugin, hookimpl
+from debiasqa._engine.runtime import Runtime
+from debiasqa._plugins.registry import load
+from tests import tiny
+
+
+def with_hook(name, function, **attributes):
+    return type("Made", (Plugin,), {name: hookimpl(function), **attributes})
+
+
+def exercise(plugins, **settings):
+    system = tiny.system(plugins, **settings)
+    batch = tiny.batch(system, tiny.examples(2))
+    return system.model(batch, 0), system.model.infer(batch, [system.stack, system.stack.without_inference()])
+
+
+def test_chained_hooks_run_by_order_and_name_however_they_are_listed(install):
+    install(
+        a=with_hook("inference", lambda self, logits: logits + 1, order=1),
+        b=with_hook("inference", lambda self, logits: logits * 2),
+        c=with_hook("inference", lambda self, logits: logits - 5),
+    )
+    for listed in ("a,b,c", "c,a,b"):
+        changed, plain = exercise(listed)[1][..., :5]
+        torch.testing.assert_close(changed, plain * 2 - 5 + 1)
+
+
+def test_loss_terms_are_named_and_averaged(install):
+    install(mine=with_hook("loss", lambda self: {"each": torch.tensor([1.0, 2.0]), "one": torch.tensor(4.0)}))
+    terms, _ = exercise("mine,er")
+    assert list(terms) == ["span", "er.entropy", "mine.each", "mine.one"]
+    assert (terms["mine.each"], terms["mine.one"]) == (1.5, 4)
+
+
+def test_hooks_work_in_float32_under_mixed_precision_and_see_labels_only_in_training(install):
+    seen = {}
+
+    def embed(self, embedding, ctx):
+        def change(x):
+            seen[ctx.phase] = ((x @ x.mT).dtype, ctx.labels is not None)
+            return x
+
+        return embedding.map(change)
+
+    def loss(self, logits, ctx):
+        seen["loss"] = {logits.dtype, (ctx.hidden @ ctx.hidden.mT).dtype}
+
+    install(mine=with_hook("embed", embed, loss=hookimpl(loss)))
+    exercise("mine", runtime=Runtime(torch.device("cpu"), "bf16"))
+    assert seen == {
+        "train": (torch.float32, True),
+        "predict": (torch.float32, False),
+        "loss": {torch.float32},
+    }
+
+
+def test_an_in_place_edit_does_not_reach_the_scores_without_the_plugin(install):
+    install(mine=with_hook("inference", lambda self, logits: logits.mul_(0)))
+    torch.testing.assert_close(exercise("mine")[1][1], exercise("")[1][0])
+
+
+@pytest.mark.parametrize(
+    ("kind", "message"),
+    [
+        (with_hook("logits", lambda self, logits: 1 / 0), r"failed in logits\(\): ZeroDivisionError"),
+        (with_hook("logits", lambda self, logits: logits[:, 0]), r"shape \[2, \d+\] on cpu from logits\(\)"),
+        (with_hook("inference", lambda self, logits: logits.double()), "float64"),
+        (with_hook("inference", lambda self, ctx: ctx.answer_prior()), "only in training"),
+        (with_hook("loss", lambda self, logits: logits.sum()), "not a dict of tensors"),
+        (with_hook("loss", lambda self, logits: {"x": logits}), "one value for each of the 2 windows"),
+        (with_hook("embed", lambda self, embedding: embedding.position_ids), "not an Embedding"),
+        (with_hook("embed", lambda self, embedding: embedding.map(lambda x: x[0])), r"from embed\(\)"),
+        (with_hook("embed", lambda self, ctx: ctx.hidden), "only after `embed`"),
+        (with_hook("calibrate", lambda self, logits: {"x": logits}), "ask for a pass"),
+        (with_hook("loss", lambda self: None, calibration=lambda self: Calibration()), "ask for a pass"),
+        (with_hook("loss", lambda self, outputs: None), "outputs"),
+        (with_hook("los", lambda self: None), "unknown hook 'los'"),
+        (with_hook("loss", lambda self: None, logits=lambda self: None), "does not mark it with @hookimpl"),
+        (with_hook("loss", lambda self: None, needs={"wings"}), "needs wings"),
+        (type("Empty", (Plugin,), {}), "implements no hook"),
+        (dict, "must be a subclass"),
+        ("no_such_module:Plugin", "cannot be imported"),
+    ],
+)
+def test_a_faulty_plugin_is_named(install, kind, message):
+    install(mine=kind)
+    with pytest.raises(DebiasQAError, match=f"Plugin 'mine'.*{message}"):
+        exercise("mine")
+
+
+def test_a_broken_plugin_harms_no_other(install):
+    install(broken="no_such_module:Plugin")
+    listed = {plugin["name"]: plugin for plugin in debiasqa.list_plugins()}
+    assert "no_such_module" in listed["broken"]["error"]
+    assert listed["lm"]["hooks"] == ["logits", "loss", "setup"]
+    assert exercise("lm")[0]["span"].isfinite()
+
+
+def test_two_packages_cannot_share_a_name(install):
+    install(lm="elsewhere:Plugin")
+    with pytest.raises(DebiasQAError, match="Two installed plugins are named 'lm'"):
+        load("lm")
+
+
+def test_given_options_win_over_a_form_and_a_form_over_the_preset():
+    assert load("cfeqa", forms=("paper", "authors")).options["source"] == "eval"
+    assert load("cfeqa", {"source": "train"}, forms=("paper",)).options["source"] == "train"
+    options = load("lm", {"form": "clark", "offset": "8"}, forms=("paper", "authors")).options
+    assert (options["bias"], options["offset"]) == ("log", 8.0)
+    assert load("lm", {"form": "clark", "offset": "none"}).options["offset"] is None
+
+
+@pytest.mark.parametrize("name", ["bp", "cfeqa", "er", "lm", "rp"])
+def test_a_bundled_plugin_has_the_authors_form_and_a_card_with_every_option(name):
+    assert load(name, {"form": "authors"}).options == load(name).options
+    card = (Path(debiasqa_plugins.__file__).parent / name / "README.md").read_text(encoding="utf-8")
+    assert [option for option in load(name).options if f"`{name}.{option}`" not in card] == []
