@@ -151,8 +151,9 @@ def flag(setting: str) -> str:
 
 def _read_toml(path: Path) -> dict[str, Any]:
     try:
-        return tomllib.loads(path.read_text(encoding="utf-8-sig"))
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:
         raise DebiasQAError(f"Cannot read the configuration {path}: {error.strerror}.") from error
     except ValueError as error:
         raise DebiasQAError(f"{path} is not TOML in UTF-8: {error}.") from error
+    return {key.replace("-", "_"): value for key, value in document.items()}

@@ -3,7 +3,9 @@
 from __future__ import annotations
 
 import importlib
+import io
 import logging
+import sys
 from typing import Any
 
 import click
@@ -30,6 +32,8 @@ class _Commands(click.Group):
         return command
 
     def invoke(self, ctx: click.Context) -> Any:
+        if isinstance(sys.stdout, io.TextIOWrapper):  # Users' text need not fit the terminal's encoding.
+            sys.stdout.reconfigure(errors="backslashreplace")
         log, handler = logging.getLogger("debiasqa"), _StandardError()
         level = log.level
         log.setLevel(logging.INFO)

@@ -35,7 +35,7 @@ def print_result(result: Mapping[str, Any], as_json: bool) -> None:
     if result["null_threshold"] is not None:
         out.print(f"Null threshold: {result['null_threshold']:.3f}")
     if result["saw_eval_inputs"]:
-        out.print("A plugin was calibrated on evaluation inputs.")
+        out.print("Training or calibration saw evaluation passages.")
     if result["out"]:
         out.print(f"Saved to {result['out']}", soft_wrap=True)
 

@@ -64,9 +64,10 @@ def assess(
     else:
         thresholds = [saved_threshold(stack) for stack in stacks]
         if None in thresholds and any(selection.has_unanswerable for selection in inputs.evals):
+            thresholds = [0.0] * len(stacks)
             _log.warning(
-                'Some questions are unanswerable, but this model has no null threshold, so it never says "no '
-                'answer". Pass --null-threshold, or choose one with `evaluate --calibrate HELD_OUT_FILE`.'
+                "Some questions are unanswerable and this model has no null threshold, so 0 is used. "
+                "Choose a better one with `evaluate --calibrate HELD_OUT_FILE`."
             )
 
     outcomes = [Outcome(null_threshold=threshold, scores={}) for threshold in thresholds]

@@ -48,6 +48,7 @@ def evaluate(
             chosen,
             system,
             assessment,
+            inputs=inputs,
             out=folder.path if folder else None,
             plugins=saved.records(),
             data={"calibrate": inputs.train.record()} if inputs.train else {},

@@ -57,6 +57,11 @@ class Inputs:
     threshold: Selection | None = None
     """What the null threshold is chosen on."""
 
+    def overlap(self) -> int:
+        """How many evaluation questions are on passages that `train` or `threshold` has too."""
+        known = {e.context for part in (self.train, self.threshold) if part for e in part.examples}
+        return sum(e.context in known for part in self.evals for e in part.examples)
+
 
 def read(source: str, settings: ScoringSettings) -> Selection:
     corpus = load(
@@ -96,9 +101,10 @@ def read_for_run(settings: RunSettings) -> Inputs:
     if train.has_unanswerable and settings.null_threshold is None:
         share = min(_HELD_OUT_SHARE, THRESHOLD_QUESTIONS / len(train.examples))
         train, threshold = _split(train, share, "Pass --null-threshold.")
-    train = train.sampled(settings.max_train)
-    _warn_of_overlap(train, evals)
-    return Inputs(evals, train, threshold)
+    inputs = Inputs(evals, train.sampled(settings.max_train), threshold)
+    if shared := inputs.overlap():
+        _log.warning("%d evaluation questions are on passages that training also uses.", shared)
+    return inputs
 
 
 def _split(selection: Selection, share: float, remedy: str) -> tuple[Selection, Selection]:
@@ -135,15 +141,6 @@ def _at_position(train: Selection, position: str) -> Selection:
             "Choose another --answer-sentence or --train."
         )
     return replace(train, examples=[e for e in train.examples if e.training_position in (*wanted, None)])
-
-
-def _warn_of_overlap(train: Selection, evals: Sequence[Selection]) -> None:
-    passages = {example.context for example in train.examples}
-    for selection in evals:
-        if shared := sum(example.context in passages for example in selection.examples):
-            _log.warning(
-                "%d questions of %s are on passages that training also uses.", shared, selection.name
-            )
 
 
 def some(ids: Sequence[str]) -> str:

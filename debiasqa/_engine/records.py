@@ -11,6 +11,7 @@ from typing import Any
 
 from debiasqa._config import RunSettings, ScoringSettings
 from debiasqa._engine.assessment import Assessment
+from debiasqa._engine.inputs import Inputs
 from debiasqa._engine.system import System
 from debiasqa._evaluation.metrics import scorer_name
 from debiasqa._plugins.registry import Loaded
@@ -48,6 +49,7 @@ def make_result(
     system: System,
     assessment: Assessment,
     *,
+    inputs: Inputs,
     out: Path | None,
     plugins: list[PluginRecord],
     data: dict[str, DataRecord],
@@ -73,7 +75,8 @@ def make_result(
         processes=runtime.processes,
         versions={"python": platform.python_version()} | {name: version(name) for name in _LIBRARIES},
         scorer=scorer_name(settings.language),
-        saw_eval_inputs=any(p.calibration and p.calibration["source"] == "eval" for p in plugins),
+        saw_eval_inputs=inputs.overlap() > 0
+        or any(p.calibration and p.calibration["source"] == "eval" for p in plugins),
         timings={
             "train_seconds": train_seconds,
             "calibrate_seconds": calibrate_seconds,

@@ -110,6 +110,7 @@ def _carry_out(
         settings,
         system,
         assessment,
+        inputs=inputs,
         out=folder.path,
         plugins=[plugin_record(member) for member in system.stack.members],
         data={"train": inputs.train.record().model_copy(update={"questions_cut": windows.questions_cut})},

@@ -6,6 +6,7 @@ import shlex
 from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict
+from importlib.metadata import distribution
 from typing import TYPE_CHECKING, Any
 
 from debiasqa._data.example import POSITIONS
@@ -87,7 +88,15 @@ def notes(findings: dict[str, Any]) -> list[str]:
 
 
 def _data_advice(source: str, language: str, columns: Mapping[str, str] | None) -> str:
-    command = ["debiasqa", "run", "--train", source, "--plugins", "lm,cfeqa"]
+    recommended = distribution("debiasqa").entry_points.select(group="debiasqa.recommended")
+    command = [
+        "debiasqa",
+        "run",
+        "--train",
+        source,
+        "--plugins",
+        ",".join(point.name for point in recommended),
+    ]
     if language != "en":
         command += ["--language", language]
     if columns:

@@ -10,7 +10,7 @@ from collections.abc import Iterable, Mapping
 from pathlib import Path
 
 from debiasqa._data import limits
-from debiasqa._data.formats import _unpacked
+from debiasqa._data.formats import unpacked
 from debiasqa._data.formats.text import decode
 from debiasqa._errors import DebiasQAError, first_line
 
@@ -29,7 +29,7 @@ def read_predictions(source: str | os.PathLike[str] | Mapping[str, str]) -> dict
 def _read_pairs(name: str) -> Iterable[tuple[object, object]]:
     path = Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib raises on an unknown ~user)
     try:
-        with _unpacked(path) as stream, decode(stream, path.name) as text:
+        with unpacked(path) as stream, decode(stream, path.name) as text:
             content = text.read(limits.DOCUMENT_BYTES + 1)
         limits.check_size(len(content), limits.DOCUMENT_BYTES)
         # Pairs keep a repeated id in sight, and a bare number such as 1.50 stays the text that was written.

@@ -106,7 +106,7 @@ class Backbone(nn.Module):
         def after_embeddings(_module: nn.Module, _inputs: object, vectors: Tensor) -> Tensor:
             seen["embeddings"] = vectors
             for change in changes:
-                with torch.autocast(vectors.device.type if not vectors.is_meta else "cpu", enabled=False):
+                with torch.autocast("cuda" if vectors.is_cuda else "cpu", enabled=False):
                     vectors = change(vectors.float())
             return vectors
 

@@ -73,6 +73,7 @@ def test_calibrating_again_keeps_the_state_of_training_plugins(finished, recipe,
     before, after = tiny.weights(finished[0]), tiny.weights(tmp_path)
     assert [name for name in before if not torch.equal(before[name], after[name])] == ["cfeqa/mean"]
     assert result["config"]["plugins"] == ["cfeqa", "lm"]
+    assert result["saw_eval_inputs"]
 
 
 @pytest.mark.parametrize(
@@ -178,6 +179,7 @@ def test_squad_2_learns_to_abstain_at_a_threshold_from_held_out_passages(recipe,
     assert evaluate(out, eval=test)["scores"] == result["scores"]
     assert evaluate(out, eval=test, plugins="none")["scores"] == bare["scores"]
     assert evaluate(out, eval=test, null_threshold=1e6)["scores"]["test"]["unanswerable"]["em"] == 0
+    assert evaluate(out / "model", eval=test)["null_threshold"] == 0
     answers = debiasqa.predict(out, input=test, device="cpu")["answers"]
     assert {answer["id"]: answer["text"] for answer in answers} == tiny.predictions(out)
     assert evaluate(out / "model", eval=test, calibrate=train)["scores"]["test"]["unanswerable"]["em"] > 90

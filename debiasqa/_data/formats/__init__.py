@@ -28,7 +28,7 @@ _JSON = re.compile(r'(\s*+(#|//|/\*|```).*+)*+\s*+(\{|\[\s*([\[\]{"]|$))')
 
 def read_file(path: Path, columns: Columns) -> Records:
     try:
-        with _unpacked(path) as stream:
+        with unpacked(path) as stream:
             magic = stream.read(8)
             stream.seek(0)
             if magic.startswith(b"PAR1"):
@@ -49,7 +49,7 @@ def read_file(path: Path, columns: Columns) -> Records:
 
 
 @contextmanager
-def _unpacked(path: Path) -> Iterator[IO[bytes]]:
+def unpacked(path: Path) -> Iterator[IO[bytes]]:
     """Open a file, a pipe or a gzip file as a seekable stream of a size within the limits."""
     with ExitStack() as stack:
         stream: IO[bytes] = stack.enter_context(path.open("rb"))

@@ -1,0 +1,31 @@
+# Each target first sets up .venv if it is missing or out of date.
+PYTHON ?= python3
+DATA ?= rajpurkar/squad:train
+BIN := .venv/bin
+
+.PHONY: demo test lint speed gpu
+
+demo: .venv/ready
+	$(BIN)/debiasqa run --plugins lm,cfeqa
+
+test: .venv/ready
+	$(BIN)/pytest
+
+lint: .venv/ready
+	$(BIN)/ruff check .
+	$(BIN)/ruff format --check .
+	$(BIN)/mypy
+	$(BIN)/lint-imports
+
+speed: .venv/ready
+	$(BIN)/python -m benchmarks.speed --data "$(DATA)"
+
+gpu: .venv/ready
+	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch finds no CUDA GPU.')"
+	$(BIN)/pytest -m cuda
+	$(BIN)/python -m benchmarks.speed --data "$(DATA)" --device cuda
+
+.venv/ready: pyproject.toml constraints.txt
+	$(PYTHON) -m venv .venv
+	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev]"
+	touch $@

@@ -1,0 +1,76 @@
+"""`python -m benchmarks.speed`: measure, and print a Markdown table."""
+
+from __future__ import annotations
+
+import statistics
+import tempfile
+from collections.abc import Sequence
+from importlib.metadata import version
+from typing import Any
+
+import click
+
+from benchmarks.speed import evaluation, preparing, training
+from benchmarks.speed.setting import Setting
+from benchmarks.speed.timing import Row
+from debiasqa import DebiasQAError
+from debiasqa._cli import options
+from debiasqa._config import RunSettings
+from debiasqa._engine.inputs import read
+from debiasqa._engine.runtime import Runtime
+from debiasqa._modeling.pretrained import load_pretrained
+
+_PARTS = ("training", "plugins", "evaluation", "preparing")
+
+
+@click.command()
+@click.option("--data", default="rajpurkar/squad:train", show_default=True, help="Questions to work on.")
+@click.option("--model", help="Unless given, the small preset's.")
+@options.device
+@options.precision
+@click.option("--compile", is_flag=True, help="Compile both sides.")
+@click.option("--batch-size", type=click.IntRange(1), default=12, show_default=True)
+@click.option("--steps", type=click.IntRange(1), help="Batches in a measurement: 4 on a CPU, 200 on CUDA.")
+@click.option("--rounds", type=click.IntRange(1), default=3, show_default=True)
+@click.option("--prepare", type=click.IntRange(1), default=19_000, help="Questions in the smaller file.")
+@click.option("--only", type=click.Choice(_PARTS), multiple=True, help="Run this part. Repeatable.")
+def main(data: str, steps: int | None, rounds: int, prepare: int, only: Sequence[str], **given: Any) -> None:
+    """Time debiasqa beside the transformers Trainer, on an otherwise idle machine."""
+    try:
+        settings = RunSettings.layered(given, {"epochs": 1, "micro_batch_size": given["batch_size"]})
+        runtime = Runtime.start(settings.device, settings.precision, compiled=settings.compile, join=False)
+        examples = read(data, settings).examples
+        ours, peer = (load_pretrained(settings.model, trained=False) for _ in range(2))
+    except DebiasQAError as error:
+        raise click.ClickException(str(error)) from error
+    steps = steps or (200 if runtime.is_cuda else 4)
+    rows: list[Row] = []
+    with tempfile.TemporaryDirectory() as scratch:
+        setting = Setting(settings, runtime, ours, peer, examples, scratch)
+        parts = {
+            "training": lambda: training.against_the_trainer(setting, steps, rounds),
+            # A difference of 3% shows only in many short rounds.
+            "plugins": lambda: training.plugin_costs(setting, max(1, steps // 4), 2 * rounds + 1),
+            "evaluation": lambda: evaluation.against_two_passes(setting, steps * settings.batch_size, rounds),
+            "preparing": lambda: preparing.growth(examples, settings.model, scratch, prepare, rounds),
+        }
+        for part in only or _PARTS:
+            rows += parts[part]()
+
+    libraries = ", ".join(f"{name} {version(name)}" for name in ("torch", "transformers"))
+    click.echo(f"{settings.model} on {runtime.device_name}, {runtime.precision}; {libraries}\n")
+    click.echo("| Work | Peer | Seconds | Peer's seconds | Ratio | Target | |\n" + "|---" * 7 + "|")
+    for row in rows:
+        ratio = f"{_spread(row.ratios)} × {'as fast' if row.speedup else 'the time'}"
+        target = f"{'≥' if row.speedup else '≤'} {row.target}"
+        cells = (row.work, row.peer, _spread(row.ours), _spread(row.theirs), ratio, target)
+        click.echo(f"| {' | '.join(cells)} | {'met' if row.met else 'missed'} |")
+    click.echo("\n" + "\n".join(f"- {row.work}: {row.note}." for row in rows if row.note))
+
+
+def _spread(values: Sequence[float]) -> str:
+    return f"{statistics.median(values):.2f} ({min(values):.2f}–{max(values):.2f})"
+
+
+if __name__ == "__main__":
+    main()

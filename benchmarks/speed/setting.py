@@ -1,0 +1,95 @@
+"""What both sides of a comparison share: the model, the examples, the batch size and the precision."""
+
+from __future__ import annotations
+
+import statistics
+from collections.abc import Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import numpy as np
+import torch
+from transformers import DataCollatorWithPadding, Trainer, TrainingArguments
+from transformers.trainer_callback import PrinterCallback
+
+from benchmarks.speed.timing import product_rate
+from debiasqa._config import RunSettings
+from debiasqa._data.example import Example
+from debiasqa._engine.runtime import Runtime
+from debiasqa._engine.system import System
+from debiasqa._modeling.batching import collate
+from debiasqa._modeling.pretrained import Pretrained
+from debiasqa._modeling.windows import Windows
+from debiasqa._plugins.registry import load
+from debiasqa._plugins.stack import Stack
+
+
+@dataclass(frozen=True)
+class Setting:
+    settings: RunSettings
+    runtime: Runtime
+    pretrained: Pretrained
+    """Ours and the peer's are separate copies, because compiling changes a model."""
+    peer: Pretrained
+    examples: Sequence[Example]
+    scratch: str
+
+    def system(self, *plugins: str) -> System:
+        return System(self.pretrained, Stack(map(load, plugins)), self.settings, self.runtime)
+
+    def trainer(self, features: list[dict[str, Any]], *, padded: bool) -> Trainer:
+        """A Trainer that takes `features` in the order given, with its fused AdamW and SDPA."""
+        settings, runtime = self.settings, self.runtime
+        arguments = TrainingArguments(
+            output_dir=self.scratch,
+            per_device_train_batch_size=settings.batch_size,
+            per_device_eval_batch_size=settings.batch_size,
+            learning_rate=settings.lr,
+            num_train_epochs=1,
+            train_sampling_strategy="sequential",
+            bf16=runtime.precision == "bf16",
+            fp16=runtime.precision == "fp16",
+            tf32=True if runtime.is_cuda and torch.cuda.is_tf32_supported() else None,
+            torch_compile=runtime.compiled,
+            use_cpu=not runtime.is_cuda,
+            dataloader_pin_memory=runtime.is_cuda,
+            save_strategy="no",
+            logging_strategy="no",
+            report_to="none",
+            disable_tqdm=True,
+        )
+        collator = DataCollatorWithPadding(
+            self.peer.tokenizer,
+            padding="max_length" if padded else "longest",
+            max_length=settings.max_length if padded else None,
+        )
+        trainer = Trainer(self.peer.model, arguments, collator, train_dataset=features)  # type: ignore[arg-type]
+        trainer.remove_callback(PrinterCallback)
+        return trainer
+
+    def features(self, windows: Windows, *, labelled: bool) -> list[dict[str, Any]]:
+        """The same windows, as the Trainer takes them."""
+        typed = getattr(self.peer.model.config, "type_vocab_size", 0) > 1
+        features = []
+        for index in range(len(windows)):
+            batch = collate(windows, np.array([index]))
+            feature: dict[str, Any] = {"input_ids": batch.input_ids[0].tolist()}
+            if typed:
+                feature["token_type_ids"] = batch.token_types[0].tolist()
+            if labelled:
+                feature["start_positions"], feature["end_positions"] = batch.labels[0].tolist()
+            features.append(feature)
+        return features
+
+    def efficiency(self, windows: Windows, seconds: Sequence[float], *, passes: int) -> str:
+        """The products that the real tokens need, as a share of what the machine can do in that time."""
+        model, lengths = self.pretrained.model, windows.lengths.astype(float)
+        weights = sum(layer.weight.numel() for layer in model.modules() if isinstance(layer, torch.nn.Linear))
+        attention = 2 * model.config.num_hidden_layers * model.config.hidden_size
+        needed = 2 * passes * (weights * lengths + attention * lengths**2).sum()
+        rate, median = product_rate(self.runtime), statistics.median(seconds)
+        return (
+            f"{len(windows):,} windows of {lengths.mean():.0f} tokens on average, "
+            f"{len(windows) / median:,.1f} a second: "
+            f"{needed / median / rate:.0%} of the machine's {rate / 1e9:,.0f} GFLOP/s"
+        )

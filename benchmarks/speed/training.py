@@ -1,0 +1,80 @@
+"""Training beside the Trainer, and what each plugin costs."""
+
+from __future__ import annotations
+
+from dataclasses import replace
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import torch
+from transformers.trainer_pt_utils import get_length_grouped_indices
+
+from benchmarks.speed.setting import Setting
+from benchmarks.speed.timing import Row, alternate
+from debiasqa import list_plugins
+from debiasqa._engine.checkpoints import Checkpoints
+from debiasqa._engine.system import System
+from debiasqa._engine.train import train
+from debiasqa._modeling.windows import Windows
+
+
+class _NoCheckpoints(Checkpoints):
+    def save(self, *_: object) -> None:  # type: ignore[override]
+        """The Trainer saves nothing either."""
+
+
+def against_the_trainer(setting: Setting, steps: int, rounds: int) -> list[Row]:
+    system = setting.system("lm")
+    windows = _grouped_batches(setting, system, steps)
+    features = setting.features(windows, labelled=True)
+    stock, tuned = setting.trainer(features, padded=True), setting.trainer(features, padded=False)
+    ours = partial(_train, setting, system, windows)
+    ours()
+    tuned.train()
+    if setting.runtime.is_cuda:  # Where kernels are chosen, or compiled, for each new shape.
+        stock.train()
+    seconds = alternate({"stock": stock.train, "ours": ours, "tuned": tuned.train}, rounds, setting.runtime)
+    note = setting.efficiency(windows, seconds["ours"], passes=3)
+    return [
+        Row("Training with lm", "Trainer, padded to 384", seconds["ours"], seconds["stock"], True, 3, note),
+        Row("Training with lm", "Trainer, grouped by length", seconds["ours"], seconds["tuned"], True, 1.2),
+    ]
+
+
+def plugin_costs(setting: Setting, steps: int, rounds: int) -> list[Row]:
+    names = [
+        plugin["name"] for plugin in list_plugins() if "inference" not in plugin.get("hooks", ["inference"])
+    ]
+    systems = {name: setting.system(name) for name in names}
+    plain = setting.system()
+    windows = _grouped_batches(setting, plain, steps)
+    _train(setting, plain, windows)
+    rows = []
+    for name, system in systems.items():
+        rivals = {
+            name: partial(_train, setting, system, windows),
+            "none": partial(_train, setting, plain, windows),
+        }
+        seconds = alternate(rivals, rounds, setting.runtime)
+        rows.append(Row(f"Training with {name}", "No plugin", seconds[name], seconds["none"], False, 1.03))
+    return rows
+
+
+def _train(setting: Setting, system: System, windows: Windows) -> None:
+    train(system, windows, setting.settings, _NoCheckpoints(Path(setting.scratch, "unused")))
+
+
+def _grouped_batches(setting: Setting, system: System, steps: int) -> Windows:
+    """Batches that the Trainer's `group_by_length` forms on all the data, evenly spread from short to long.
+
+    On a small sample it would group far more loosely than in a real run, which would flatter us.
+    """
+    windows, size = system.windows(setting.examples), setting.settings.batch_size
+    order = get_length_grouped_indices(
+        windows.lengths.tolist(), size, generator=torch.Generator().manual_seed(0)
+    )
+    batches = np.array(order[: len(order) // size * size]).reshape(-1, size)
+    batches = batches[np.argsort(windows.lengths[batches].max(axis=1), kind="stable")]
+    chosen = batches[((np.arange(steps) + 0.5) * len(batches) / steps).astype(int)].ravel()
+    return replace(windows, rows={name: column[chosen] for name, column in windows.rows.items()})
