@@ -12,8 +12,8 @@ from benchmarks.speed.timing import Row, alternate
 from debiasqa._data.sampling import sample
 from debiasqa._engine.assessment import assess
 from debiasqa._engine.inputs import Inputs, Selection
-from debiasqa._engine.sweep import plan_sweep
-from debiasqa._evaluation.metrics import score_examples
+from debiasqa._engine.sweep import Variant, plan_sweep
+from debiasqa._evaluation.metrics import _score, score_examples
 from debiasqa._modeling.answers import collect_answers
 from debiasqa._modeling.batching import collate
 from debiasqa._modeling.decoding import best_spans
@@ -24,8 +24,12 @@ def against_two_passes(setting: Setting, questions: int, rounds: int) -> list[Ro
     system = setting.system("cfeqa")
     windows = system.windows(examples)
     system.calibrate(system.stack.members[0], windows)
-    ours = partial(assess, system, Inputs([Selection("sample", "", examples, {}, {})]), setting.settings)
+    inputs = Inputs([Selection("sample", "", examples, {}, {})])
     variants = plan_sweep("cfeqa.alpha=0.9:3.0:0.1", system.stack)
+
+    def ours(sweep: list[Variant]) -> None:
+        _score.cache_clear()  # No round may reuse the last one's scoring.
+        assess(system, inputs, setting.settings, sweep)
 
     # The peer gets its windows ready made, and our decoder, which is quicker than the stock one.
     features = setting.features(windows, labelled=False)
