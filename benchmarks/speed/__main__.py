@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import statistics
 import tempfile
 from collections.abc import Sequence
 from importlib.metadata import version
@@ -10,9 +9,9 @@ from typing import Any
 
 import click
 
-from benchmarks.speed import evaluation, preparing, training
+from benchmarks.speed import evaluation, preparing, step, training
 from benchmarks.speed.setting import Setting
-from benchmarks.speed.timing import Row
+from benchmarks.speed.timing import Row, spread
 from debiasqa import DebiasQAError
 from debiasqa._cli import options
 from debiasqa._config import RunSettings
@@ -20,7 +19,7 @@ from debiasqa._engine.inputs import read
 from debiasqa._engine.runtime import Runtime
 from debiasqa._modeling.pretrained import load_pretrained
 
-_PARTS = ("training", "plugins", "evaluation", "preparing")
+_PARTS = ("training", "step", "evaluation", "preparing")
 
 
 @click.command()
@@ -49,8 +48,7 @@ def main(data: str, steps: int | None, rounds: int, prepare: int, only: Sequence
         setting = Setting(settings, runtime, ours, peer, examples, scratch)
         parts = {
             "training": lambda: training.against_the_trainer(setting, steps, rounds),
-            # A difference of 3% shows only in many short rounds.
-            "plugins": lambda: training.plugin_costs(setting, max(1, steps // 4), 2 * rounds + 1),
+            "step": lambda: step.plugin_costs(setting, max(1, steps // 4), 2 * rounds + 1),
             "evaluation": lambda: evaluation.against_two_passes(setting, steps * settings.batch_size, rounds),
             "preparing": lambda: preparing.growth(examples, settings.model, scratch, prepare, rounds),
         }
@@ -61,15 +59,11 @@ def main(data: str, steps: int | None, rounds: int, prepare: int, only: Sequence
     click.echo(f"{settings.model} on {runtime.device_name}, {runtime.precision}; {libraries}\n")
     click.echo("| Work | Peer | Seconds | Peer's seconds | Ratio | Target | |\n" + "|---" * 7 + "|")
     for row in rows:
-        ratio = f"{_spread(row.ratios)} × {'as fast' if row.speedup else 'the time'}"
+        ratio = f"{spread(row.ratios)} × {'as fast' if row.speedup else 'the time'}"
         target = f"{'≥' if row.speedup else '≤'} {row.target}"
-        cells = (row.work, row.peer, _spread(row.ours), _spread(row.theirs), ratio, target)
+        cells = (row.work, row.peer, spread(row.ours), spread(row.theirs), ratio, target)
         click.echo(f"| {' | '.join(cells)} | {'met' if row.met else 'missed'} |")
-    click.echo("\n" + "\n".join(f"- {row.work}: {row.note}." for row in rows if row.note))
-
-
-def _spread(values: Sequence[float]) -> str:
-    return f"{statistics.median(values):.2f} ({min(values):.2f}–{max(values):.2f})"
+    click.echo("\n" + "\n".join(f"- {row.note}" for row in rows if row.note))
 
 
 if __name__ == "__main__":

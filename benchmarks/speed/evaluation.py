@@ -49,7 +49,6 @@ def against_two_passes(setting: Setting, questions: int, rounds: int) -> list[Ro
         one_pass()
     rivals = {"two passes": two_passes, "ours": partial(ours, []), "sweep": partial(ours, variants)}
     seconds = alternate(rivals, rounds, setting.runtime)
-    note = setting.efficiency(windows, seconds["ours"], passes=1)
     return [
         Row(
             "Evaluating with cfeqa",
@@ -58,7 +57,6 @@ def against_two_passes(setting: Setting, questions: int, rounds: int) -> list[Ro
             seconds["two passes"],
             True,
             4,
-            note,
         ),
         Row(
             f"A sweep of {len(variants)} values of α",

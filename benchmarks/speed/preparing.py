@@ -30,7 +30,7 @@ def growth(examples: Sequence[Example], model: str, scratch: str, questions: int
         small, large = zip(
             *([pool.apply(_prepare, (f, model)) for f in files] for _ in range(rounds)), strict=True
         )
-    note = f"{max(peak for _, peak in large) / 1e9:.2f} GB at the peak (target: under 3 GB)"
+    note = f"Preparing took {max(peak for _, peak in large) / 1e9:.2f} GB at the peak (target: under 3 GB)."
     times = ([seconds for seconds, _ in runs] for runs in (large, small))
     return [
         Row(

@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import statistics
 from collections.abc import Sequence
 from dataclasses import dataclass
 from typing import Any
@@ -12,7 +11,6 @@ import torch
 from transformers import DataCollatorWithPadding, Trainer, TrainingArguments
 from transformers.trainer_callback import PrinterCallback
 
-from benchmarks.speed.timing import product_rate
 from debiasqa._config import RunSettings
 from debiasqa._data.example import Example
 from debiasqa._engine.runtime import Runtime
@@ -80,16 +78,3 @@ class Setting:
                 feature["start_positions"], feature["end_positions"] = batch.labels[0].tolist()
             features.append(feature)
         return features
-
-    def efficiency(self, windows: Windows, seconds: Sequence[float], *, passes: int) -> str:
-        """The products that the real tokens need, as a share of what the machine can do in that time."""
-        model, lengths = self.pretrained.model, windows.lengths.astype(float)
-        weights = sum(layer.weight.numel() for layer in model.modules() if isinstance(layer, torch.nn.Linear))
-        attention = 2 * model.config.num_hidden_layers * model.config.hidden_size
-        needed = 2 * passes * (weights * lengths + attention * lengths**2).sum()
-        rate, median = product_rate(self.runtime), statistics.median(seconds)
-        return (
-            f"{len(windows):,} windows of {lengths.mean():.0f} tokens on average, "
-            f"{len(windows) / median:,.1f} a second: "
-            f"{needed / median / rate:.0%} of the machine's {rate / 1e9:,.0f} GFLOP/s"
-        )

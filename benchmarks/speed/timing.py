@@ -48,16 +48,9 @@ def alternate(
     return seconds
 
 
-def product_rate(runtime: Runtime) -> float:
-    """The machine's operations per second on a large matrix product, in this precision."""
-    size = 8192 if runtime.is_cuda else 1536
-    matrix = torch.randn(size, size, device=runtime.device)
-
-    def multiply() -> None:
-        with runtime.computing(), runtime.encoder_mode():
-            torch.nn.functional.linear(matrix, matrix)
-
-    return 2 * size**3 / statistics.median(_timed(multiply, runtime) for _ in range(9))
+def spread(values: Sequence[float], digits: int = 2) -> str:
+    """The median, and in brackets the range."""
+    return f"{statistics.median(values):.{digits}f} ({min(values):.{digits}f}–{max(values):.{digits}f})"
 
 
 def _timed(work: Callable[[], object], runtime: Runtime) -> float:

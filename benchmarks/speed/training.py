@@ -1,4 +1,4 @@
-"""Training beside the Trainer, and what each plugin costs."""
+"""Training beside the Trainer."""
 
 from __future__ import annotations
 
@@ -12,7 +12,6 @@ from transformers.trainer_pt_utils import get_length_grouped_indices
 
 from benchmarks.speed.setting import Setting
 from benchmarks.speed.timing import Row, alternate
-from debiasqa import list_plugins
 from debiasqa._engine.checkpoints import Checkpoints
 from debiasqa._engine.system import System
 from debiasqa._engine.train import train
@@ -26,46 +25,26 @@ class _NoCheckpoints(Checkpoints):
 
 def against_the_trainer(setting: Setting, steps: int, rounds: int) -> list[Row]:
     system = setting.system("lm")
-    windows = _grouped_batches(setting, system, steps)
+    windows = grouped_batches(setting, system, steps)
     features = setting.features(windows, labelled=True)
     stock, tuned = setting.trainer(features, padded=True), setting.trainer(features, padded=False)
-    ours = partial(_train, setting, system, windows)
+    ours = partial(train_once, setting, system, windows)
     ours()
     tuned.train()
     if setting.runtime.is_cuda:  # Where kernels are chosen, or compiled, for each new shape.
         stock.train()
     seconds = alternate({"stock": stock.train, "ours": ours, "tuned": tuned.train}, rounds, setting.runtime)
-    note = setting.efficiency(windows, seconds["ours"], passes=3)
     return [
-        Row("Training with lm", "Trainer, padded to 384", seconds["ours"], seconds["stock"], True, 3, note),
+        Row("Training with lm", "Trainer, padded to 384", seconds["ours"], seconds["stock"], True, 3),
         Row("Training with lm", "Trainer, grouped by length", seconds["ours"], seconds["tuned"], True, 1.2),
     ]
 
 
-def plugin_costs(setting: Setting, steps: int, rounds: int) -> list[Row]:
-    names = [
-        plugin["name"] for plugin in list_plugins() if "inference" not in plugin.get("hooks", ["inference"])
-    ]
-    systems = {name: setting.system(name) for name in names}
-    plain = setting.system()
-    windows = _grouped_batches(setting, plain, steps)
-    _train(setting, plain, windows)
-    rows = []
-    for name, system in systems.items():
-        rivals = {
-            name: partial(_train, setting, system, windows),
-            "none": partial(_train, setting, plain, windows),
-        }
-        seconds = alternate(rivals, rounds, setting.runtime)
-        rows.append(Row(f"Training with {name}", "No plugin", seconds[name], seconds["none"], False, 1.03))
-    return rows
-
-
-def _train(setting: Setting, system: System, windows: Windows) -> None:
+def train_once(setting: Setting, system: System, windows: Windows) -> None:
     train(system, windows, setting.settings, _NoCheckpoints(Path(setting.scratch, "unused")))
 
 
-def _grouped_batches(setting: Setting, system: System, steps: int) -> Windows:
+def grouped_batches(setting: Setting, system: System, steps: int) -> Windows:
     """Batches that the Trainer's `group_by_length` forms on all the data, evenly spread from short to long.
 
     On a small sample it would group far more loosely than in a real run, which would flatter us.

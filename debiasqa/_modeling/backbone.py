@@ -85,10 +85,14 @@ class Backbone(nn.Module):
             "full-width embeddings": narrow if width != config.hidden_size else None,
         }
 
+    def layers(self) -> nn.ModuleList:
+        """The encoder's repeated layers."""
+        lists = (module for module in self.model.modules() if isinstance(module, nn.ModuleList))
+        return max(lists, key=len, default=nn.ModuleList())
+
     def compile_layers(self) -> None:
         """Compile the repeated encoder layer alone, which is quick and leaves the hooks outside the graph."""
-        layers = max((m for m in self.model.modules() if isinstance(m, nn.ModuleList)), key=len)
-        for layer in layers:
+        for layer in self.layers():
             layer.compile(dynamic=True)
 
     def forward(

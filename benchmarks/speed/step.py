@@ -1,0 +1,63 @@
+"""Inside a training step: how much of the machine it uses, and what each plugin adds to it."""
+
+from __future__ import annotations
+
+import copy
+import statistics
+from dataclasses import replace
+from functools import partial
+
+import torch
+
+from benchmarks.speed.setting import Setting
+from benchmarks.speed.timing import Row, alternate, spread
+from benchmarks.speed.training import grouped_batches, train_once
+from debiasqa import list_plugins
+from debiasqa._modeling.backbone import Backbone
+from debiasqa._modeling.windows import Windows
+
+
+def plugin_costs(setting: Setting, steps: int, rounds: int) -> list[Row]:
+    """A few percent would drown in the noise of a whole step.
+
+    So plugins are timed on a copy of the model without its encoder layers, which no plugin changes, and the
+    time that they add there is set against the whole step.
+    """
+    windows = grouped_batches(setting, setting.system(), steps)
+    whole, note = _whole_step(setting, windows, rounds)
+    hollow = replace(setting, pretrained=copy.deepcopy(setting.pretrained))
+    del Backbone(hollow.pretrained.model).layers()[:]
+    names = [p["name"] for p in list_plugins() if "error" not in p and "inference" not in p["hooks"]]
+    systems = {"none": hollow.system()} | {name: hollow.system(name) for name in names}
+    rivals = {name: partial(train_once, hollow, system, windows) for name, system in systems.items()}
+    seconds = alternate(rivals, 2 * rounds + 1, setting.runtime)
+    rows = []
+    for name in names:
+        with_it = [whole + added - bare for added, bare in zip(seconds[name], seconds["none"], strict=True)]
+        rows.append(Row(f"A step with {name}", "No plugin", with_it, [whole] * len(with_it), False, 1.03))
+    return [*rows[:-1], replace(rows[-1], note=note)]
+
+
+def _whole_step(setting: Setting, windows: Windows, rounds: int) -> tuple[float, str]:
+    """The median seconds, and how the step's matrix products compare with plain large ones."""
+    runtime, model, lengths = setting.runtime, setting.pretrained.model, windows.lengths.astype(float)
+    weights = sum(layer.weight.numel() for layer in model.modules() if isinstance(layer, torch.nn.Linear))
+    attention = 2 * model.config.num_hidden_layers * model.config.hidden_size
+    # Two operations for each weight and real token, once forward and twice backward.
+    needed = 6 * (weights * lengths + attention * lengths**2).sum()
+    size = 8192 if runtime.is_cuda else 1536
+    matrix, repeats = torch.randn(size, size, device=runtime.device), max(1, round(needed / (4 * size**3)))
+
+    def multiply() -> None:
+        with runtime.computing(), runtime.encoder_mode():
+            for _ in range(repeats):
+                torch.nn.functional.linear(matrix, matrix)
+
+    step = partial(train_once, setting, setting.system(), windows)
+    seconds = alternate({"step": step, "products": multiply}, rounds, runtime)
+    rates = [repeats * 2 * size**3 / taken for taken in seconds["products"]]
+    shares = [100 * needed / taken / rate for taken, rate in zip(seconds["step"], rates, strict=True)]
+    return statistics.median(seconds["step"]), (
+        f"A training step reaches {spread(shares, 0)}% of this machine's matrix-product rate, "
+        f"{spread([rate / 1e9 for rate in rates], 0)} GFLOP/s."
+    )
