@@ -11,12 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from debiasqa._audit import audit
+    from debiasqa._data.example import Example
+    from debiasqa._data.rotation import random_rotation
     from debiasqa._engine.answerer import Answerer, predict
     from debiasqa._engine.evaluate import evaluate
     from debiasqa._engine.run import run
     from debiasqa._errors import DebiasQAError
     from debiasqa._modeling.answers import Answer
-    from debiasqa._plugins.base import Calibration, Plugin, PluginOptions, hookimpl
+    from debiasqa._plugins.base import Calibration, Plugin, PluginOptions, Tuning, hookimpl
     from debiasqa._plugins.context import Context, Embedding, ModelInfo
     from debiasqa._plugins.registry import list_plugins
     from debiasqa._score import score
@@ -28,26 +30,31 @@ __all__ = [
     "Context",
     "DebiasQAError",
     "Embedding",
+    "Example",
     "ModelInfo",
     "Plugin",
     "PluginOptions",
+    "Tuning",
     "audit",
     "evaluate",
     "hookimpl",
     "list_plugins",
     "predict",
+    "random_rotation",
     "run",
     "score",
 ]
 
 _HOMES = {
     "_audit": ("audit",),
+    "_data.example": ("Example",),
+    "_data.rotation": ("random_rotation",),
     "_engine.answerer": ("Answerer", "predict"),
     "_engine.evaluate": ("evaluate",),
     "_engine.run": ("run",),
     "_errors": ("DebiasQAError",),
     "_modeling.answers": ("Answer",),
-    "_plugins.base": ("Calibration", "Plugin", "PluginOptions", "hookimpl"),
+    "_plugins.base": ("Calibration", "Plugin", "PluginOptions", "Tuning", "hookimpl"),
     "_plugins.context": ("Context", "Embedding", "ModelInfo"),
     "_plugins.registry": ("list_plugins",),
     "_score": ("score",),

@@ -57,6 +57,14 @@ class SweepPoint(Outcome):
     value: Any
 
 
+class Tuned(_Record):
+    option: str
+    chosen: Any
+    values: list[Any]
+    f1: list[float]
+    """For each value, on the rotated held-out questions."""
+
+
 class Training(_Record):
     windows: int
     steps: int
@@ -73,7 +81,7 @@ class Result(Outcome):
     plugins: list[PluginRecord]
     model: ModelRecord
     data: dict[str, DataRecord]
-    """By role: "train", "calibrate", "threshold", or "eval/" and the set's name."""
+    """By role: "train", "calibrate", "threshold", "tuning", or "eval/" and the set's name."""
     seed: int | None
     device: str
     precision: str
@@ -83,6 +91,7 @@ class Result(Outcome):
     saw_eval_inputs: bool
     timings: dict[str, float]
     training: Training | None
+    tuned: list[Tuned] = []
     without_inference_plugins: Outcome | None
     sweep: list[SweepPoint]
 

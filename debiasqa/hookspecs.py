@@ -8,14 +8,16 @@ A chained hook returns a new value for the next plugin, or None to pass on what 
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+import random
+from collections.abc import Mapping, Sequence
 
 import pluggy
 from torch import Tensor
 
+from debiasqa._data.example import Example
 from debiasqa._plugins.context import Context, Embedding, ModelInfo
 
-__all__ = ["calibrate", "calibrated", "embed", "inference", "logits", "loss", "setup"]
+__all__ = ["calibrate", "calibrated", "embed", "examples", "inference", "logits", "loss", "setup"]
 
 _hookspec = pluggy.HookspecMarker("debiasqa")
 
@@ -46,6 +48,11 @@ def inference(logits: Tensor, ctx: Context) -> Tensor | None:
 @_hookspec
 def setup(model: ModelInfo) -> None:
     """Create parameters and buffers. Called once, before any other hook and before saved state is loaded."""
+
+
+@_hookspec
+def examples(examples: Sequence[Example], epoch: int, rng: random.Random) -> Sequence[Example] | None:
+    """Change the training examples for one epoch. Chained, and called for every epoch before training."""
 
 
 @_hookspec

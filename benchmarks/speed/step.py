@@ -27,7 +27,7 @@ def plugin_costs(setting: Setting, steps: int, rounds: int) -> list[Row]:
     whole, note = _whole_step(setting, windows, rounds)
     hollow = replace(setting, pretrained=copy.deepcopy(setting.pretrained))
     del Backbone(hollow.pretrained.model).layers()[:]
-    names = [p["name"] for p in list_plugins() if "error" not in p and "inference" not in p["hooks"]]
+    names = [p["name"] for p in list_plugins() if _acts_in_a_step(p.get("hooks", []))]
     systems = {"none": hollow.system()} | {name: hollow.system(name) for name in names}
     rivals = {name: partial(train_once, hollow, system, windows) for name, system in systems.items()}
     seconds = alternate(rivals, 2 * rounds + 1, setting.runtime)
@@ -36,6 +36,10 @@ def plugin_costs(setting: Setting, steps: int, rounds: int) -> list[Row]:
         with_it = [whole + added - bare for added, bare in zip(seconds[name], seconds["none"], strict=True)]
         rows.append(Row(f"A step with {name}", "No plugin", with_it, [whole] * len(with_it), False, 1.03))
     return [*rows[:-1], replace(rows[-1], note=note)]
+
+
+def _acts_in_a_step(hooks: list[str]) -> bool:
+    return "inference" not in hooks and not {"embed", "logits", "loss"}.isdisjoint(hooks)
 
 
 def _whole_step(setting: Setting, windows: Windows, rounds: int) -> tuple[float, str]:

@@ -41,7 +41,7 @@ def against_the_trainer(setting: Setting, steps: int, rounds: int) -> list[Row]:
 
 
 def train_once(setting: Setting, system: System, windows: Windows) -> None:
-    train(system, windows, setting.settings, _NoCheckpoints(Path(setting.scratch, "unused")))
+    train(system, [windows], setting.settings, _NoCheckpoints(Path(setting.scratch, "unused")))
 
 
 def grouped_batches(setting: Setting, system: System, steps: int) -> Windows:

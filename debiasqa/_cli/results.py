@@ -32,6 +32,8 @@ def print_result(result: Mapping[str, Any], as_json: bool) -> None:
         print_scores(name, columns)
         if result["sweep"]:
             out.print(_sweep_table(name, result["sweep"]))
+    for tuned in result["tuned"]:
+        out.print(f"Chose {tuned['option']}={tuned['chosen']} on rotated held-out passages.")
     if result["null_threshold"] is not None:
         out.print(f"Null threshold: {result['null_threshold']:.3f}")
     if result["saw_eval_inputs"]:

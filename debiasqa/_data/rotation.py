@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import random
 import unicodedata
 from dataclasses import replace
 
@@ -43,6 +44,11 @@ def rotate(example: Example, first: int) -> Example:
         sentence_starts=tuple(sorted(start + shift(start) for start in starts)),
         spans=tuple((start + shift(start), end + shift(start)) for start, end in example.spans),
     )
+
+
+def random_rotation(example: Example, rng: random.Random) -> Example:
+    """Start the passage at a random sentence, its first included, and wrap round. No answer is split."""
+    return rotate(example, rng.choice(openings(example)))
 
 
 def _seam(before: str, after: str, gap: str) -> str:

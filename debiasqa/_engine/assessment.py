@@ -1,4 +1,4 @@
-"""What `run` and `evaluate` both end with: calibrating, choosing null thresholds, answering and scoring."""
+"""What `run` and `evaluate` both end with: choosing null thresholds, answering and scoring."""
 
 from __future__ import annotations
 
@@ -8,14 +8,12 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from debiasqa._config import ScoringSettings
-from debiasqa._data.sampling import sample
 from debiasqa._engine.inputs import Inputs, Selection
 from debiasqa._engine.sweep import Variant
 from debiasqa._engine.system import System
 from debiasqa._evaluation.metrics import score_examples
 from debiasqa._evaluation.threshold import best_null_threshold
 from debiasqa._modeling.answers import abstaining
-from debiasqa._plugins.registry import Loaded
 from debiasqa._plugins.stack import Stack
 from debiasqa._result import DataRecord, Outcome, SweepPoint
 
@@ -30,17 +28,6 @@ class Assessment:
     predictions: dict[str, dict[str, str]]
     data: dict[str, DataRecord]
     seconds: float
-
-
-def calibrate(system: System, members: Sequence[Loaded], inputs: Inputs) -> float:
-    """Give each of these plugins the pass that it asks for. Returns the seconds taken."""
-    began = time.perf_counter()
-    for member in members:
-        if request := member.plugin.calibration():
-            sources = inputs.evals if request.source == "eval" else [inputs.train]
-            examples = [example for source in sources if source for example in source.examples]
-            system.calibrate(member, system.windows(sample(examples, request.size)))
-    return time.perf_counter() - began
 
 
 def assess(

@@ -8,9 +8,10 @@ from pathlib import Path
 from typing import Any
 
 from debiasqa._config import EvaluateSettings
-from debiasqa._engine.assessment import assess, calibrate
+from debiasqa._engine.assessment import assess
+from debiasqa._engine.calibration import calibrate, plan_tunings, tuning_size
 from debiasqa._engine.folder import RunFolder
-from debiasqa._engine.inputs import THRESHOLD_QUESTIONS, Inputs, read, read_evals
+from debiasqa._engine.inputs import THRESHOLD_QUESTIONS, Inputs, hold_back, read, read_evals
 from debiasqa._engine.records import make_result
 from debiasqa._engine.runtime import Runtime
 from debiasqa._engine.saved import SavedModel
@@ -34,6 +35,7 @@ def evaluate(
         raise DebiasQAError("There is nothing to evaluate on. Pass --eval.")
     scorer_name(chosen.language)
     variants = plan_sweep(chosen.sweep, saved.stack)
+    tunings = plan_tunings(saved.stack)
     runtime = Runtime.start(chosen.device, chosen.precision, compiled=chosen.compile)
     folder = None if out is None else RunFolder(Path(out))
     if folder:
@@ -42,7 +44,7 @@ def evaluate(
     system = saved.open(runtime)
 
     with folder.claimed(runtime) if folder else nullcontext():
-        calibrate_seconds = calibrate(system, pending, inputs)
+        calibrated = calibrate(system, pending, inputs, tunings, chosen.language)
         assessment = assess(system, inputs, chosen, variants, saved.null_threshold)
         result = make_result(
             chosen,
@@ -52,10 +54,10 @@ def evaluate(
             out=folder.path if folder else None,
             plugins=saved.records(),
             data={"calibrate": inputs.train.record()} if inputs.train else {},
-            calibrate_seconds=calibrate_seconds,
+            calibrated=calibrated,
         )
         if folder:
-            if pending or inputs.threshold:
+            if pending or inputs.train:
                 runtime.on_main(lambda: folder.save_model(system.pretrained, saved.plugin_state()))
             runtime.on_main(lambda: folder.finish(result, assessment.predictions))
     return result.model_dump(mode="json")
@@ -66,7 +68,7 @@ def _plan_calibration(saved: SavedModel[EvaluateSettings]) -> tuple[list[Loaded]
     settings, pending = saved.settings, saved.uncalibrated()
     from_file = [m for m in saved.stack.members if (ask := m.plugin.calibration()) and ask.source == "train"]
     if settings.calibrate is None:
-        if lacking := [member.name for member in pending if member in from_file]:
+        if lacking := [member.name for member in pending if member in from_file or member.plugin.tuning()]:
             raise DebiasQAError(
                 f"Plugin '{lacking[0]}' is not calibrated for this model with these options. "
                 "Pass --calibrate with questions like those the model was trained on."
@@ -74,11 +76,12 @@ def _plan_calibration(saved: SavedModel[EvaluateSettings]) -> tuple[list[Loaded]
         return pending, Inputs(read_evals(settings))
     source = read(settings.calibrate, settings)
     choose_threshold = source.has_unanswerable and settings.null_threshold is None
-    if not (from_file or choose_threshold):
+    source, tuning = hold_back(source, None, tuning_size(saved.stack))
+    if not (from_file or tuning or choose_threshold):
         raise DebiasQAError(
             "--calibrate would go unused: no plugin in use calibrates on it, and no null threshold is to be "
             "chosen. Pass --plugins, or leave it out."
         )
     threshold = source.sampled(THRESHOLD_QUESTIONS) if choose_threshold else None
     pending = [member for member in saved.stack.members if member in pending or member in from_file]
-    return pending, Inputs(read_evals(settings), source, threshold)
+    return pending, Inputs(read_evals(settings), source, threshold, tuning)

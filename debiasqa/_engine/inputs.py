@@ -56,10 +56,14 @@ class Inputs:
     """What plugins calibrate on, and for a run what it trains on."""
     threshold: Selection | None = None
     """What the null threshold is chosen on."""
+    tuning: Selection | None = None
+    """What plugins have their options chosen on, once rotated."""
 
     def overlap(self) -> int:
-        """How many evaluation questions are on passages that `train` or `threshold` has too."""
-        known = {e.context for part in (self.train, self.threshold) if part for e in part.examples}
+        """How many evaluation questions are on passages that the other parts have too."""
+        known = {
+            e.context for part in (self.train, self.threshold, self.tuning) if part for e in part.examples
+        }
         return sum(e.context in known for part in self.evals for e in part.examples)
 
 
@@ -91,7 +95,7 @@ def read_evals(settings: ScoringSettings) -> list[Selection]:
     return list(evals.values())
 
 
-def read_for_run(settings: RunSettings) -> Inputs:
+def read_for_run(settings: RunSettings, tuning_size: int) -> Inputs:
     train, evals = read(settings.train, settings), read_evals(settings)
     if not evals:
         train, held = _split(train, _HELD_OUT_SHARE, "Pass --eval.")
@@ -101,10 +105,27 @@ def read_for_run(settings: RunSettings) -> Inputs:
     if train.has_unanswerable and settings.null_threshold is None:
         share = min(_HELD_OUT_SHARE, THRESHOLD_QUESTIONS / len(train.examples))
         train, threshold = _split(train, share, "Pass --null-threshold.")
-    inputs = Inputs(evals, train.sampled(settings.max_train), threshold)
+    train, tuning = hold_back(train, settings.max_train, tuning_size)
+    inputs = Inputs(evals, train, threshold, tuning)
     if shared := inputs.overlap():
         _log.warning("%d evaluation questions are on passages that training also uses.", shared)
     return inputs
+
+
+def hold_back(pool: Selection, keep: int | None, size: int) -> tuple[Selection, Selection | None]:
+    """Draw `keep` questions, and up to `size` on other passages.
+
+    Where `keep` leaves enough over, the first draw is the same as with a `size` of 0, so runs compare.
+    """
+    kept = pool.sampled(keep)
+    if not size:
+        return kept, None
+    used = {example.context for example in kept.examples}
+    spare = replace(pool, examples=[example for example in pool.examples if example.context not in used])
+    if len(spare.examples) < size:
+        share = min(_HELD_OUT_SHARE, size / len(pool.examples))
+        kept, spare = _split(pool, share, "Give the plugins' options fixed values.")
+    return kept.sampled(keep), spare.sampled(size)
 
 
 def _split(selection: Selection, share: float, remedy: str) -> tuple[Selection, Selection]:

@@ -11,6 +11,7 @@ from typing import Any
 
 from debiasqa._config import RunSettings, ScoringSettings
 from debiasqa._engine.assessment import Assessment
+from debiasqa._engine.calibration import Calibrated
 from debiasqa._engine.inputs import Inputs
 from debiasqa._engine.system import System
 from debiasqa._evaluation.metrics import scorer_name
@@ -53,7 +54,7 @@ def make_result(
     out: Path | None,
     plugins: list[PluginRecord],
     data: dict[str, DataRecord],
-    calibrate_seconds: float,
+    calibrated: Calibrated,
     train_seconds: float = 0.0,
     training: Training | None = None,
 ) -> Result:
@@ -68,7 +69,7 @@ def make_result(
             revision=system.pretrained.revision,
             architecture=system.pretrained.model.config.model_type,
         ),
-        data=data | assessment.data,
+        data=data | ({"tuning": inputs.tuning.record()} if inputs.tuning else {}) | assessment.data,
         seed=settings.seed if isinstance(settings, RunSettings) else None,
         device=runtime.device_name,
         precision=runtime.precision,
@@ -79,10 +80,11 @@ def make_result(
         or any(p.calibration and p.calibration["source"] == "eval" for p in plugins),
         timings={
             "train_seconds": train_seconds,
-            "calibrate_seconds": calibrate_seconds,
+            "calibrate_seconds": calibrated.seconds,
             "eval_seconds": assessment.seconds,
         },
         training=training,
+        tuned=calibrated.tuned,
         without_inference_plugins=assessment.without_inference_plugins,
         sweep=assessment.sweep,
         **assessment.outcome.model_dump(),

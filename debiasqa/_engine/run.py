@@ -14,7 +14,8 @@ from typing import Any
 from accelerate.utils import set_seed
 
 from debiasqa._config import RunSettings, flag
-from debiasqa._engine.assessment import assess, calibrate
+from debiasqa._engine.assessment import assess
+from debiasqa._engine.calibration import calibrate, plan_tunings, tuning_size
 from debiasqa._engine.checkpoints import Checkpoints
 from debiasqa._engine.folder import RunFolder
 from debiasqa._engine.inputs import Inputs, read_for_run, some
@@ -59,7 +60,8 @@ def run(
     variants = plan_sweep(chosen.sweep, stack)
     folder = RunFolder(Path(out) if out is not None else runtime.on_main(lambda: _new_folder(chosen)))
     runtime.on_main(lambda: folder.check_free(resume=resume))
-    inputs = read_for_run(chosen)
+    tunings = plan_tunings(stack)
+    inputs = read_for_run(chosen, tuning_size(stack))
     set_seed(chosen.seed)  # Again, so that the new span head is the same whatever the plugins drew.
     system = System(load_pretrained(chosen.model, trained=False), stack, chosen, runtime)
 
@@ -75,7 +77,7 @@ def run(
         if saved and not all(runtime.gather(folder.checkpoint.exists())):
             raise DebiasQAError(f"To resume, every machine must see {folder.checkpoint}. Share or copy it.")
         try:
-            return _carry_out(chosen, system, inputs, variants, folder).model_dump(mode="json")
+            return _carry_out(chosen, system, inputs, tunings, variants, folder).model_dump(mode="json")
         except KeyboardInterrupt as stop:
             how = f"debiasqa run --resume --out {shlex.quote(str(folder.path))}"
             raise KeyboardInterrupt(f"{str(stop) or 'Interrupted.'} To continue: {how}") from None
@@ -86,11 +88,18 @@ def run(
 
 
 def _carry_out(
-    settings: RunSettings, system: System, inputs: Inputs, variants: Sequence[Variant], folder: RunFolder
+    settings: RunSettings,
+    system: System,
+    inputs: Inputs,
+    tunings: Sequence[Sequence[Variant]],
+    variants: Sequence[Variant],
+    folder: RunFolder,
 ) -> Result:
     assert inputs.train is not None
-    windows, unfit = system.windows(inputs.train.examples).for_training()
-    if not windows.rows["last"].any():
+    uncut = system.training_windows(inputs.train.examples, settings.epochs, settings.seed)
+    epochs, left_out = zip(*(windows.for_training() for windows in uncut), strict=True)
+    unfit = list(dict.fromkeys(id_ for ids in left_out for id_ in ids))
+    if not all(windows.rows["last"].any() for windows in epochs):
         raise DebiasQAError("No training answer fits in a window. Raise --max-length or --max-train.")
     if unfit:
         _log.warning(
@@ -102,8 +111,8 @@ def _carry_out(
         f"{len(inputs.train.examples) - len(unfit):,}",
         system.runtime.device_name,
     )
-    state = train(system, windows, settings, Checkpoints(folder.checkpoint))
-    calibrate_seconds = calibrate(system, system.stack.members, inputs)
+    state = train(system, epochs, settings, Checkpoints(folder.checkpoint))
+    calibrated = calibrate(system, system.stack.members, inputs, tunings, settings.language)
     system.runtime.on_main(lambda: folder.save_model(system.pretrained, system.stack.saved_state()))
     assessment = assess(system, inputs, settings, variants)
     result = make_result(
@@ -113,13 +122,16 @@ def _carry_out(
         inputs=inputs,
         out=folder.path,
         plugins=[plugin_record(member) for member in system.stack.members],
-        data={"train": inputs.train.record().model_copy(update={"questions_cut": windows.questions_cut})},
-        calibrate_seconds=calibrate_seconds,
+        data={"train": inputs.train.record().model_copy(update={"questions_cut": epochs[0].questions_cut})},
+        calibrated=calibrated,
         train_seconds=state.seconds,
         training=Training(
-            windows=len(windows),
+            windows=len(epochs[0]),
             steps=state.step,
-            loss=[{name: total / len(windows) for name, total in sums.items()} for sums in state.loss_sums],
+            loss=[
+                {name: total / len(windows) for name, total in sums.items()}
+                for windows, sums in zip(epochs, state.loss_sums, strict=True)
+            ],
             answers_in_no_window=unfit,
         ),
     )
@@ -149,7 +161,10 @@ def _identity(settings: RunSettings, system: System, inputs: Inputs) -> dict[str
     identity = {
         flag(name): config[name] for name in config if name not in {*_FREE_TO_CHANGE, "train", "eval"}
     }
-    for role, selections in (("--train", [inputs.train, inputs.threshold]), ("--eval", inputs.evals)):
+    for role, selections in (
+        ("--train", [inputs.train, inputs.threshold, inputs.tuning]),
+        ("--eval", inputs.evals),
+    ):
         records = (selection.record() for selection in selections if selection)
         identity[role] = "; ".join(f"{r.questions} questions with hash {r.sha256[:12]}" for r in records)
     return identity | options | {"the model's revision": system.pretrained.revision}

@@ -57,8 +57,12 @@ class SavedModel(Generic[S]):
         )
 
     def uncalibrated(self) -> list[Loaded]:
-        """The plugins that ask for a calibration which is not saved."""
-        return [m for m in self.stack.members if m.plugin.calibration() and not self._has_state(m)]
+        """The plugins that ask for a calibration which is not saved, or to be tuned."""
+        return [
+            m
+            for m in self.stack.members
+            if m.plugin.tuning() or (m.plugin.calibration() and not self._has_state(m))
+        ]
 
     def open(self, runtime: Runtime) -> System:
         source = str(self._folder.model) if self._result else self.settings.model

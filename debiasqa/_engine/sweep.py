@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
@@ -38,11 +39,19 @@ def plan_sweep(sweep: str | None, stack: Stack) -> list[Variant]:
     members = {member.name: member for member in stack.members}
     options_by_plugin({key: None}, list(members))
     name, _, option = key.rpartition(".")
-    original = members[name]
-    variants = []
-    for value in _values(listed):
-        copy = load(name, {option: value}, saved=original.options)
-        if "inference" not in copy.hooks or copy.plugin.calibration() != original.plugin.calibration():
+    return vary(stack, members[name], option, _values(listed))
+
+
+def vary(stack: Stack, original: Loaded, option: str, values: Iterable[Any]) -> list[Variant]:
+    key, variants = f"{original.name}.{option}", []
+    for value in values:
+        copy = load(original.name, {option: value}, saved=original.options)
+        plugin = copy.plugin
+        if (
+            "inference" not in copy.hooks
+            or plugin.tuning()
+            or plugin.calibration() != original.plugin.calibration()
+        ):
             raise DebiasQAError(f"{key} cannot be swept: each value needs its own training or calibration.")
         variants.append(Variant(key, copy.options.get(option, value), stack, copy))
     return variants

@@ -50,11 +50,20 @@ class System:
         stack.setup(self._backbone.info(self.shape.max_length), self._backbone.lacks())
         stack.to(self.runtime.device).eval()
 
-    def windows(self, examples: Sequence[Example]) -> Windows:
-        windows = make_windows(examples, self._tokens, self.shape)
+    def windows(self, examples: Sequence[Example], *, cache: bool = True) -> Windows:
+        windows = make_windows(examples, self._tokens, self.shape, cache=cache)
         if cut := windows.questions_cut:
             _log.warning("%d questions are longer than %d tokens and were cut.", cut, self.shape.max_question)
         return windows
+
+    def training_windows(self, examples: Sequence[Example], epochs: int, seed: int) -> list[Windows]:
+        """Each epoch's windows, after the `examples` hook. Changed examples are not cached."""
+        changed = [self.stack.examples(examples, epoch, seed) for epoch in range(epochs)]
+        first = self.windows(changed[0], cache=changed[0] is examples)
+        return [
+            first if these is changed[0] else make_windows(these, self._tokens, self.shape, cache=False)
+            for these in changed
+        ]
 
     def calibrate(self, member: Loaded, windows: Windows) -> None:
         """Run the pass that a plugin asked for, and hand it the totals."""

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 import time
+from collections.abc import Sequence
 from contextlib import nullcontext
 
 import numpy as np
@@ -28,16 +29,18 @@ _CUDA_STEPS_UNWATCHED = 25
 """Reading a loss makes the host wait for the GPU, so it is done once in this many steps."""
 
 
-def train(system: System, windows: Windows, settings: RunSettings, checkpoints: Checkpoints) -> TrainingState:
-    """Train to the end, from the last checkpoint if there is one.
+def train(
+    system: System, epochs: Sequence[Windows], settings: RunSettings, checkpoints: Checkpoints
+) -> TrainingState:
+    """Train on each epoch's windows in turn, from the last checkpoint if there is one.
 
     Data order, learning rate and random state all follow from the seed and the step's number, so a
     checkpoint need not hold them.
     """
     began = saved_at = time.perf_counter()
     model, runtime = system.model.train(), system.runtime
-    model.prior = AnswerPrior(windows).to(runtime.device)
-    optimizer = make_optimizer(model, settings)
+    priors = [AnswerPrior(windows).to(runtime.device) for windows in epochs]
+    optimizer = _optimizer(model, settings)
     scaler = torch.amp.GradScaler(runtime.device.type, enabled=runtime.precision == "fp16")
     state = checkpoints.load(model, optimizer, scaler)
     began -= state.seconds
@@ -47,11 +50,11 @@ def train(system: System, windows: Windows, settings: RunSettings, checkpoints: 
 
     plan = [
         (epoch, batch)
-        for epoch in range(settings.epochs)
+        for epoch, windows in enumerate(epochs)
         for batch in training_batches(windows.lengths, settings.batch_size, settings.seed, epoch)
     ]
     losses = LossLog(state.loss_sums)
-    total, done = len(windows) * settings.epochs, sum(len(batch) for _, batch in plan[: state.step])
+    total, done = sum(map(len, epochs)), sum(len(batch) for _, batch in plan[: state.step])
     with (
         runtime.computing(),
         deferred_interrupts() as interrupts,
@@ -60,7 +63,8 @@ def train(system: System, windows: Windows, settings: RunSettings, checkpoints: 
         for epoch, batch in plan[state.step :]:
             for group in optimizer.param_groups:
                 group["lr"] = settings.lr * schedule(state.step, len(plan), settings.warmup)
-            terms = _accumulate(module, windows, batch, state.step, settings, scaler, runtime)
+            model.prior = priors[epoch]
+            terms = _accumulate(module, epochs[epoch], batch, state.step, settings, scaler, runtime)
             scaler.unscale_(optimizer)
             norm = nn.utils.clip_grad_norm_(model.parameters(), settings.max_grad_norm, foreach=True)
             scaler.step(optimizer)
@@ -91,7 +95,7 @@ def schedule(step: int, steps: int, warmup: float) -> float:
     return step / rising if step < rising else (steps - step) / (steps - rising)
 
 
-def make_optimizer(model: nn.Module, settings: RunSettings) -> torch.optim.Optimizer:
+def _optimizer(model: nn.Module, settings: RunSettings) -> torch.optim.Optimizer:
     trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
     groups = [
         {"params": [p for p in trained if p.ndim > 1], "weight_decay": settings.weight_decay},

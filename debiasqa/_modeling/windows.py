@@ -86,11 +86,13 @@ class Windows:
         return replace(self, rows=kept), [self.examples[i].id for i in np.flatnonzero(~usable).tolist()]
 
 
-def make_windows(examples: Sequence[Example], tokens: Tokens, shape: WindowShape) -> Windows:
+def make_windows(
+    examples: Sequence[Example], tokens: Tokens, shape: WindowShape, *, cache: bool = True
+) -> Windows:
     def build() -> list[Columns]:
         return _build(examples, tokens, shape)
 
-    if len(examples) < _WORTH_CACHING:
+    if not cache or len(examples) < _WORTH_CACHING:
         token_table, rows = build()
     else:
         token_table, rows = cached(

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping, Set
+from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
 from typing import Any, ClassVar, Literal
 
@@ -29,8 +29,24 @@ class Calibration:
     """Whose inputs to read. With "eval", the result is marked as having seen the test inputs."""
     size: int | None = None
     """The most questions to read."""
+    rotate: bool = False
+    """Whether to start each passage at a random sentence, which spreads the answers over all positions."""
     key: str = ""
     """Whatever else the outcome depends on. A saved calibration is reused only for an equal request."""
+
+
+@dataclass(frozen=True, kw_only=True)
+class Tuning:
+    """An inference plugin's request to have an option chosen, by F1 on rotated held-out passages.
+
+    The plugin must read the option from `self.options` when it predicts.
+    """
+
+    option: str
+    values: Sequence[Any]
+    """Of equally good values, the first is chosen."""
+    size: int = 500
+    """The most questions to hold out."""
 
 
 class Plugin(nn.Module):
@@ -56,4 +72,8 @@ class Plugin(nn.Module):
 
     def calibration(self) -> Calibration | None:
         """Ask for a pass through the `calibrate` and `calibrated` hooks."""
+        return None
+
+    def tuning(self) -> Tuning | None:
+        """Ask for an option to be chosen after training and calibration."""
         return None

@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable, Iterator, Mapping
+import random
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from contextlib import contextmanager
 from dataclasses import replace
 from functools import partial
@@ -11,6 +12,7 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
+from debiasqa._data.example import Example
 from debiasqa._errors import DebiasQAError, first_line
 from debiasqa._plugins.context import PADDING_LOGIT, Context, Embedding, ModelInfo
 from debiasqa._plugins.registry import Loaded
@@ -48,6 +50,20 @@ class Stack(nn.Module):
                     raise DebiasQAError(
                         f"Plugin '{member.name}' needs {need}, but {reason}. Use another model or plugin."
                     )
+
+    def examples(self, examples: Sequence[Example], epoch: int, seed: int) -> Sequence[Example]:
+        """Return `examples` itself if no plugin changes them."""
+        for member in self.having("examples"):
+            rng = random.Random(f"{seed} {epoch} {member.name}")
+            changed = call(member, "examples", examples=tuple(examples), epoch=epoch, rng=rng)
+            if changed is None:
+                continue
+            if not (
+                isinstance(changed, Sequence) and changed and all(isinstance(e, Example) for e in changed)
+            ):
+                raise _wrong(member, "examples", changed, "a list of one Example or more")
+            examples = changed
+        return examples
 
     def embed(self, embedding: Embedding, ctx: Context) -> Embedding:
         """Return `embedding` itself if no plugin changes it."""

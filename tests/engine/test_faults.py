@@ -21,7 +21,7 @@ FORWARD = "debiasqa._modeling.hooked:HookedModel.forward"
 @pytest.fixture(scope="module")
 def settings(recipe):
     """Ten steps in two epochs, of up to three micro-batches each, with every source of randomness."""
-    return recipe | {"plugins": "rp,lm,cfeqa", "micro_batch_size": 2, "checkpoint_steps": 2}
+    return recipe | {"plugins": "rotate,rp,lm,cfeqa", "micro_batch_size": 2, "checkpoint_steps": 2}
 
 
 @pytest.fixture(scope="module")

@@ -120,7 +120,11 @@ def test_given_options_win_over_a_form_and_a_form_over_the_preset():
 
 
 @pytest.mark.parametrize("name", ["bp", "cfeqa", "er", "lm", "rp"])
-def test_a_bundled_plugin_has_the_authors_form_and_a_card_with_every_option(name):
+def test_a_published_method_defaults_to_the_authors_form(name):
     assert load(name, {"form": "authors"}).options == load(name).options
+
+
+@pytest.mark.parametrize("name", ["bp", "cfeqa", "er", "lm", "rotate", "rp"])
+def test_a_bundled_plugin_has_a_card_with_every_option(name):
     card = (Path(debiasqa_plugins.__file__).parent / name / "README.md").read_text(encoding="utf-8")
     assert [option for option in load(name).options if f"`{name}.{option}`" not in card] == []

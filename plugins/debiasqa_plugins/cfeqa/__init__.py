@@ -9,23 +9,27 @@ import torch
 from pydantic import PositiveInt
 from torch import Tensor, nn
 
-from debiasqa import Calibration, Context, Embedding, ModelInfo, Plugin, PluginOptions, hookimpl
+from debiasqa import Calibration, Context, Embedding, ModelInfo, Plugin, PluginOptions, Tuning, hookimpl
 
 _REACH = 8.0
 """A position's say in a neighbour's fallback shrinks by a factor e over this many tokens."""
-_AUTHORS = {"alpha": 2.0, "space": "logits", "tokens": "all"}
+_ALPHAS = {"logits": [step / 4 for step in range(13)], "embeddings": [0, 0.25, 0.5, 1, 2]}
+"""What `alpha=auto` tries. In embeddings space each value costs an encoder pass."""
+_AUTHORS = {"alpha": 2.0, "space": "logits", "rotate": False, "tokens": "all"}
 
 
 class CounterfactualQA(Plugin):
     """CF-EQA: at prediction, take away what an average input would have made the model answer."""
 
     class Options(PluginOptions):
-        alpha: float = 2.0
-        """How much of the average to take away. 0 changes nothing."""
+        alpha: float | Literal["auto"] = 2.0
+        """How much of the average to take away. 0 changes nothing; auto chooses on held-out passages."""
         space: Literal["logits", "embeddings"] = "logits"
         """Correct the logits, as the authors' code does, or the embeddings, as the paper's Eq. 4-6 do."""
         source: Literal["train", "eval"] = "train"
         """Average over a sample of the training inputs, or over all evaluation inputs."""
+        rotate: bool = False
+        """Rotate those passages first, so that the average holds the bias and not the true answers."""
         samples: PositiveInt = 500
         """The most training questions to average over."""
         tokens: Literal["all", "passage"] = "all"
@@ -48,7 +52,15 @@ class CounterfactualQA(Plugin):
         return Calibration(
             source=options.source,
             size=options.samples if options.source == "train" else None,
+            rotate=options.rotate,
             key=f"{options.space} {options.tokens} {options.min_count} {options.null_input}",
+        )
+
+    def tuning(self) -> Tuning | None:
+        return (
+            Tuning(option="alpha", values=_ALPHAS[self.options.space])
+            if self.options.alpha == "auto"
+            else None
         )
 
     @hookimpl
@@ -81,13 +93,15 @@ class CounterfactualQA(Plugin):
         if ctx.phase != "predict" or self.options.space != "embeddings":
             return None
         null = self.mean[: ctx.mask.shape[1]]
-        return embedding.map(lambda x: x - self.options.alpha * (x * null).sum(-1, keepdim=True) * null)
+        return embedding.map(
+            lambda x: x - float(self.options.alpha) * (x * null).sum(-1, keepdim=True) * null
+        )
 
     @hookimpl
     def inference(self, logits: Tensor) -> Tensor | None:
         if self.options.space != "logits":
             return None
-        return logits - self.options.alpha * self.mean[: logits.shape[-1]].T
+        return logits - float(self.options.alpha) * self.mean[: logits.shape[-1]].T
 
 
 def _smoothed_mean(total: Tensor, count: Tensor, min_count: int) -> Tensor:

@@ -1,0 +1,29 @@
+"""Passage rotation."""
+
+from __future__ import annotations
+
+import random
+from collections.abc import Sequence
+
+from pydantic import Field
+
+from debiasqa import DebiasQAError, Example, Plugin, PluginOptions, hookimpl, random_rotation
+
+
+class Rotate(Plugin):
+    """Rotate: each epoch, start every training passage at a random sentence and wrap round."""
+
+    class Options(PluginOptions):
+        share: float = Field(1.0, ge=0, le=1)
+        """The chance that a question's passage is rotated. The others stay as written."""
+
+    options: Options
+
+    @hookimpl
+    def examples(self, examples: Sequence[Example], rng: random.Random) -> list[Example]:
+        if all(len(example.sentence_starts) == 1 for example in examples):
+            raise DebiasQAError(
+                "Plugin 'rotate' would do nothing: no training passage has a second sentence. "
+                "Check --language, or give each row its sentence_starts."
+            )
+        return [random_rotation(e, rng) if rng.random() < self.options.share else e for e in examples]
