@@ -1,7 +1,7 @@
 """Find and remove answer-position bias in extractive question answering.
 
-The public interface is the names in `__all__` and `debiasqa.hookspecs`. Anything under a name that
-starts with an underscore is private. Names load on first use, so importing this package is quick.
+The public interface is the names in `__all__`, `debiasqa.hookspecs` and `debiasqa.testing`. Anything under
+a name that starts with an underscore is private. Names load on first use, so importing this is quick.
 """
 
 from __future__ import annotations
@@ -21,6 +21,7 @@ if TYPE_CHECKING:
     from debiasqa._plugins.base import Calibration, Plugin, PluginOptions, Tuning, hookimpl
     from debiasqa._plugins.context import Context, Embedding, ModelInfo
     from debiasqa._plugins.registry import list_plugins
+    from debiasqa._plugins.scaffold import new_plugin
     from debiasqa._score import score
 
 __all__ = [
@@ -39,6 +40,7 @@ __all__ = [
     "evaluate",
     "hookimpl",
     "list_plugins",
+    "new_plugin",
     "predict",
     "random_rotation",
     "run",
@@ -57,6 +59,7 @@ _HOMES = {
     "_plugins.base": ("Calibration", "Plugin", "PluginOptions", "Tuning", "hookimpl"),
     "_plugins.context": ("Context", "Embedding", "ModelInfo"),
     "_plugins.registry": ("list_plugins",),
+    "_plugins.scaffold": ("new_plugin",),
     "_score": ("score",),
 }
 

@@ -21,7 +21,8 @@ class _Record(pydantic.BaseModel):
 
 
 class PluginRecord(_Record):
-    name: str
+    name: str = pydantic.Field(pattern=r"^[^:]+$")
+    """Never `file.py:Class`, so that opening a run folder cannot make debiasqa run a file."""
     package: str
     version: str
     hooks: list[str]

@@ -65,10 +65,10 @@ def install(monkeypatch):
     """Make classes look like installed plugins: `install(name=Class)`."""
     from importlib.metadata import EntryPoint, EntryPoints
 
-    from debiasqa._plugins import registry
+    from debiasqa._plugins import discovery
 
-    points = list(registry.entry_points(group="debiasqa.plugins"))
-    monkeypatch.setattr(registry, "entry_points", lambda group: EntryPoints(points))
+    points = list(discovery.entry_points(group="debiasqa.plugins"))
+    monkeypatch.setattr(discovery, "entry_points", lambda group: EntryPoints(points))
 
     def add(**plugins):
         for name, kind in plugins.items():

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from functools import partial
 
 import numpy as np
@@ -47,7 +48,11 @@ def against_two_passes(setting: Setting, questions: int, rounds: int) -> list[Ro
 
     if setting.runtime.is_cuda:
         one_pass()
-    rivals = {"two passes": two_passes, "ours": partial(ours, []), "sweep": partial(ours, variants)}
+    rivals: dict[str, Callable[[], object]] = {
+        "two passes": two_passes,
+        "ours": partial(ours, []),
+        "sweep": partial(ours, variants),
+    }
     seconds = alternate(rivals, rounds, setting.runtime)
     return [
         Row(

@@ -61,7 +61,7 @@ class Setting:
             padding="max_length" if padded else "longest",
             max_length=settings.max_length if padded else None,
         )
-        trainer = Trainer(self.peer.model, arguments, collator, train_dataset=features)  # type: ignore[arg-type]
+        trainer = Trainer(self.peer.model, arguments, collator, train_dataset=features)
         trainer.remove_callback(PrinterCallback)
         return trainer
 

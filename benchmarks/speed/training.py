@@ -19,7 +19,7 @@ from debiasqa._modeling.windows import Windows
 
 
 class _NoCheckpoints(Checkpoints):
-    def save(self, *_: object) -> None:  # type: ignore[override]
+    def save(self, *_: object) -> None:
         """The Trainer saves nothing either."""
 
 

@@ -15,7 +15,7 @@ from debiasqa._cli.output import console, print_json
 
 @click.group("plugins")
 def command() -> None:
-    """See the installed plugins."""
+    """See, scaffold and check plugins."""
 
 
 @command.command("list")
@@ -37,6 +37,42 @@ def list_(as_json: bool) -> None:
         )
         out.print(Padding.indent(plugin["summary"], 2))
         out.print(Padding(_options(plugin), (0, 0, 1, 2), expand=False))
+
+
+@command.command("new")
+@click.argument("name")
+@options.json_flag
+def new(name: str, as_json: bool) -> None:
+    """Write an installable plugin package into ./NAME/."""
+    folder = debiasqa.new_plugin(name)
+    if as_json:
+        print_json({"name": name, "folder": str(folder)})
+    else:
+        click.echo(f"Wrote {folder}/. Next:\n  pip install -e ./{folder}\n  debiasqa plugins check {name}")
+
+
+@command.command("check")
+@click.argument("name")
+@options.set_options
+@options.json_flag
+def check(name: str, options: dict[str, str] | None, as_json: bool) -> None:
+    """Test a plugin, or a path/to/file.py:Class, on a tiny model."""
+    from debiasqa.testing import CHECKS, check_plugin
+
+    faults: dict[str, str | None] = dict.fromkeys(CHECKS)
+    for title in CHECKS:
+        try:
+            check_plugin(name, title, options=options)
+        except AssertionError as error:
+            faults[title] = str(error)
+    if as_json:
+        print_json({"name": name, "faults": faults})
+    else:
+        for title, fault in faults.items():
+            line = f"FAILED  {title}: {fault}" if fault else f"passed  {title}"
+            console().print(line, style="red" if fault else None)
+    if any(faults.values()):
+        raise SystemExit(1)
 
 
 def _options(plugin: dict[str, Any]) -> Table:

@@ -27,6 +27,7 @@ from debiasqa._engine.train import train
 from debiasqa._errors import DebiasQAError
 from debiasqa._evaluation.metrics import scorer_name
 from debiasqa._modeling.pretrained import load_pretrained
+from debiasqa._plugins.discovery import name_of
 from debiasqa._plugins.registry import load, options_by_plugin
 from debiasqa._plugins.stack import Stack
 from debiasqa._result import Result, Training, read_result, read_versioned
@@ -56,7 +57,7 @@ def run(
     options = options_by_plugin(chosen.options, chosen.plugins)
     runtime = Runtime.start(chosen.device, chosen.precision, compiled=chosen.compile)
     set_seed(chosen.seed)
-    stack = Stack(load(name, options[name], forms=chosen.forms) for name in chosen.plugins)
+    stack = Stack(load(spec, options[name_of(spec)], forms=chosen.forms) for spec in chosen.plugins)
     variants = plan_sweep(chosen.sweep, stack)
     folder = RunFolder(Path(out) if out is not None else runtime.on_main(lambda: _new_folder(chosen)))
     runtime.on_main(lambda: folder.check_free(resume=resume))
@@ -156,9 +157,9 @@ def _settings(
 def _identity(settings: RunSettings, system: System, inputs: Inputs) -> dict[str, Any]:
     """All that decides the result. Data counts by its content, so a file may move."""
     config = resolved(settings, system, [plugin_record(member) for member in system.stack.members])
-    options = config.pop("options")
+    options: dict[str, Any] = config.pop("options")
     config["precision"] = system.runtime.precision
-    identity = {
+    identity: dict[str, Any] = {
         flag(name): config[name] for name in config if name not in {*_FREE_TO_CHANGE, "train", "eval"}
     }
     for role, selections in (
@@ -171,5 +172,5 @@ def _identity(settings: RunSettings, system: System, inputs: Inputs) -> dict[str
 
 
 def _new_folder(settings: RunSettings) -> Path:
-    label = "+".join(settings.plugins) or "none"
+    label = "+".join(map(name_of, settings.plugins)) or "none"
     return Path("runs") / f"{time.strftime('%Y%m%d-%H%M%S')}-{label}-{uuid.uuid4().hex[:4]}"

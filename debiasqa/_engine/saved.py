@@ -18,6 +18,7 @@ from debiasqa._engine.system import System
 from debiasqa._engine.tensors import read_tensors
 from debiasqa._errors import DebiasQAError
 from debiasqa._modeling.pretrained import load_pretrained
+from debiasqa._plugins.discovery import name_of
 from debiasqa._plugins.registry import Loaded, load, options_by_plugin
 from debiasqa._plugins.stack import Stack, restore
 from debiasqa._result import PluginRecord, Result, read_result
@@ -26,7 +27,7 @@ S = TypeVar("S", bound=Settings)
 
 _log = logging.getLogger("debiasqa")
 
-_INHERITED = ("plugins", "language", "max_length", "advance", "max_question", "max_answer")
+_INHERITED = ("language", "max_length", "advance", "max_question", "max_answer")
 
 
 class SavedModel(Generic[S]):
@@ -38,15 +39,16 @@ class SavedModel(Generic[S]):
         self._records = {record.name: record for record in self._result.plugins} if self._result else {}
         self._state = read_tensors(self._folder.plugin_state)[0] if self._result else {}
         inherited = {name: self._result.config.get(name) for name in _INHERITED} if self._result else {}
-        self.settings = kind.layered(inherited, given, {"model": model})
+        self.settings = kind.layered(inherited, {"plugins": list(self._records)}, given, {"model": model})
+        self._specs = {name_of(spec): spec for spec in self.settings.plugins}
 
         self._trained_with = [record for record in self._records.values() if "inference" not in record.hooks]
         fixed = {record.name for record in self._trained_with}
-        chosen = [name for name in self.settings.plugins if name not in fixed]
+        chosen = [spec for spec in self.settings.plugins if name_of(spec) not in fixed]
         if stuck := [key for key in self.settings.options if key.rpartition(".")[0] in fixed]:
             raise DebiasQAError(f"{stuck[0]} acts in training, so changing it takes a new `debiasqa run`.")
         options = options_by_plugin(self.settings.options, chosen)
-        members = [self._load(name, options[name]) for name in chosen]
+        members = [self._load(name, options[name]) for name in options]
         if idle := [member.name for member in members if "inference" not in member.hooks]:
             raise DebiasQAError(
                 f"Plugin '{idle[0]}' acts in training, so it cannot change a trained model. "
@@ -101,18 +103,19 @@ class SavedModel(Generic[S]):
         return record is not None and record.calibration == plugin_record(member).calibration
 
     def _load(self, name: str, options: Mapping[str, Any]) -> Loaded:
-        record = self._records.get(name)
+        record, spec = self._records.get(name), self._specs.get(name, name)
         if record is None:
-            return load(name, options)
+            return load(spec, options)
         try:
-            saved = load(name, saved=record.options)
+            saved = load(spec, saved=record.options)
         except DebiasQAError as error:
             without = "pass --plugins none" if "inference" in record.hooks else f"open {self._folder.model}"
             raise DebiasQAError(
                 f"{self._folder.path} answers with plugin '{name}' from {record.package} {record.version}, "
-                f"which does not load here. Install it, or {without} to answer without it. ({error})"
+                f"which does not load here. Install it or give its file in --plugins, or {without} to "
+                f"answer without it. ({error})"
             ) from error
-        return load(name, options, saved=record.options) if options else saved
+        return load(spec, options, saved=record.options) if options else saved
 
 
 def _finished_run(folder: RunFolder) -> Result | None:

@@ -45,7 +45,7 @@ def plan_sweep(sweep: str | None, stack: Stack) -> list[Variant]:
 def vary(stack: Stack, original: Loaded, option: str, values: Iterable[Any]) -> list[Variant]:
     key, variants = f"{original.name}.{option}", []
     for value in values:
-        copy = load(original.name, {option: value}, saved=original.options)
+        copy = load(original.spec, {option: value}, saved=original.options)
         plugin = copy.plugin
         if (
             "inference" not in copy.hooks

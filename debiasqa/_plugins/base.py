@@ -10,6 +10,9 @@ import pluggy
 import pydantic
 from torch import nn
 
+INTERFACE = 1
+"""The version of the plugin interface. It rises with each addition, and older plugins keep working."""
+
 hookimpl = pluggy.HookimplMarker("debiasqa")
 
 
@@ -56,6 +59,8 @@ class Plugin(nn.Module):
     line of its docstring is its summary.
     """
 
+    interface: ClassVar[int] = 1
+    """The version of the plugin interface that this plugin needs."""
     Options: ClassVar[type[PluginOptions]] = PluginOptions
     forms: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     """Named sets of options, chosen with `--set PLUGIN.form=NAME`."""

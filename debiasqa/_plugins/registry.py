@@ -1,12 +1,11 @@
-"""Finding installed plugins, and building them with a user's options."""
+"""Building plugins with a user's options, and checking their hooks."""
 
 from __future__ import annotations
 
 import inspect
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from importlib.metadata import EntryPoint, entry_points
-from typing import Any, get_args
+from typing import Any, NamedTuple, get_args
 
 import pluggy
 import pydantic
@@ -14,8 +13,12 @@ import pydantic
 from debiasqa import hookspecs
 from debiasqa._errors import DebiasQAError, choices, first_line
 from debiasqa._plugins.base import Plugin
+from debiasqa._plugins.discovery import find, installed, name_of
 
-_GROUP = "debiasqa.plugins"
+
+class Hook(NamedTuple):
+    function: Callable[..., Any]
+    argnames: tuple[str, ...]
 
 
 @dataclass(frozen=True)
@@ -23,10 +26,12 @@ class Loaded:
     """A plugin, ready to be called."""
 
     name: str
+    spec: str
+    """How to load it again: its name, or `path/to/file.py:Class`."""
     package: str
     version: str
     plugin: Plugin
-    hooks: Mapping[str, pluggy.HookImpl]
+    hooks: dict[str, Hook]
 
     @property
     def options(self) -> dict[str, Any]:
@@ -36,7 +41,7 @@ class Loaded:
 def list_plugins() -> list[dict[str, Any]]:
     """Describe every installed plugin. One that cannot be loaded has an `error` in place of its details."""
     described: list[dict[str, Any]] = []
-    for name in sorted({point.name for point in entry_points(group=_GROUP)}):
+    for name in installed():
         try:
             described.append(_describe(load(name)))
         except DebiasQAError as error:
@@ -45,23 +50,15 @@ def list_plugins() -> list[dict[str, Any]]:
 
 
 def load(
-    name: str,
+    spec: str,
     options: Mapping[str, Any] | None = None,
     *,
     saved: Mapping[str, Any] | None = None,
     forms: Sequence[str] = (),
 ) -> Loaded:
     """Build a plugin. `options` win over `saved` ones, and those over the first of `forms` that it has."""
-    point = _entry_point(name)
-    try:
-        kind = point.load()
-    except Exception as error:
-        raise DebiasQAError(
-            f"Plugin '{name}' cannot be imported: {type(error).__name__}: {first_line(error)}"
-        ) from error
-    if not (isinstance(kind, type) and issubclass(kind, Plugin)):
-        raise DebiasQAError(f"Plugin '{name}' ({point.value}) must be a subclass of debiasqa.Plugin.")
-
+    found = find(spec)
+    name, kind = name_of(spec), found.kind
     given = dict(options or {})
     values = dict(next((kind.forms[form] for form in forms if form in kind.forms), {})) | dict(saved or {})
     if (form := given.pop("form", None)) is not None:
@@ -73,12 +70,14 @@ def load(
         plugin = kind(checked)
     except Exception as error:
         raise DebiasQAError(f"Plugin '{name}' failed in __init__: {first_line(error)}") from error
-    package, version = (point.dist.name, point.dist.version) if point.dist else ("", "")
-    return Loaded(name, package, version, plugin, _hooks(name, plugin))
+    return Loaded(name, spec, found.package, found.version, plugin, _hooks(name, plugin))
 
 
-def options_by_plugin(options: Mapping[str, Any], names: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """Sort `{"plugin.option": value}` by plugin, for the plugins in `names`."""
+def options_by_plugin(options: Mapping[str, Any], specs: Sequence[str]) -> dict[str, dict[str, Any]]:
+    """Sort `{"plugin.option": value}` by plugin name, for the plugins in `specs`."""
+    names = [name_of(spec) for spec in specs]
+    if len(set(names)) < len(names):
+        raise DebiasQAError(f"Two of the plugins {', '.join(specs)} have the same name. Rename a class.")
     grouped: dict[str, dict[str, Any]] = {name: {} for name in names}
     for key, value in options.items():
         name, _, option = key.rpartition(".")
@@ -91,17 +90,6 @@ def options_by_plugin(options: Mapping[str, Any], names: Sequence[str]) -> dict[
             )
         grouped[name][option] = value
     return grouped
-
-
-def _entry_point(name: str) -> EntryPoint:
-    points = entry_points(group=_GROUP)
-    found = list(points.select(name=name))
-    if not found:
-        raise DebiasQAError(f"No plugin named '{name}' is installed. {choices(name, points.names)}")
-    if len(found) > 1:
-        rivals = " and ".join(point.value for point in found)
-        raise DebiasQAError(f"Two installed plugins are named '{name}': {rivals}. Uninstall one.")
-    return found[0]
 
 
 def _validate(name: str, kind: type[Plugin], values: Mapping[str, Any]) -> Any:
@@ -123,7 +111,7 @@ def _validate(name: str, kind: type[Plugin], values: Mapping[str, Any]) -> Any:
         raise DebiasQAError(f"{subject}{given}: {fault['msg'].removeprefix('Value error, ')}.") from error
 
 
-def _hooks(name: str, plugin: Plugin) -> dict[str, pluggy.HookImpl]:
+def _hooks(name: str, plugin: Plugin) -> dict[str, Hook]:
     """Have pluggy find and check the hooks. It cannot chain them, so `Stack` makes the calls."""
     manager = pluggy.PluginManager("debiasqa")
     manager.add_hookspecs(hookspecs)
@@ -142,7 +130,7 @@ def _hooks(name: str, plugin: Plugin) -> dict[str, pluggy.HookImpl]:
         if len(found) > 1 or any(impl.wrapper or impl.hookwrapper for impl in found):
             raise DebiasQAError(f"Plugin '{name}' must implement {hook}() as one plain method.")
         if found:
-            hooks[hook] = found[0]
+            hooks[hook] = Hook(found[0].function, found[0].argnames)
     if not hooks:
         raise DebiasQAError(f"Plugin '{name}' implements no hook, so it would do nothing.")
     if len({"calibrate" in hooks, "calibrated" in hooks, plugin.calibration() is not None}) > 1:
@@ -160,6 +148,7 @@ def _describe(loaded: Loaded) -> dict[str, Any]:
         "name": loaded.name,
         "package": loaded.package,
         "version": loaded.version,
+        "interface": kind.interface,
         "summary": (kind.__doc__ or "").strip().partition("\n")[0],
         "hooks": list(loaded.hooks),
         "options": {

@@ -2,9 +2,10 @@
 
 import pytest
 import torch
-from torch.utils._python_dispatch import TorchDispatchMode
 
 from debiasqa import DebiasQAError
+from debiasqa._checks.devices import OneDevice
+from debiasqa._checks.rig import padded
 from debiasqa._engine.runtime import Runtime
 from debiasqa._modeling.batching import Batch
 from debiasqa._modeling.decoding import best_spans
@@ -28,14 +29,6 @@ def outputs(system, batch):
     with torch.no_grad():
         logits = system.model.eval().infer(batch, [system.stack])[0]
     return loss.detach().cpu(), logits.mT[batch.mask].cpu(), gradient.cpu()
-
-
-def padded(batch, extra):
-    fills = (1, 0, False, -1, -1, False)
-    wider = (
-        torch.nn.functional.pad(t, (0, extra), value=fill) for t, fill in zip(batch, fills, strict=False)
-    )
-    return Batch(*wider, batch.labels)
 
 
 @every_form
@@ -88,23 +81,12 @@ def test_rp_can_use_every_position_of_models_that_count_from_two(architecture):
     torch.testing.assert_close(outputs(system, batch), outputs(tiny.system(architecture=architecture), batch))
 
 
-class NoStrayTensors(TorchDispatchMode):
-    """Fails an operation that mixes devices, as CUDA would; `meta` kernels let some of those pass."""
-
-    def __torch_dispatch__(self, func, types, args=(), kwargs=None):
-        tensors = [
-            t for t in torch.utils._pytree.tree_leaves((args, kwargs)) if torch.is_tensor(t) and t.ndim
-        ]
-        assert len({t.device for t in tensors}) <= 1, func
-        return func(*args, **kwargs or {})
-
-
 @every_form
 def test_no_hook_reads_on_the_host_or_leaves_a_tensor_there(name, options):
     system = tiny.system(name, options)
     batch = Batch(*(tensor.to("meta") for tensor in tiny.batch(system, tiny.examples(3))))
     model = system.model.to("meta")
-    with NoStrayTensors():
+    with OneDevice():
         loss = sum(model.train()(batch, 0).values())
         loss.backward()
         with torch.no_grad():

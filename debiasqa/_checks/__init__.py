@@ -1,0 +1,1 @@
+"""The rules for plugins, tested on a tiny model."""

@@ -1,0 +1,24 @@
+"""Finding on a CPU what would go wrong on a GPU, with `meta` tensors in the GPU's place."""
+
+from __future__ import annotations
+
+from collections.abc import Callable
+from typing import Any
+
+import torch
+from torch.utils._python_dispatch import TorchDispatchMode
+from torch.utils._pytree import tree_leaves
+
+_MAY_MIX = (torch.ops.aten.copy_.default, torch.ops.aten.index.Tensor)
+
+
+class OneDevice(TorchDispatchMode):
+    """Fails an operation that mixes devices, as CUDA would. Some `meta` kernels let that pass."""
+
+    def __torch_dispatch__(
+        self, func: Callable[..., Any], types: object, args: Any = (), kwargs: Any = None
+    ) -> Any:
+        devices = {leaf.device for leaf in tree_leaves((args, kwargs)) if torch.is_tensor(leaf) and leaf.ndim}
+        if len(devices) > 1 and func not in _MAY_MIX:
+            raise RuntimeError(f"{func} got tensors on two devices")
+        return func(*args, **kwargs or {})

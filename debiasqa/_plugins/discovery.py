@@ -1,0 +1,89 @@
+"""Finding a plugin's class: by its entry point, or as `path/to/file.py:Class`."""
+
+from __future__ import annotations
+
+import hashlib
+import importlib.util
+import sys
+from collections.abc import Callable
+from functools import partial
+from importlib.metadata import entry_points
+from pathlib import Path
+from typing import NamedTuple
+
+from debiasqa._errors import DebiasQAError, choices, first_line
+from debiasqa._plugins.base import INTERFACE, Plugin
+
+_GROUP = "debiasqa.plugins"
+
+
+class Found(NamedTuple):
+    kind: type[Plugin]
+    package: str
+    version: str
+
+
+def installed() -> list[str]:
+    return sorted(entry_points(group=_GROUP).names)
+
+
+def name_of(spec: str) -> str:
+    """A plugin from a file is named after its class, in lower case."""
+    return spec.rpartition(":")[2].lower() if ":" in spec else spec
+
+
+def find(spec: str) -> Found:
+    name = name_of(spec)
+    fetch, package, version = _in_file(spec) if ":" in spec or spec.endswith(".py") else _in_package(name)
+    try:
+        kind = fetch()
+    except Exception as error:
+        raise DebiasQAError(
+            f"Plugin '{name}' cannot be imported: {type(error).__name__}: {first_line(error)}"
+        ) from error
+    if not (isinstance(kind, type) and issubclass(kind, Plugin)):
+        raise DebiasQAError(f"Plugin '{name}' must be a subclass of debiasqa.Plugin.")
+    if kind.interface not in range(1, INTERFACE + 1):
+        raise DebiasQAError(
+            f"Plugin '{name}' needs version {kind.interface!r} of the plugin interface, and this debiasqa "
+            f"has version {INTERFACE}. Upgrade debiasqa, or use an older release of {package}."
+        )
+    return Found(kind, package, version)
+
+
+def _in_package(name: str) -> tuple[Callable[[], object], str, str]:
+    points = list(entry_points(group=_GROUP).select(name=name))
+    if not points:
+        raise DebiasQAError(f"No plugin named '{name}' is installed. {choices(name, installed())}")
+    if len(points) > 1:
+        rivals = " and ".join(point.value for point in points)
+        raise DebiasQAError(f"Two installed plugins are named '{name}': {rivals}. Uninstall one.")
+    package = points[0].dist
+    return points[0].load, package.name if package else "", package.version if package else ""
+
+
+def _in_file(spec: str) -> tuple[Callable[[], object], str, str]:
+    """The file's name stands for the package, and a hash of its text for the version."""
+    file, _, attribute = spec.rpartition(":")
+    path = Path(file).expanduser()
+    if path.suffix != ".py" or not attribute.isidentifier():
+        raise DebiasQAError(f"'{spec}' is not a plugin's name, nor path/to/file.py:Class.")
+    try:
+        digest = hashlib.sha256(path.read_bytes()).hexdigest()[:12]
+    except OSError as error:
+        raise DebiasQAError(f"Cannot read the plugin file {path}: {error.strerror}.") from error
+    return partial(_import, path, f"_debiasqa_plugin_{digest}", attribute), path.name, digest
+
+
+def _import(path: Path, module_name: str, attribute: str) -> object:
+    if module_name not in sys.modules:
+        spec = importlib.util.spec_from_file_location(module_name, path)
+        assert spec is not None
+        assert spec.loader is not None
+        sys.modules[module_name] = importlib.util.module_from_spec(spec)
+        try:
+            spec.loader.exec_module(sys.modules[module_name])
+        except BaseException:
+            del sys.modules[module_name]
+            raise
+    return getattr(sys.modules[module_name], attribute)

@@ -1,0 +1,48 @@
+"""Writing a new plugin package."""
+
+from __future__ import annotations
+
+import os
+import re
+from pathlib import Path
+from string import Template
+
+from debiasqa._errors import DebiasQAError
+from debiasqa._files import atomic
+from debiasqa._plugins.base import INTERFACE
+from debiasqa._plugins.discovery import installed
+
+_TEMPLATES = Path(__file__).with_name("templates")
+_FILES = {
+    "pyproject.toml": "pyproject.toml.in",
+    "README.md": "card.md.in",
+    "$module/__init__.py": "plugin.py.in",
+    "tests/test_plugin.py": "test.py.in",
+}
+
+
+def new_plugin(name: str, *, parent: str | os.PathLike[str] = ".") -> Path:
+    """Write an installable package with a working plugin into the new folder `parent/name`."""
+    if not re.fullmatch(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*", name):
+        raise DebiasQAError(
+            f"'{name}' cannot name a plugin. Use lower-case letters, digits, - and _, and start with a letter."
+        )
+    if name in ("none", "plugins", *installed()):
+        raise DebiasQAError(f"The name '{name}' is taken. Choose another.")
+    folder = Path(parent, name)
+    if folder.exists():
+        raise DebiasQAError(f"{folder} already exists. Choose another name, or move it away.")
+    words = re.split("[-_]", name)
+    values = {
+        "name": name,
+        "module": "_".join(["debiasqa", *words]),
+        "cls": "".join(word.capitalize() for word in words) + "Method",
+        "interface": INTERFACE,
+    }
+    with atomic(folder) as draft:
+        for target, source in _FILES.items():
+            path = draft / Template(target).substitute(values)
+            path.parent.mkdir(parents=True, exist_ok=True)
+            text = (_TEMPLATES / source).read_text(encoding="utf-8")
+            path.write_text(Template(text).substitute(values), encoding="utf-8")
+    return folder
