@@ -25,7 +25,7 @@ def new_plugin(name: str, *, parent: str | os.PathLike[str] = ".") -> Path:
     """Write an installable package with a working plugin into the new folder `parent/name`."""
     if not re.fullmatch(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*", name):
         raise DebiasQAError(
-            f"'{name}' cannot name a plugin. Use lower-case letters, digits, - and _, and start with a letter."
+            f"'{name}' cannot name a plugin. Start with a letter, and use a-z, digits, - and _."
         )
     if name in ("none", "plugins", *installed()):
         raise DebiasQAError(f"The name '{name}' is taken. Choose another.")
