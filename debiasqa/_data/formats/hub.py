@@ -29,8 +29,10 @@ def _download(name: str, config: str | None, split: str) -> Any:
                 "the Hugging Face Hub is out of reach, and no copy is cached. "
                 "Check the connection, or pass a local file instead."
             ) from error
+        # For this kind, datasets tells the story of its whole search.
+        cause = "not found, or out of reach" if type(error) is FileNotFoundError else first_line(error)
         raise DebiasQAError(
-            f"the Hugging Face Hub did not give this data set ({first_line(error).rstrip('.')}). "
+            f"the Hugging Face Hub did not give this data set ({cause.rstrip('.')}). "
             "Check the spelling, NAME:SPLIT or NAME:CONFIG:SPLIT, or pass a local file instead."
         ) from error
     finally:
