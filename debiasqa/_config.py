@@ -55,6 +55,7 @@ def _dotted(options: Any) -> Any:
 
 Source = Annotated[str, BeforeValidator(_text), Field(min_length=1)]
 PluginNames = Annotated[list[str], BeforeValidator(_plugin_names)]
+Options = Annotated[dict[str, Any], BeforeValidator(_dotted)]
 
 
 class Settings(pydantic.BaseModel):
@@ -64,7 +65,7 @@ class Settings(pydantic.BaseModel):
 
     model: Source = "cross-encoder/ms-marco-MiniLM-L6-v2"
     plugins: PluginNames = []
-    options: Annotated[dict[str, Any], BeforeValidator(_dotted)] = {}
+    options: Options = {}
     language: str = "en"
     max_length: PositiveInt = 384
     advance: PositiveInt = 128
@@ -135,7 +136,7 @@ class RunSettings(ScoringSettings):
     @classmethod
     def resolve(cls, file: str | os.PathLike[str] | None, given: Mapping[str, Any]) -> Self:
         """Layer the preset, the TOML file and the given settings."""
-        written = _read_toml(Path(file)) if file is not None else {}
+        written = read_toml(Path(file)) if file is not None else {}
         user = cls.layered(written, given)
         if user.preset is not None and user.preset not in PRESETS:
             raise DebiasQAError(f"There is no preset '{user.preset}'. {choices(user.preset, PRESETS)}")
@@ -149,7 +150,7 @@ def flag(setting: str) -> str:
     return "--set" if setting == "options" else "--" + setting.replace("_", "-")
 
 
-def _read_toml(path: Path) -> dict[str, Any]:
+def read_toml(path: Path) -> dict[str, Any]:
     try:
         document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
     except OSError as error:

@@ -4,13 +4,15 @@ from __future__ import annotations
 
 import json
 from pathlib import Path
-from typing import Any, Literal
+from typing import Any, Literal, TypeVar
 
 import pydantic
 
 from debiasqa._errors import DebiasQAError, first_line
 
 FORMAT_VERSION = 1
+
+M = TypeVar("M", bound=pydantic.BaseModel)
 
 Scores = dict[str, dict[str, Any]]
 """For each evaluation set, EM and F1 by slice."""
@@ -44,6 +46,8 @@ class DataRecord(_Record):
     skipped: dict[str, str]
     """Why each question left out as invalid was, by id."""
     questions_cut: int = 0
+    source_sha256: str | None = None
+    """For training data, the hash of the whole source, which its subsets and their control share."""
 
 
 class Outcome(_Record):
@@ -74,6 +78,14 @@ class Training(_Record):
     answers_in_no_window: list[str]
 
 
+class CellRecord(_Record):
+    """What a suite asked for."""
+
+    method: str
+    asked: dict[str, Any]
+    """The settings and plugin options, before the model or a tuning had a say."""
+
+
 class Result(Outcome):
     format_version: int = FORMAT_VERSION
     command: Literal["run", "evaluate"]
@@ -95,6 +107,7 @@ class Result(Outcome):
     tuned: list[Tuned] = []
     without_inference_plugins: Outcome | None
     sweep: list[SweepPoint]
+    cell: CellRecord | None = None
 
 
 def read_versioned(path: Path) -> dict[str, Any]:
@@ -102,7 +115,7 @@ def read_versioned(path: Path) -> dict[str, Any]:
     try:
         document: dict[str, Any] = json.loads(path.read_bytes())
         newer = document["format_version"] > FORMAT_VERSION
-    except (OSError, ValueError, TypeError, KeyError) as error:
+    except (OSError, ValueError, TypeError, KeyError, RecursionError) as error:
         raise DebiasQAError(f"{path} is damaged, or not from debiasqa ({first_line(error)}).") from error
     if newer:
         raise DebiasQAError(
@@ -113,8 +126,12 @@ def read_versioned(path: Path) -> dict[str, Any]:
 
 
 def read_result(path: Path) -> Result:
+    return read_record(path, Result)
+
+
+def read_record(path: Path, kind: type[M]) -> M:
     try:
-        return Result.model_validate(read_versioned(path))
+        return kind.model_validate(read_versioned(path))
     except pydantic.ValidationError as error:
         fault = error.errors()[0]
         raise DebiasQAError(

@@ -30,7 +30,7 @@ def against_two_passes(setting: Setting, questions: int, rounds: int) -> list[Ro
 
     def ours(sweep: list[Variant]) -> None:
         _score.cache_clear()  # No round may reuse the last one's scoring.
-        assess(system, inputs, setting.settings, sweep)
+        assess([(system, sweep)], inputs, setting.settings)
 
     # The peer gets its windows ready made, and our decoder, which is quicker than the stock one.
     features = setting.features(windows, labelled=False)

@@ -28,6 +28,11 @@ def hold_out(examples: Sequence[Example], share: float) -> tuple[list[Example], 
     return [e for e in examples if e.context not in held], [e for e in examples if e.context in held]
 
 
+def passage_numbers(examples: Sequence[Example]) -> list[int]:
+    numbers: dict[str, int] = {}
+    return [numbers.setdefault(example.context, len(numbers)) for example in examples]
+
+
 def fingerprint(examples: Sequence[Example]) -> str:
     """Hash everything about the examples that can change a result."""
     total = hashlib.sha256()

@@ -8,14 +8,16 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 
 from debiasqa._config import ScoringSettings
+from debiasqa._data.sampling import passage_numbers
 from debiasqa._engine.inputs import Inputs, Selection
 from debiasqa._engine.sweep import Variant
 from debiasqa._engine.system import System
-from debiasqa._evaluation.metrics import score_examples
+from debiasqa._evaluation.metrics import f1_by_question, score_examples
 from debiasqa._evaluation.threshold import best_null_threshold
 from debiasqa._modeling.answers import abstaining
 from debiasqa._plugins.stack import Stack
 from debiasqa._result import DataRecord, Outcome, SweepPoint
+from debiasqa._spans import SetSpans
 
 _log = logging.getLogger("debiasqa")
 
@@ -26,57 +28,92 @@ class Assessment:
     without_inference_plugins: Outcome | None
     sweep: list[SweepPoint]
     predictions: dict[str, dict[str, str]]
+    spans: dict[str, SetSpans]
     data: dict[str, DataRecord]
     seconds: float
 
 
 def assess(
-    system: System,
+    entrants: Sequence[tuple[System, Sequence[Variant]]],
     inputs: Inputs,
     settings: ScoringSettings,
-    variants: Sequence[Variant],
     saved_threshold: Callable[[Stack], float | None] = lambda _: None,
-) -> Assessment:
-    """Score the system, the same model without its inference plugins, and each variant."""
-    began = time.perf_counter()
-    bare = [system.stack.without_inference()] if system.stack.having("inference") else []
-    stacks = [system.stack, *(variant.ready(system) for variant in variants), *bare]
-    data = {}
-    thresholds: Sequence[float | None]
-    if settings.null_threshold is not None:
-        thresholds = [settings.null_threshold] * len(stacks)
-    elif inputs.threshold:
-        thresholds = _choose_thresholds(system, stacks, inputs.threshold, settings.language)
-        data["threshold"] = inputs.threshold.record()
-    else:
-        thresholds = [saved_threshold(stack) for stack in stacks]
-        if None in thresholds and any(selection.has_unanswerable for selection in inputs.evals):
-            thresholds = [0.0] * len(stacks)
-            _log.warning(
-                "Some questions are unanswerable and this model has no null threshold, so 0 is used. "
-                "Choose a better one with `evaluate --calibrate HELD_OUT_FILE`."
-            )
+) -> list[Assessment]:
+    """Score each system, its variants, and its model without inference plugins.
 
-    outcomes = [Outcome(null_threshold=threshold, scores={}) for threshold in thresholds]
-    predictions = {}
+    The systems must share their model, because they share its passes.
+    """
+    began = time.perf_counter()
+    system = entrants[0][0]
+    groups = [[own.stack, *(v.ready(own) for v in variants), *_bare(own.stack)] for own, variants in entrants]
+    stacks = [stack for group in groups for stack in group]
+    thresholds = _thresholds(system, stacks, inputs, settings, saved_threshold)
+    outcomes = {
+        stack: Outcome(null_threshold=threshold, scores={})
+        for stack, threshold in zip(stacks, thresholds, strict=True)
+    }
+    predictions: dict[Stack, dict[str, dict[str, str]]] = {own.stack: {} for own, _ in entrants}
+    spans: dict[Stack, dict[str, SetSpans]] = {own.stack: {} for own, _ in entrants}
+    data = {"threshold": inputs.threshold.record()} if inputs.threshold else {}
     for selection in inputs.evals:
-        windows = system.windows(selection.examples)
-        answered = system.answer(windows, stacks, label=f"Evaluating {selection.name}")
-        for outcome, answers in zip(outcomes, answered, strict=True):
-            texts = {answer.id: abstaining(answer, outcome.null_threshold).text for answer in answers}
-            outcome.scores[selection.name] = score_examples(selection.examples, texts, settings.language)
-            if outcome is outcomes[0]:
-                predictions[selection.name] = texts
-        data[f"eval/{selection.name}"] = selection.record().model_copy(
-            update={"questions_cut": windows.questions_cut}
+        name, examples = selection.name, selection.examples
+        windows = system.windows(examples)
+        data[f"eval/{name}"] = selection.record().model_copy(update={"questions_cut": windows.questions_cut})
+        for stack, found in zip(
+            stacks, system.answer(windows, stacks, label=f"Evaluating {name}"), strict=True
+        ):
+            answers = [abstaining(answer, outcomes[stack].null_threshold) for answer in found]
+            texts = {answer.id: answer.text for answer in answers}
+            outcomes[stack].scores[name] = score_examples(examples, texts, settings.language)
+            if stack in predictions:
+                predictions[stack][name] = texts
+                spans[stack][name] = SetSpans(
+                    ids=list(texts),
+                    passages=passage_numbers(examples),
+                    starts=[answer.start for answer in answers],
+                    ends=[answer.end for answer in answers],
+                    f1=f1_by_question(examples, texts, settings.language),
+                )
+    return [
+        Assessment(
+            outcome=outcomes[own],
+            without_inference_plugins=outcomes[others[-1]] if own.having("inference") else None,
+            sweep=[
+                SweepPoint(option=variant.option, value=variant.value, **outcomes[stack].model_dump())
+                for variant, stack in zip(variants, others, strict=False)
+            ],
+            predictions=predictions[own],
+            spans=spans[own],
+            data=data,
+            seconds=time.perf_counter() - began,
         )
-    sweep = [
-        SweepPoint(option=variant.option, value=variant.value, **outcome.model_dump())
-        for variant, outcome in zip(variants, outcomes[1:], strict=False)
+        for (own, *others), (_, variants) in zip(groups, entrants, strict=True)
     ]
-    return Assessment(
-        outcomes[0], outcomes[-1] if bare else None, sweep, predictions, data, time.perf_counter() - began
-    )
+
+
+def _bare(stack: Stack) -> list[Stack]:
+    return [stack.without_inference()] if stack.having("inference") else []
+
+
+def _thresholds(
+    system: System,
+    stacks: Sequence[Stack],
+    inputs: Inputs,
+    settings: ScoringSettings,
+    saved: Callable[[Stack], float | None],
+) -> Sequence[float | None]:
+    if settings.null_threshold is not None:
+        return [settings.null_threshold] * len(stacks)
+    if inputs.threshold:
+        return _choose_thresholds(system, stacks, inputs.threshold, settings.language)
+    thresholds = [saved(stack) for stack in stacks]
+    if None in thresholds and any(selection.has_unanswerable for selection in inputs.evals):
+        _log.warning(
+            "Some questions are unanswerable and this model has no null threshold, so 0 is used. "
+            "Choose a better one with `evaluate --calibrate HELD_OUT_FILE`."
+        )
+        return [0.0] * len(stacks)
+    return thresholds
 
 
 def _choose_thresholds(

@@ -45,7 +45,7 @@ def evaluate(
 
     with folder.claimed(runtime) if folder else nullcontext():
         calibrated = calibrate(system, pending, inputs, tunings, chosen.language)
-        assessment = assess(system, inputs, chosen, variants, saved.null_threshold)
+        [assessment] = assess([(system, variants)], inputs, chosen, saved.null_threshold)
         result = make_result(
             chosen,
             system,
@@ -59,7 +59,7 @@ def evaluate(
         if folder:
             if pending or inputs.train:
                 runtime.on_main(lambda: folder.save_model(system.pretrained, saved.plugin_state()))
-            runtime.on_main(lambda: folder.finish(result, assessment.predictions))
+            runtime.on_main(lambda: folder.finish(result, assessment.predictions, assessment.spans))
     return result.model_dump(mode="json")
 
 

@@ -18,6 +18,7 @@ from debiasqa._errors import DebiasQAError
 from debiasqa._files import PARTIAL, remove, write_json
 from debiasqa._modeling.pretrained import Pretrained
 from debiasqa._result import FORMAT_VERSION, Result, read_versioned
+from debiasqa._spans import SetSpans, write_spans
 
 _LOCK = ".lock"
 
@@ -31,6 +32,7 @@ class RunFolder:
         self.checkpoint = path / "checkpoint.safetensors"
         self.model = path / "model"
         self.plugin_state = path / "plugins.safetensors"
+        self.spans = path / "spans.json"
         self.result = path / "result.json"
 
     def check_free(self, *, resume: bool = False) -> None:
@@ -100,9 +102,12 @@ class RunFolder:
             pretrained.save(draft)
         write_tensors(self.plugin_state, plugin_state)
 
-    def finish(self, result: Result, predictions: Mapping[str, Mapping[str, str]]) -> None:
+    def finish(
+        self, result: Result, predictions: Mapping[str, Mapping[str, str]], spans: Mapping[str, SetSpans]
+    ) -> None:
         for name, answers in predictions.items():
             write_json(self.path / "predictions" / f"{file_name(name)}.json", answers)
+        write_spans(self.spans, spans)
         write_json(self.result, result.model_dump(mode="json"))
         remove(self.checkpoint)
 

@@ -31,6 +31,7 @@ class Selection:
     examples: list[Example]
     repairs: dict[str, int]
     skipped: dict[str, str]
+    source_sha256: str | None = None
 
     @property
     def has_unanswerable(self) -> bool:
@@ -46,6 +47,7 @@ class Selection:
             sha256=fingerprint(self.examples),
             repairs=self.repairs,
             skipped=self.skipped,
+            source_sha256=self.source_sha256,
         )
 
 
@@ -95,21 +97,31 @@ def read_evals(settings: ScoringSettings) -> list[Selection]:
     return list(evals.values())
 
 
+def read_train(settings: RunSettings) -> Selection:
+    source = read(settings.train, settings)
+    return replace(source, source_sha256=fingerprint(source.examples))
+
+
 def read_for_run(settings: RunSettings, tuning_size: int) -> Inputs:
-    train, evals = read(settings.train, settings), read_evals(settings)
+    train, evals = read_train(settings), read_evals(settings)
     if not evals:
         train, held = _split(train, _HELD_OUT_SHARE, "Pass --eval.")
         evals = [replace(held, name=f"{train.name}-held-out").sampled(settings.max_eval)]
-    train = _at_position(_with_places(train, settings.skip_invalid), settings.answer_sentence)
+    inputs = replace(draw_training(train, settings, tuning_size), evals=evals)
+    if shared := inputs.overlap():
+        _log.warning("%d evaluation questions are on passages that training also uses.", shared)
+    return inputs
+
+
+def draw_training(source: Selection, settings: RunSettings, tuning_size: int) -> Inputs:
+    """Everything that a run takes from its training source."""
+    train = _at_position(_with_places(source, settings.skip_invalid), settings.answer_sentence)
     threshold = None
     if train.has_unanswerable and settings.null_threshold is None:
         share = min(_HELD_OUT_SHARE, THRESHOLD_QUESTIONS / len(train.examples))
         train, threshold = _split(train, share, "Pass --null-threshold.")
     train, tuning = hold_back(train, settings.max_train, tuning_size)
-    inputs = Inputs(evals, train, threshold, tuning)
-    if shared := inputs.overlap():
-        _log.warning("%d evaluation questions are on passages that training also uses.", shared)
-    return inputs
+    return Inputs([], train, threshold, tuning)
 
 
 def hold_back(pool: Selection, keep: int | None, size: int) -> tuple[Selection, Selection | None]:

@@ -34,7 +34,7 @@ from debiasqa._result import Result, Training, read_result, read_versioned
 
 _log = logging.getLogger("debiasqa")
 
-_FREE_TO_CHANGE = {"device", "compile", "micro_batch_size", "checkpoint_minutes", "checkpoint_steps"}
+FREE_TO_CHANGE = {"device", "compile", "micro_batch_size", "checkpoint_minutes", "checkpoint_steps"}
 """Settings that say how a run is carried out, and not what it is."""
 
 
@@ -54,34 +54,53 @@ def run(
         raise DebiasQAError("--resume needs the run's folder as --out.")
     chosen = _settings(config, settings, RunFolder(Path(out)) if resume and out is not None else None)
     scorer_name(chosen.language)
-    options = options_by_plugin(chosen.options, chosen.plugins)
     runtime = Runtime.start(chosen.device, chosen.precision, compiled=chosen.compile)
-    set_seed(chosen.seed)
-    stack = Stack(load(spec, options[name_of(spec)], forms=chosen.forms) for spec in chosen.plugins)
+    stack = load_stack(chosen)
     variants = plan_sweep(chosen.sweep, stack)
     folder = RunFolder(Path(out) if out is not None else runtime.on_main(lambda: _new_folder(chosen)))
     runtime.on_main(lambda: folder.check_free(resume=resume))
-    tunings = plan_tunings(stack)
     inputs = read_for_run(chosen, tuning_size(stack))
-    set_seed(chosen.seed)  # Again, so that the new span head is the same whatever the plugins drew.
-    system = System(load_pretrained(chosen.model, trained=False), stack, chosen, runtime)
+    try:
+        result = run_in(folder, chosen, stack, inputs, runtime, variants=variants, resume=resume)
+    except KeyboardInterrupt as stop:
+        if not folder.begun.exists():
+            raise
+        how = f"debiasqa run --resume --out {shlex.quote(str(folder.path))}"
+        raise KeyboardInterrupt(f"{str(stop) or 'Interrupted.'} To continue: {how}") from None
+    return result.model_dump(mode="json")
 
+
+def load_stack(settings: RunSettings) -> Stack:
+    options = options_by_plugin(settings.options, settings.plugins)
+    set_seed(settings.seed)
+    return Stack(load(spec, options[name_of(spec)], forms=settings.forms) for spec in settings.plugins)
+
+
+def run_in(
+    folder: RunFolder,
+    settings: RunSettings,
+    stack: Stack,
+    inputs: Inputs,
+    runtime: Runtime,
+    *,
+    variants: Sequence[Variant] = (),
+    resume: bool,
+) -> Result:
+    """Begin the run in `folder`, or with `resume` do what is left of it."""
+    set_seed(settings.seed)  # Again, so that the new span head is the same whatever the plugins drew.
+    system = System(load_pretrained(settings.model, trained=False), stack, settings, runtime)
     with folder.claimed(runtime, resume=resume):
         runtime.on_main(
-            lambda: folder.begin(chosen.model_dump(mode="json"), _identity(chosen, system, inputs))
+            lambda: folder.begin(settings.model_dump(mode="json"), _identity(settings, system, inputs))
         )
         finished, saved = runtime.on_main(lambda: (folder.result.exists(), folder.checkpoint.exists()))
         if finished:
             _log.info("%s is already finished.", folder.path)
-            result = runtime.on_main(lambda: read_result(folder.result))
-            return result.model_dump(mode="json")
+            return runtime.on_main(lambda: read_result(folder.result))
         if saved and not all(runtime.gather(folder.checkpoint.exists())):
             raise DebiasQAError(f"To resume, every machine must see {folder.checkpoint}. Share or copy it.")
         try:
-            return _carry_out(chosen, system, inputs, tunings, variants, folder).model_dump(mode="json")
-        except KeyboardInterrupt as stop:
-            how = f"debiasqa run --resume --out {shlex.quote(str(folder.path))}"
-            raise KeyboardInterrupt(f"{str(stop) or 'Interrupted.'} To continue: {how}") from None
+            return _carry_out(settings, system, inputs, variants, folder)
         except DebiasQAError:
             if runtime.is_main:
                 folder.abandon()
@@ -92,11 +111,11 @@ def _carry_out(
     settings: RunSettings,
     system: System,
     inputs: Inputs,
-    tunings: Sequence[Sequence[Variant]],
     variants: Sequence[Variant],
     folder: RunFolder,
 ) -> Result:
     assert inputs.train is not None
+    tunings = plan_tunings(system.stack)
     uncut = system.training_windows(inputs.train.examples, settings.epochs, settings.seed)
     epochs, left_out = zip(*(windows.for_training() for windows in uncut), strict=True)
     unfit = list(dict.fromkeys(id_ for ids in left_out for id_ in ids))
@@ -115,7 +134,7 @@ def _carry_out(
     state = train(system, epochs, settings, Checkpoints(folder.checkpoint))
     calibrated = calibrate(system, system.stack.members, inputs, tunings, settings.language)
     system.runtime.on_main(lambda: folder.save_model(system.pretrained, system.stack.saved_state()))
-    assessment = assess(system, inputs, settings, variants)
+    [assessment] = assess([(system, variants)], inputs, settings)
     result = make_result(
         settings,
         system,
@@ -136,7 +155,7 @@ def _carry_out(
             answers_in_no_window=unfit,
         ),
     )
-    system.runtime.on_main(lambda: folder.finish(result, assessment.predictions))
+    system.runtime.on_main(lambda: folder.finish(result, assessment.predictions, assessment.spans))
     return result
 
 
@@ -144,7 +163,7 @@ def _settings(
     file: str | os.PathLike[str] | None, given: Mapping[str, Any], resumed: RunFolder | None
 ) -> RunSettings:
     """A bare `--resume` takes its settings from the folder. Otherwise they must be given again in full."""
-    bare = file is None and all(value is None or name in _FREE_TO_CHANGE for name, value in given.items())
+    bare = file is None and all(value is None or name in FREE_TO_CHANGE for name, value in given.items())
     if not (resumed and bare):
         return RunSettings.resolve(file, given)
     if not resumed.begun.exists():
@@ -160,7 +179,7 @@ def _identity(settings: RunSettings, system: System, inputs: Inputs) -> dict[str
     options: dict[str, Any] = config.pop("options")
     config["precision"] = system.runtime.precision
     identity: dict[str, Any] = {
-        flag(name): config[name] for name in config if name not in {*_FREE_TO_CHANGE, "train", "eval"}
+        flag(name): config[name] for name in config if name not in {*FREE_TO_CHANGE, "train", "eval"}
     }
     for role, selections in (
         ("--train", [inputs.train, inputs.threshold, inputs.tuning]),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import logging
 from collections.abc import Iterator, Mapping, Sequence
 from contextlib import contextmanager
@@ -49,6 +50,13 @@ class System:
         """Set new plugins up for this model."""
         stack.setup(self._backbone.info(self.shape.max_length), self._backbone.lacks())
         stack.to(self.runtime.device).eval()
+
+    def adding(self, members: Sequence[Loaded]) -> System:
+        """The same model under more inference plugins. This system stays as it is."""
+        self.attach(Stack(members))
+        extended = copy.copy(self)
+        extended.stack = Stack([*self.stack.members, *members])
+        return extended
 
     def windows(self, examples: Sequence[Example], *, cache: bool = True) -> Windows:
         windows = make_windows(examples, self._tokens, self.shape, cache=cache)

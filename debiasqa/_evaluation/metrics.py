@@ -36,6 +36,12 @@ def has_unanswerable(examples: Sequence[Example]) -> bool:
     return any(not example.answers for example in examples)
 
 
+def f1_by_question(examples: Sequence[Example], predictions: Mapping[str, str], language: str) -> list[float]:
+    """In percent, to two decimals."""
+    squad_v2 = has_unanswerable(examples)
+    return [round(100 * _score(predictions[e.id], e.answers, language, squad_v2)[1], 2) for e in examples]
+
+
 def score_examples(
     examples: Sequence[Example], predictions: Mapping[str, str], language: str = "en"
 ) -> dict[str, Any]:

@@ -68,6 +68,8 @@ class Plugin(nn.Module):
     """Chained hooks run by ascending order, then by name, however the user lists the plugins."""
     claims: ClassVar[Set[str]] = frozenset()
     """Jobs that one plugin at most may do in a run, such as "position prior"."""
+    embeds_in_training: ClassVar[bool] = True
+    """Set it to False if `embed` leaves training alone. A benchmark can then share one trained model."""
     needs: Set[str] = frozenset()
     """What the model must offer: "position ids", "embedding layer" or "full-width embeddings"."""
 

@@ -37,6 +37,12 @@ class Loaded:
     def options(self) -> dict[str, Any]:
         return self.plugin.options.model_dump(mode="json")
 
+    @property
+    def trains(self) -> bool:
+        """Whether a model trained with this plugin can differ from one trained without it."""
+        shaping = {"examples", "logits", "loss", *(["embed"] if self.plugin.embeds_in_training else [])}
+        return "inference" not in self.hooks or not shaping.isdisjoint(self.hooks)
+
 
 def list_plugins() -> list[dict[str, Any]]:
     """Describe every installed plugin. One that cannot be loaded has an `error` in place of its details."""

@@ -44,6 +44,7 @@ class CounterfactualQA(Plugin):
         "authors": _AUTHORS,
         "paper": _AUTHORS | {"source": "eval"},
     }
+    embeds_in_training = False
     mean: Tensor
     """[positions, width]: the mean start and end logit, or the mean embedding scaled to unit length."""
 

@@ -1,0 +1,59 @@
+"""`python -m benchmarks.unused TRAIN OUT.jsonl`: questions on which to choose between methods.
+
+They come from the training source, on passages that a `small` run never reads, so the choice
+leaves the dev set unseen.
+"""
+
+from __future__ import annotations
+
+import json
+from collections import Counter
+from collections.abc import Sequence
+from pathlib import Path
+
+import click
+
+from debiasqa import DebiasQAError, Example, Tuning
+from debiasqa._config import RunSettings
+from debiasqa._data.sampling import sample
+from debiasqa._engine.inputs import draw_training, read
+from debiasqa._files import write_text
+
+
+def unused(everything: Sequence[Example], used: Sequence[Example], size: int) -> list[Example]:
+    """About `size` questions on passages that `used` lacks, with answers spread as in `everything`."""
+    taken = {example.context for example in used}
+    spare = [example for example in everything if example.context not in taken]
+    return [
+        example
+        for position, count in Counter(example.position for example in everything).items()
+        for example in sample([e for e in spare if e.position == position], count * size // len(everything))
+    ]
+
+
+@click.command()
+@click.argument("train")
+@click.argument("out", type=click.Path(dir_okay=False, path_type=Path))
+@click.option("--size", type=click.IntRange(1), default=2000, show_default=True)
+def main(train: str, out: Path, size: int) -> None:
+    """Write questions of TRAIN that neither the k=1 runs, their tuning, nor the control reads."""
+    try:
+        biased = RunSettings.resolve(None, {"preset": "small"})
+        source = read(train, biased)
+        first = draw_training(source, biased, Tuning.size)
+        control = draw_training(source, biased.model_copy(update={"answer_sentence": "all"}), 0)
+        used = [e for part in (first.train, first.tuning, control.train) if part for e in part.examples]
+        chosen = unused(source.examples, used, size)
+        write_text(out, "".join(json.dumps(_row(example)) + "\n" for example in chosen))
+    except DebiasQAError as error:
+        raise click.ClickException(str(error)) from error
+    click.echo(f"Wrote {len(chosen):,} questions to {out}.")
+
+
+def _row(example: Example) -> dict[str, object]:
+    answers = [{"text": example.context[start:end], "answer_start": start} for start, end in example.spans]
+    return {"id": example.id, "question": example.question, "context": example.context, "answers": answers}
+
+
+if __name__ == "__main__":
+    main()
