@@ -11,12 +11,14 @@ from typing import TYPE_CHECKING, Any
 
 if TYPE_CHECKING:
     from debiasqa._audit import audit
+    from debiasqa._bench.bench import bench
     from debiasqa._data.example import Example
     from debiasqa._data.rotation import random_rotation
     from debiasqa._engine.answerer import Answerer, predict
     from debiasqa._engine.evaluate import evaluate
     from debiasqa._engine.run import run
     from debiasqa._errors import DebiasQAError
+    from debiasqa._leaderboard.leaderboard import leaderboard
     from debiasqa._modeling.answers import Answer
     from debiasqa._plugins.base import Calibration, Plugin, PluginOptions, Tuning, hookimpl
     from debiasqa._plugins.context import Context, Embedding, ModelInfo
@@ -37,8 +39,10 @@ __all__ = [
     "PluginOptions",
     "Tuning",
     "audit",
+    "bench",
     "evaluate",
     "hookimpl",
+    "leaderboard",
     "list_plugins",
     "new_plugin",
     "predict",
@@ -49,12 +53,14 @@ __all__ = [
 
 _HOMES = {
     "_audit": ("audit",),
+    "_bench.bench": ("bench",),
     "_data.example": ("Example",),
     "_data.rotation": ("random_rotation",),
     "_engine.answerer": ("Answerer", "predict"),
     "_engine.evaluate": ("evaluate",),
     "_engine.run": ("run",),
     "_errors": ("DebiasQAError",),
+    "_leaderboard.leaderboard": ("leaderboard",),
     "_modeling.answers": ("Answer",),
     "_plugins.base": ("Calibration", "Plugin", "PluginOptions", "Tuning", "hookimpl"),
     "_plugins.context": ("Context", "Embedding", "ModelInfo"),

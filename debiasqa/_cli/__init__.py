@@ -12,7 +12,7 @@ import click
 
 from debiasqa._errors import DebiasQAError
 
-_COMMANDS = ("run", "evaluate", "predict", "score", "audit", "plugins")
+_COMMANDS = ("run", "evaluate", "predict", "score", "audit", "plugins", "bench", "leaderboard")
 
 
 class _StandardError(logging.Handler):

@@ -10,14 +10,14 @@ import click
 Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
-def _pairs(items: Iterable[str], example: str) -> dict[str, str] | None:
-    pairs = {}
+def pairs(items: Iterable[str], example: str) -> dict[str, str] | None:
+    found = {}
     for item in items:
         key, equals, value = item.partition("=")
         if not (key.strip() and equals):
             raise click.BadParameter(f"'{item}' is not NAME=VALUE, as in {example}.")
-        pairs[key.strip()] = value.strip()
-    return pairs or None
+        found[key.strip()] = value.strip()
+    return found or None
 
 
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")
@@ -29,7 +29,7 @@ language = click.option(
 columns = click.option(
     "--columns",
     metavar="FIELD=NAME,...",
-    callback=lambda _, __, value: _pairs(value.split(",") if value else (), "context=Passage"),
+    callback=lambda _, __, value: pairs(value.split(",") if value else (), "context=Passage"),
     help="Your own column names, such as context=Passage,question=Q.",
 )
 skip_invalid = click.option(
@@ -46,7 +46,7 @@ set_options = click.option(
     "options",
     metavar="PLUGIN.OPTION=VALUE",
     multiple=True,
-    callback=lambda _, __, values: _pairs(values, "plugin.option=1.5"),
+    callback=lambda _, __, values: pairs(values, "plugin.option=1.5"),
     help="Set a plugin's option. Repeatable.",
 )
 device = click.option("--device", metavar="DEVICE", help="auto (CUDA when present), cpu, cuda or cuda:N.")
@@ -54,6 +54,16 @@ precision = click.option(
     "--precision",
     type=click.Choice(["auto", "fp32", "bf16", "fp16"]),
     help="auto is mixed precision on CUDA, and fp32 on a CPU.",
+)
+micro_batch_size = click.option(
+    "--micro-batch-size", type=int, help="Windows on a device at once. Lower it to save memory."
+)
+data = click.option(
+    "--data",
+    metavar="NAME=SRC",
+    multiple=True,
+    callback=lambda _, __, values: pairs(values, "dev=dev.json"),
+    help="Where to find the data of this name. Repeatable.",
 )
 
 
@@ -76,9 +86,7 @@ model_settings = _together(
     device,
     precision,
     click.option("--compile", is_flag=True, default=None, help="Compile the encoder with torch.compile."),
-    click.option(
-        "--micro-batch-size", type=int, help="Windows on a device at once. Lower it to save memory."
-    ),
+    micro_batch_size,
 )
 scoring_settings = _together(
     click.option(

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Hashable, Sequence
 from dataclasses import dataclass
 
 import numpy as np
@@ -28,8 +28,8 @@ class Interval:
 class Bootstrap:
     """The column means of a table with one row for each question, and their sampling error."""
 
-    def __init__(self, rows: Floats, passages: Sequence[str]) -> None:
-        numbers: dict[str, int] = {}
+    def __init__(self, rows: Floats, passages: Sequence[Hashable]) -> None:
+        numbers: dict[Hashable, int] = {}
         groups = np.array([numbers.setdefault(passage, len(numbers)) for passage in passages])
         sizes = np.bincount(groups).astype(np.float64)
         totals = np.stack([np.bincount(groups, weights=column) for column in rows.T], axis=1)
@@ -55,6 +55,10 @@ class Bootstrap:
     def column(self, index: int) -> Interval:
         """Bound the mean of one column."""
         return self.interval(lambda means: np.abs(means[..., index]))
+
+    def margin(self, index: int) -> float:
+        """Half the width of one column's interval. The column may be a difference, and so negative."""
+        return self._widen(float(np.quantile(np.abs(self._errors[:, index]), _CONFIDENCE)))
 
     def _widen(self, margin: float) -> float:
         """Correct for the bootstrap's overconfidence on few passages."""

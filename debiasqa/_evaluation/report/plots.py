@@ -2,22 +2,20 @@
 
 from __future__ import annotations
 
-import base64
-import io
 from collections.abc import Mapping
 from typing import Any
 
-import matplotlib
 import numpy as np
-from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+from debiasqa._evaluation.figures import canvas, data_uri, svg
 
 _INK, _MUTED = "#2456a6", "#a9b1bd"
 
 
 def spread_plot(spread: Mapping[str, Any], label: str) -> str:
     """Draw the answers' shares beside those that length alone would give."""
-    figure, axes = _canvas(label, "Share of answers (%)")
+    figure, axes = canvas(label, "Share of answers (%)")
     x = np.arange(len(spread["observed"]))
     axes.bar(x - 0.2, list(spread["observed"].values()), 0.4, color=_INK, label="Answers")
     axes.bar(x + 0.2, list(spread["expected"].values()), 0.4, color=_MUTED, label="By length alone")
@@ -27,7 +25,7 @@ def spread_plot(spread: Mapping[str, Any], label: str) -> str:
 
 def f1_plot(f1: Mapping[str, Mapping[str, float]], as_written: float) -> str:
     """Draw F1 against the answer's position, with intervals."""
-    figure, axes = _canvas("Sentence to which the answer is moved", "F1")
+    figure, axes = canvas("Sentence to which the answer is moved", "F1")
     value, low, high = (np.array([cell[key] for cell in f1.values()]) for key in ("value", "low", "high"))
     x = np.arange(len(f1))
     errors = (value - low, high - value)
@@ -38,17 +36,6 @@ def f1_plot(f1: Mapping[str, Mapping[str, float]], as_written: float) -> str:
     return _data_uri(figure)
 
 
-def _canvas(x_label: str, y_label: str) -> tuple[Figure, Axes]:
-    figure = Figure(figsize=(4.4, 3), layout="constrained")  # Not pyplot, which keeps global state.
-    axes = figure.add_subplot(xlabel=x_label, ylabel=y_label, axisbelow=True)
-    axes.spines[["top", "right"]].set_visible(False)
-    axes.grid(axis="y", color="#e8ebef")
-    return figure, axes
-
-
 def _data_uri(figure: Figure) -> str:
     figure.legend(loc="outside upper center", ncols=2, frameon=False)
-    svg = io.BytesIO()
-    with matplotlib.rc_context({"svg.hashsalt": "debiasqa"}):  # The same findings give the same bytes.
-        figure.savefig(svg, format="svg", metadata={"Date": None})
-    return "data:image/svg+xml;base64," + base64.b64encode(svg.getvalue()).decode()
+    return data_uri(svg(figure))

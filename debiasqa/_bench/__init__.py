@@ -1,0 +1,1 @@
+"""Running a suite: a grid of methods, training subsets, seeds and evaluation sets."""

@@ -1,0 +1,122 @@
+"""Where jobs run: in this process, in a process for each device, or as a Slurm array."""
+
+from __future__ import annotations
+
+import logging
+import multiprocessing
+import os
+from collections.abc import Iterator, Mapping, Sequence
+from contextlib import redirect_stderr
+from multiprocessing.connection import Connection, wait
+from multiprocessing.process import BaseProcess
+from pathlib import Path
+from typing import Any
+
+import torch
+
+from debiasqa._bench.job import MODELS, Faults, carry_out
+from debiasqa._bench.plan import Cell
+from debiasqa._engine.interrupts import deferred_interrupts
+from debiasqa._engine.runtime import Runtime
+from debiasqa._errors import DebiasQAError, first_line
+
+_log = logging.getLogger("debiasqa")
+
+Job = Sequence[Cell]
+
+_SLURM = {"gpus_per_node": 1, "cpus_per_task": 4, "timeout_min": 240}
+
+
+def devices(given: str) -> list[str]:
+    """`auto` and `cuda` stand for every GPU. A device listed twice takes two jobs at once."""
+    names = [name.strip() for name in given.split(",")]
+    found = [Runtime.start(name, "fp32", join=False).device for name in names]
+    if len(found) == 1 and found[0] == torch.device("cuda"):
+        return [f"cuda:{index}" for index in range(torch.cuda.device_count())]
+    return list(map(str, found))
+
+
+def in_turn(jobs: Sequence[Job], out: Path, device: str) -> Iterator[tuple[Job, Faults]]:
+    for job in jobs:
+        yield job, carry_out(job, out, device)
+
+
+def side_by_side(jobs: Sequence[Job], out: Path, slots: Sequence[str]) -> Iterator[tuple[Job, Faults]]:
+    """Each job gets a new process, so one that crashes or is killed takes no other with it."""
+    context = multiprocessing.get_context("spawn")
+    waiting, free = list(jobs), list(slots)
+    threads = max(1, torch.get_num_threads() // len(slots))
+    running: dict[Any, tuple[BaseProcess, Job, str]] = {}
+    _log.info("Running on %s. Each job's progress is in %s.", ", ".join(slots), out / MODELS / "logs")
+    with deferred_interrupts() as interrupts:
+        try:
+            while (waiting or running) and not interrupts:
+                while waiting and free:
+                    job, device = waiting.pop(0), free.pop(0)
+                    ours, theirs = context.Pipe(duplex=False)
+                    child = context.Process(target=_in_child, args=(job, out, device, threads, theirs))
+                    child.start()
+                    theirs.close()
+                    running[ours] = child, job, device
+                ready: Any
+                for ready in wait(list(running), timeout=1):
+                    process, done, device = running.pop(ready)
+                    try:
+                        faults = ready.recv()
+                    except EOFError:
+                        faults = None
+                    process.join()
+                    free.append(device)
+                    if not interrupts:
+                        cause = f"Its process ended with code {process.exitcode}. See {_log_file(done, out)}."
+                        yield done, _all(done, cause) if faults is None else faults
+        finally:
+            for process, _, _ in running.values():
+                process.terminate()  # A job in training saves a checkpoint first.
+            for process, _, _ in running.values():
+                process.join()
+
+
+def on_cluster(
+    jobs: Sequence[Job], out: Path, device: str, cluster: str, parameters: Mapping[str, Any]
+) -> Iterator[tuple[Job, Faults]]:
+    try:
+        import submitit
+    except ImportError as error:
+        raise DebiasQAError(
+            "--cluster needs submitit. Install it with: pip install 'debiasqa[slurm]'"
+        ) from error
+    try:
+        executor = submitit.AutoExecutor(out / MODELS / "logs", cluster=cluster)
+        defaults = _SLURM if cluster == "slurm" else {"timeout_min": _SLURM["timeout_min"]}
+        executor.update_parameters(**{"name": "debiasqa", **defaults, **parameters})
+        submitted = executor.map_array(carry_out, jobs, [out] * len(jobs), [device] * len(jobs))
+    except Exception as error:
+        raise DebiasQAError(f"Cannot submit to {cluster}: {first_line(error)}") from error
+    _log.info("Submitted %d jobs. Their progress is in %s.", len(jobs), executor.folder)
+    for job, handle in zip(jobs, submitted, strict=True):
+        try:
+            yield job, handle.result()
+        except Exception as error:
+            yield job, _all(job, f"{first_line(error)} See {handle.paths.stderr}.")
+
+
+def _in_child(job: Job, out: Path, device: str, threads: int, parent: Connection) -> None:
+    torch.set_num_threads(threads)
+    if device.startswith("cuda:"):
+        torch.cuda.set_device(device)
+    path = _log_file(job, out)
+    path.parent.mkdir(parents=True, exist_ok=True)
+    with path.open("a", buffering=1, encoding="utf-8") as log, redirect_stderr(log):
+        try:
+            parent.send(carry_out(job, out, device))
+        except KeyboardInterrupt as stop:
+            print(stop, file=log)
+
+
+def _log_file(job: Job, out: Path) -> Path:
+    return out / MODELS / "logs" / f"{os.fspath(job[0].path).replace(os.sep, '-')}.log"
+
+
+def _all(job: Job, cause: str) -> Faults:
+    return {cell.path: cause for cell in job}

@@ -1,0 +1,109 @@
+"""The suite file."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Annotated, Any, Literal
+
+import pydantic
+from pydantic import BeforeValidator, Field
+
+from debiasqa._bundled import suites_folder
+from debiasqa._config import Options, PluginNames, read_toml
+from debiasqa._errors import DebiasQAError, choices
+
+TRAIN = "train"
+"""The name of the training source under `[data]`."""
+
+Subset = Annotated[Literal["1", "2", "3", "4", "5+", "all", "control"], BeforeValidator(str)]
+DataName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_.-]*$")]
+
+_SET_ELSEWHERE = {
+    "train": "[data]",
+    "eval": "[data]",
+    "plugins": "[methods]",
+    "options": "[methods]",
+    "answer_sentence": "a grid's subsets",
+    "seed": "a grid's seeds",
+    "sweep": "a grid",
+    "device": "--device",
+}
+
+
+class _Table(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True)
+
+
+class Method(_Table):
+    plugins: PluginNames | None = None
+    """Unless given, the method's name lists them."""
+    options: Options = {}
+
+
+class Grid(_Table):
+    methods: list[Annotated[str, Field(min_length=1)]] = Field(min_length=1)
+    eval: list[str] = Field(min_length=1)
+    subsets: list[Subset] = Field(["1"], min_length=1)
+    seeds: list[int] = Field([0], min_length=1)
+    sweep: str | None = None
+
+
+class Suite(_Table):
+    settings: dict[str, Any] = {}
+    data: dict[DataName, str]
+    methods: dict[str, Method] = {}
+    grids: dict[str, Grid] = Field(min_length=1)
+
+    def with_data(self, sources: Mapping[str, str | os.PathLike[str]]) -> Suite:
+        _check_names("data", list(sources), self.data)
+        return self.model_copy(update={"data": self.data | {k: os.fspath(v) for k, v in sources.items()}})
+
+    def with_only(self, name: str, method: Method, grids: Sequence[str]) -> Suite:
+        """Put one method in the place of all those of `grids`."""
+        alone = {key: self.grids[key].model_copy(update={"methods": [name], "sweep": None}) for key in grids}
+        return self.model_copy(update={"methods": {name: method}, "grids": alone})
+
+    def chosen(self, grids: Sequence[str]) -> list[str]:
+        _check_names("grid", grids, self.grids)
+        return list(grids or self.grids)
+
+
+def bundled() -> dict[str, Path]:
+    return {path.stem: path for path in suites_folder().glob("*.toml")}
+
+
+def read_suite(source: str | os.PathLike[str]) -> Suite:
+    """Read a TOML file, or a bundled suite by its name."""
+    name = os.fspath(source)
+    path = Path(name) if Path(name).is_file() or name.endswith(".toml") else bundled().get(name)
+    if path is None:
+        raise DebiasQAError(
+            f"'{name}' is neither a TOML file nor a bundled suite. {choices(name, bundled())}"
+        )
+    try:
+        suite = Suite.model_validate(read_toml(path))
+    except pydantic.ValidationError as error:
+        fault = error.errors()[0]
+        place = ".".join(map(str, fault["loc"]))
+        raise DebiasQAError(
+            f"{name} is wrong at {place}: {fault['msg'].removeprefix('Value error, ')}."
+        ) from error
+    settings = {key.replace("-", "_"): value for key, value in suite.settings.items()}
+    if misplaced := [key for key in settings if key in _SET_ELSEWHERE]:
+        raise DebiasQAError(f"{name} has {misplaced[0]} in [settings]. Use {_SET_ELSEWHERE[misplaced[0]]}.")
+    if TRAIN not in suite.data:
+        raise DebiasQAError(f'{name} has no training source. Add {TRAIN} = "SRC" under [data].')
+    grids = suite.grids.values()
+    _check_names("data", [data for grid in grids for data in grid.eval], suite.data)
+    if idle := [method for method in suite.methods if all(method not in grid.methods for grid in grids)]:
+        raise DebiasQAError(
+            f"No grid of {name} lists the method '{idle[0]}'. Check its spelling, or remove it."
+        )
+    return suite.model_copy(update={"settings": settings})
+
+
+def _check_names(kind: str, names: Sequence[str], known: Mapping[str, object]) -> None:
+    if unknown := [name for name in names if name not in known]:
+        raise DebiasQAError(f"The suite has no {kind} named '{unknown[0]}'. {choices(unknown[0], known)}")

@@ -1,0 +1,46 @@
+"""`debiasqa leaderboard`."""
+
+from __future__ import annotations
+
+from itertools import groupby
+from typing import Any
+
+import click
+from rich import box
+from rich.table import Column, Table
+
+import debiasqa
+from debiasqa._cli import options
+from debiasqa._cli.output import console, percent, print_json
+
+_COLUMNS = {"first_f1": "First F1", "later_f1": "Later F1", "all_f1": "All F1", "gap_closed": "Gap closed, %"}
+_SHARED = ("board", "model", "eval_set", "answer_sentence", "train_size")
+
+
+@click.command("leaderboard")
+@click.argument("results", metavar="DIR...", nargs=-1, required=True)
+@click.option("--out", metavar="DIR", help="Write Markdown, CSV, LaTeX, HTML and plots here.")
+@click.option("--verify", is_flag=True, help="Score the stored predictions again, and reject a mismatch.")
+@options.data
+@options.json_flag
+def command(as_json: bool, **settings: Any) -> None:
+    """Rank the results of bench and run."""
+    report = debiasqa.leaderboard(**settings)
+    if as_json:
+        print_json(report)
+        return
+    out = console()
+    for (_, model, name, subset, size), rows in groupby(
+        report["rows"], lambda row: [row[key] for key in _SHARED]
+    ):
+        figures = (Column(heading, justify="right") for heading in ("Seeds", *_COLUMNS.values()))
+        table = Table(Column("Method", overflow="fold"), *figures, box=box.SIMPLE_HEAD)
+        for row in rows:
+            label = row["method"] + " (saw test inputs)" * row["saw_eval_inputs"]
+            table.add_row(label, str(row["seeds"]), *(percent(row[key]) for key in _COLUMNS))
+        out.print(f"{name}: {model}, trained on {size:,} questions (answer sentence: {subset})", style="bold")
+        out.print(table)
+    if report["verified"]:
+        out.print(f"Verified {report['verified']:,} results.")
+    if report["files"]:
+        out.print(f"Saved to {settings['out']}", soft_wrap=True)

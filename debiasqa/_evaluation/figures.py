@@ -1,0 +1,35 @@
+"""What all plots share."""
+
+from __future__ import annotations
+
+import base64
+import io
+import warnings
+
+import matplotlib
+from matplotlib.axes import Axes
+from matplotlib.figure import Figure
+
+
+def canvas(x_label: str, y_label: str, size: tuple[float, float] = (4.4, 3)) -> tuple[Figure, Axes]:
+    figure = Figure(figsize=size, layout="constrained")  # Not pyplot, which keeps global state.
+    axes = figure.add_subplot(xlabel=x_label, ylabel=y_label, axisbelow=True)
+    axes.spines[["top", "right"]].set_visible(False)
+    axes.grid(axis="y", color="#e8ebef")
+    return figure, axes
+
+
+def svg(figure: Figure) -> str:
+    """The same figure gives the same bytes. Text stays text, so the viewer's fonts cover any script."""
+    text = io.StringIO()
+    with (
+        matplotlib.rc_context({"svg.hashsalt": "debiasqa", "svg.fonttype": "none"}),
+        warnings.catch_warnings(),
+    ):
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
+    return text.getvalue()
+
+
+def data_uri(image: str) -> str:
+    return "data:image/svg+xml;base64," + base64.b64encode(image.encode()).decode()

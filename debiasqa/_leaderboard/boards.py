@@ -1,0 +1,134 @@
+"""Which runs may be ranked together, and their ranking."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Hashable, Iterable, Sequence
+from dataclasses import dataclass
+from typing import TypeVar
+
+from debiasqa._leaderboard.entries import Entry, refuse
+from debiasqa._leaderboard.rows import Difference, Row, difference, seed_margin
+
+K = TypeVar("K", bound=Hashable)
+
+
+@dataclass(frozen=True)
+class Standing:
+    row: Row
+    leads: bool
+    """Whether it is the best of several, or within noise of the best."""
+    gain: Difference | None
+    """Over the baseline."""
+    gap_closed: float | None
+    """In percent."""
+
+
+@dataclass(frozen=True)
+class Table:
+    """The methods trained on one subset, best first."""
+
+    subset: str
+    questions: int
+    standings: list[Standing]
+    baseline: Row | None
+    control: Standing | None
+
+    @property
+    def title(self) -> str:
+        where = "unfiltered" if self.subset == "all" else f"answered in sentence {self.subset}"
+        return f"Trained on {self.questions:,} questions, {where}"
+
+
+@dataclass(frozen=True)
+class Board:
+    """Runs with one model, training source, recipe and evaluation set."""
+
+    sample: Entry
+    tables: list[Table]
+    knows_seed_noise: bool
+
+    @property
+    def rows(self) -> list[Row]:
+        return [standing.row for table in self.tables for standing in table.standings]
+
+
+def rank(entries: Sequence[Entry]) -> list[Board]:
+    """Boards with more runs come first."""
+    groups = _grouped(entries, _board_key)
+    order = sorted(groups, key=lambda key: (-len(groups[key]), groups[key][0].name, key))
+    return [_board(groups[key]) for key in order]
+
+
+def _board_key(entry: Entry) -> str:
+    result = entry.result
+    data = entry.train.source_sha256 or entry.train.sha256, entry.eval.sha256
+    return json.dumps([result.model.name, result.model.revision, data, entry.recipe, result.scorer])
+
+
+def _board(entries: Sequence[Entry]) -> Board:
+    usual = max(_grouped(entries, lambda entry: tuple(entry.spans.ids)).values(), key=len)[0]
+    refuse(
+        [
+            f"{e.path} has other questions than {usual.path}."
+            for e in entries
+            if e.spans.ids != usual.spans.ids
+        ]
+    )
+    subsets = _grouped(entries, lambda entry: (entry.subset, entry.max_train or 0))
+    rows = {key: _rows(subsets[key]) for key in sorted(subsets)}
+    one_seed = seed_margin([row for subset in rows.values() for row in subset])
+    unfiltered = [row for (subset, _), some in rows.items() if subset == "all" for row in some]
+    controls = {row.entries[0].train.questions: row for row in unfiltered if row.plugins == "none"}
+    tables = [_table(subset, some, controls, one_seed) for (subset, _), some in rows.items()]
+    return Board(entries[0], tables, any(len(row.entries) > 1 for some in rows.values() for row in some))
+
+
+def _table(subset: str, rows: Sequence[Row], controls: dict[int, Row], one_seed: float) -> Table:
+    rows = sorted(rows, key=lambda row: (-round(row.f1, 6), row.label))
+    baseline = next((row for row in rows if row.plugins == "none"), None)
+    questions = max(entry.train.questions for row in rows for entry in row.entries)
+    control = None if subset == "all" else controls.get(questions)
+    gap = control.f1 - baseline.f1 if control and baseline else 0
+
+    def standing(row: Row) -> Standing:
+        gain = difference(row, baseline, one_seed) if baseline and row is not baseline else None
+        leads = len(rows) > 1 and row is not control and difference(row, rows[0], one_seed).is_noise
+        return Standing(row, leads, gain, 100 * (gain.value if gain else 0) / gap if gap > 0 else None)
+
+    return Table(
+        subset, questions, list(map(standing, rows)), baseline, standing(control) if control else None
+    )
+
+
+def _rows(entries: Sequence[Entry]) -> list[Row]:
+    methods = list(_grouped(entries, lambda entry: json.dumps(entry.method, sort_keys=True)).values())
+    refuse(
+        [
+            f"{same[0].path} and {same[1].path} are the same method with the same seed. Keep one."
+            for runs in methods
+            for same in _grouped(runs, lambda entry: entry.result.seed).values()
+            if len(same) > 1
+        ]
+    )
+    rows = []
+    for runs in methods:
+        # Methods of one name are told apart by the options in which they differ.
+        name, own = _name(runs[0]), runs[0].method
+        namesakes = [other[0].method for other in methods if _name(other[0]) == name]
+        marks = [
+            f"{key}={value}" for key, value in own.items() if any(n.get(key) != value for n in namesakes)
+        ]
+        rows.append(Row(" ".join([name, *marks]), sorted(runs, key=lambda entry: entry.result.seed or 0)))
+    return rows
+
+
+def _name(entry: Entry) -> str:
+    return entry.result.cell.method if entry.result.cell else entry.plugins
+
+
+def _grouped(entries: Iterable[Entry], key: Callable[[Entry], K]) -> dict[K, list[Entry]]:
+    groups: dict[K, list[Entry]] = {}
+    for entry in entries:
+        groups.setdefault(key(entry), []).append(entry)
+    return groups

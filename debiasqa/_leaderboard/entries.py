@@ -1,0 +1,162 @@
+"""Finding and reading result files."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from statistics import fmean
+from typing import Annotated, Any
+
+import pydantic
+
+from debiasqa._config import DEMO
+from debiasqa._data.example import POSITIONS
+from debiasqa._errors import DebiasQAError
+from debiasqa._result import DataRecord, Result, read_result
+from debiasqa._spans import SetSpans, read_spans
+
+RECIPE = (
+    *("epochs", "batch_size", "lr", "warmup", "weight_decay", "max_grad_norm"),
+    *("max_length", "advance", "max_question", "max_answer", "language", "null_threshold"),
+)
+"""The settings that runs must share to be ranked together."""
+
+_Percent = Annotated[float, pydantic.Field(ge=0, le=100)]
+_SECONDS = pydantic.TypeAdapter(Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)])
+
+
+class Slice(pydantic.BaseModel):
+    n: int
+    em: _Percent | None
+    f1: _Percent | None
+
+
+class _Scores(pydantic.BaseModel):
+    all: Slice
+    first: Slice
+    later: Slice
+    by_sentence: dict[str, Slice]
+
+
+@dataclass(frozen=True)
+class Entry:
+    """One run's scores on one evaluation set."""
+
+    path: Path
+    result: Result
+    name: str
+    spans: SetSpans
+    train: DataRecord
+    eval: DataRecord
+    slices: dict[str, Slice]
+    """By "all", "first", "later" and each position."""
+    sweep: dict[str, float]
+    """F1 for each value of a swept option."""
+    f1_without_inference: float | None
+    train_seconds: float
+    recipe: dict[str, Any]
+    subset: str
+    max_train: int | None
+
+    @property
+    def plugins(self) -> str:
+        ordered = sorted(self.result.plugins, key=lambda plugin: ("inference" in plugin.hooks, plugin.name))
+        return ",".join(plugin.name for plugin in ordered) or "none"
+
+    @property
+    def method(self) -> dict[str, str]:
+        """Each plugin's version and options. A tuned option is "auto", as its value goes with the seed."""
+        plugins = self.result.plugins
+        options = {f"{p.name}.{key}": value for p in plugins for key, value in p.options.items()}
+        options |= {tuned.option: "auto" for tuned in self.result.tuned}
+        return {f"{p.name} version": p.version for p in plugins} | {
+            key: value if isinstance(value, str) else json.dumps(value) for key, value in options.items()
+        }
+
+
+def read_entries(folders: Sequence[Path]) -> tuple[list[Entry], dict[str, str]]:
+    """Every result under `folders`, and why any run there cannot be ranked. Damage is an error."""
+    if absent := [folder for folder in folders if not folder.is_dir()]:
+        raise DebiasQAError(f"There is no folder {absent[0]}. Pass the --out of `debiasqa bench` or `run`.")
+    marks = ("result.json", "spans.json", "run.json")
+    runs = {file.parent.resolve(): file.parent for f in folders for mark in marks for file in f.rglob(mark)}
+    entries, left_out, faults = [], {}, []
+    for run in sorted(runs.values()):
+        try:
+            result = read_result(run / "result.json") if (run / "result.json").exists() else None
+            if reason := _unranked(result):
+                left_out[str(run)] = reason
+            elif result:
+                entries += _entries(run, result)
+        except DebiasQAError as error:
+            faults.append(str(error))
+    refuse(faults)
+    if not entries:
+        reasons = "".join(f"\n  {run}: {reason}" for run, reason in left_out.items())
+        raise DebiasQAError(f"There is no result to rank in {', '.join(map(str, folders))}.{reasons}")
+    return entries, left_out
+
+
+def refuse(faults: Sequence[str]) -> None:
+    if faults:
+        listed = "".join(f"\n  {fault}" for fault in faults)
+        raise DebiasQAError(f"No leaderboard was written. Mend or remove these results:{listed}")
+
+
+def _unranked(result: Result | None) -> str | None:
+    if result is None:
+        return "it has no result.json, so the run is unfinished."
+    if result.command != "run":
+        return "it comes from `evaluate`, which does not know how the model was trained."
+    if any(record.source in DEMO for record in result.data.values()):
+        return "it used the demo corpus, which is no benchmark. Give the suite real data with --data."
+    return None
+
+
+def _entries(run: Path, result: Result) -> list[Entry]:
+    """A model that a suite trained is a run with no evaluation set, and so has none."""
+    path, spans, bare = run / "result.json", read_spans(run / "spans.json"), result.without_inference_plugins
+    if unscored := [name for name in spans if name not in result.scores]:
+        raise DebiasQAError(f"{path} is damaged: it has no scores for '{unscored[0]}'.")
+    try:
+        entries = [
+            Entry(
+                path=path,
+                result=result,
+                name=name,
+                spans=spans[name],
+                train=result.data["train"],
+                eval=result.data[f"eval/{name}"],
+                slices=_slices(scores),
+                sweep={str(point.value): _f1(point.scores[name]) for point in result.sweep},
+                f1_without_inference=_f1(bare.scores[name]) if bare else None,
+                train_seconds=_SECONDS.validate_python(result.timings["train_seconds"]),
+                recipe={setting: result.config[setting] for setting in RECIPE},
+                subset=str(result.config["answer_sentence"]),
+                max_train=result.config["max_train"] and int(result.config["max_train"]),
+            )
+            for name, scores in result.scores.items()
+        ]
+        for entry in entries:
+            if (
+                len(entry.spans.f1) != entry.eval.questions
+                or abs(fmean(entry.spans.f1) - _f1(result.scores[entry.name])) > 0.01
+            ):
+                raise DebiasQAError(f"{path} does not agree with the spans.json beside it on '{entry.name}'.")
+    except KeyError as error:
+        raise DebiasQAError(f"{run} is damaged: its files have nothing valid for {error}.") from error
+    except (ValueError, TypeError) as error:
+        raise DebiasQAError(f"{path} is damaged: a score or a setting is not a valid number.") from error
+    return entries
+
+
+def _slices(scores: dict[str, Any]) -> dict[str, Slice]:
+    valid = _Scores.model_validate(scores)
+    by_position = {position: valid.by_sentence[position] for position in POSITIONS}
+    return {"all": valid.all, "first": valid.first, "later": valid.later} | by_position
+
+
+def _f1(scores: dict[str, Any]) -> float:
+    return _Scores.model_validate(scores).all.f1 or 0.0

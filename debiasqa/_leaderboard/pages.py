@@ -1,0 +1,59 @@
+"""Markdown, LaTeX and HTML. Whatever a template prints is escaped for its format."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Callable, Mapping, Sequence
+from typing import Any
+
+import jinja2
+
+from debiasqa._evaluation.figures import data_uri
+from debiasqa._leaderboard.plots import Plot
+from debiasqa._leaderboard.sheets import KEY, Section
+
+_LATEX = str.maketrans(
+    {character: f"\\{character}" for character in "&%$#_{}"}
+    | {character: f"{{{character}}}" for character in "[]*`'"}  # Else ligatures, or arguments of \\.
+    | {"\\": r"\textbackslash{}", "~": r"\textasciitilde{}", "^": r"\textasciicircum{}", "|": r"\textbar{}"}
+    | {
+        "<": r"\textless{}",
+        ">": r"\textgreater{}",
+        "†": r"\dag{}",
+        "–": r"\textendash{}",
+        "−": "$-$",
+        "±": r"$\pm$",
+    }
+    | {"≈": r"$\approx$", "Δ": r"$\Delta$", "α": r"$\alpha$"}
+)
+
+
+def markdown_text(value: object) -> str:
+    return re.sub(r"[\\`*_\[\]<>|&~$#!@]|:(?=//)|(?<=www)\.", r"\\\g<0>", _one_line(value))
+
+
+def latex_text(value: object) -> str:
+    return re.sub("-(?=-)", "-{}", _one_line(value).translate(_LATEX))
+
+
+def pages(sections: Sequence[tuple[Section, Mapping[str, Plot]]]) -> dict[str, str]:
+    """By file name. Each section comes with its plots, by theirs."""
+    escapes: dict[str, Callable[[Any], str] | None] = {"md": markdown_text, "tex": latex_text, "html": None}
+    return {
+        f"leaderboard.{suffix}": jinja2.Environment(
+            loader=jinja2.PackageLoader("debiasqa._leaderboard", "templates"),
+            autoescape=escape is None,
+            finalize=escape,
+            undefined=jinja2.StrictUndefined,
+            trim_blocks=True,
+            lstrip_blocks=True,
+            keep_trailing_newline=True,
+        )
+        .get_template(f"page.{suffix}.jinja")
+        .render(sections=sections, key=KEY, data_uri=data_uri)
+        for suffix, escape in escapes.items()
+    }
+
+
+def _one_line(value: object) -> str:
+    return "".join(character if character.isprintable() else " " for character in str(value))

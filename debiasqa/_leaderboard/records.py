@@ -1,0 +1,68 @@
+"""The leaderboard as flat records, which is what the CSV file and `--json` hold."""
+
+from __future__ import annotations
+
+import csv
+import io
+from collections.abc import Sequence
+from typing import Any
+
+from debiasqa._leaderboard.boards import Board, Standing, Table
+from debiasqa._leaderboard.sheets import SCORES
+
+
+def records(boards: Sequence[Board]) -> list[dict[str, Any]]:
+    """One for each method, subset and evaluation set. Only those of one `board` compare."""
+    return [
+        {"board": number} | _record(table, standing)
+        for number, board in enumerate(boards, 1)
+        for table in board.tables
+        for standing in table.standings
+    ]
+
+
+def as_csv(rows: Sequence[dict[str, Any]]) -> str:
+    text = io.StringIO()
+    writer = csv.writer(text, lineterminator="\n")
+    writer.writerow(rows[0])
+    writer.writerows(map(_inert, row.values()) for row in rows)
+    return text.getvalue()
+
+
+def _record(table: Table, standing: Standing) -> dict[str, Any]:
+    row, gain, entry = standing.row, standing.gain, standing.row.entries[0]
+    record: dict[str, Any] = {
+        "model": entry.result.model.name,
+        "eval_set": entry.name,
+        "eval_questions": entry.eval.questions,
+        "answer_sentence": table.subset,
+        "train_size": entry.train.questions,
+        "method": row.label,
+        "plugins": row.plugins,
+        "seeds": len(row.entries),
+    }
+    for part, metric in SCORES:
+        mean, sd = row.score(part, metric) or (None, None)
+        record |= {f"{part}_{metric}": mean, f"{part}_{metric}_sd": sd}
+    record |= {
+        "gap_closed": standing.gap_closed,
+        "delta_f1": gain and gain.value,
+        "delta_f1_low": gain and gain.value - gain.margin,
+        "delta_f1_high": gain and gain.value + gain.margin,
+        "within_noise": gain and gain.is_noise,
+        "saw_eval_inputs": row.saw_eval_inputs,
+        "train_seconds": row.train_seconds,
+        "device": "; ".join(row.devices),
+        "options": "; ".join(f"{key}={value}" for key, value in entry.method.items()),
+    }
+    return {
+        key: round(value, 2) + 0.0 if isinstance(value, float) else value for key, value in record.items()
+    }
+
+
+def _inert(value: object) -> object:
+    """Keep a spreadsheet from running text as a formula."""
+    if not isinstance(value, str):
+        return value
+    text = " ".join(value.split())
+    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text

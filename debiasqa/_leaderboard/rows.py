@@ -1,0 +1,96 @@
+"""One method's seeds, summed up and compared with another's."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass
+from statistics import fmean, stdev, variance
+from typing import Literal, NamedTuple
+
+import numpy as np
+from scipy.special import stdtrit
+
+from debiasqa._evaluation.intervals import Bootstrap, Floats
+from debiasqa._leaderboard.entries import Entry
+
+
+class Spread(NamedTuple):
+    mean: float
+    sd: float | None
+    """The sample standard deviation over seeds. None for one seed."""
+
+
+@dataclass(frozen=True, eq=False)
+class Row:
+    """The runs that differ only in their seed."""
+
+    label: str
+    entries: Sequence[Entry]
+
+    @property
+    def plugins(self) -> str:
+        return self.entries[0].plugins
+
+    @property
+    def f1(self) -> float:
+        return fmean(self.f1_by_seed)
+
+    @property
+    def f1_by_seed(self) -> list[float]:
+        return [entry.slices["all"].f1 or 0.0 for entry in self.entries]
+
+    @property
+    def f1_by_question(self) -> Floats:
+        means: Floats = np.mean([entry.spans.f1 for entry in self.entries], axis=0)
+        return means
+
+    @property
+    def saw_eval_inputs(self) -> bool:
+        return any(entry.result.saw_eval_inputs for entry in self.entries)
+
+    @property
+    def train_seconds(self) -> float:
+        return fmean(entry.train_seconds for entry in self.entries)
+
+    @property
+    def devices(self) -> list[str]:
+        return sorted({f"{entry.result.device}, {entry.result.precision}" for entry in self.entries})
+
+    def score(self, part: str, metric: Literal["em", "f1"]) -> Spread | None:
+        """None if no question is in that part of the set."""
+        values = [value for e in self.entries if (value := getattr(e.slices[part], metric)) is not None]
+        return Spread(fmean(values), stdev(values) if len(values) > 1 else None) if values else None
+
+
+@dataclass(frozen=True)
+class Difference:
+    """In F1 on all questions."""
+
+    value: float
+    margin: float
+    """Half the width of the paired 95% interval over passages."""
+    noise: float
+    """The same, widened by the spread between seeds."""
+
+    @property
+    def is_noise(self) -> bool:
+        return abs(self.value) <= self.noise
+
+
+def seed_margin(rows: Sequence[Row]) -> float:
+    """Student's 95% margin for one run's F1, from the rows' pooled variance. 0 if none has two seeds."""
+    repeated = [row.f1_by_seed for row in rows if len(row.entries) > 1]
+    freedom = sum(len(scores) - 1 for scores in repeated)
+    if not freedom:
+        return 0.0
+    pooled = sum((len(scores) - 1) * variance(scores) for scores in repeated) / freedom
+    return float(stdtrit(freedom, 0.975)) * math.sqrt(pooled)
+
+
+def difference(row: Row, other: Row, one_seed: float) -> Difference:
+    """`row` less `other`. `one_seed` is the `seed_margin`."""
+    paired = (row.f1_by_question - other.f1_by_question)[:, None]
+    margin = Bootstrap(paired, row.entries[0].spans.passages).margin(0)
+    seeds = one_seed * math.sqrt(1 / len(row.entries) + 1 / len(other.entries))
+    return Difference(row.f1 - other.f1, margin, math.hypot(margin, seeds))

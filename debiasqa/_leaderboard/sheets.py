@@ -1,0 +1,116 @@
+"""What the pages say, as plain text that each format escapes in its own way."""
+
+from __future__ import annotations
+
+import csv
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import groupby
+from pathlib import PurePath
+from typing import Literal, NamedTuple
+
+from debiasqa._bundled import suites_folder
+from debiasqa._leaderboard.boards import Board, Standing, Table
+from debiasqa._leaderboard.rows import Spread
+
+SCORES: list[tuple[str, Literal["em", "f1"]]] = [
+    (part, metric) for part in ("first", "later", "all") for metric in ("em", "f1")
+]
+_SCORE_HEADINGS = [f"{part.capitalize()} {metric.upper()}" for part, metric in SCORES]
+
+KEY = (
+    "Scores are means over seeds ± one standard deviation. First and later are the answer's sentence.",
+    "Gap closed is the share of the F1 between the baseline (none) and the control that a method makes up. "
+    "The control has no plugin, and trains on as many unfiltered questions.",
+    "ΔF1 is against the baseline, with a paired 95% bootstrap interval over passages. "
+    "≈ marks a difference within the noise of passages and seeds.",
+    "Bold F1 is the best, or within noise of it. † marks a method that saw test inputs.",
+)
+
+
+class Text(NamedTuple):
+    text: str
+    order: float | None = None
+    """What a column is sorted by, if not by its text."""
+    bold: bool = False
+
+
+@dataclass(frozen=True)
+class Sheet:
+    title: str
+    headings: Sequence[str]
+    lines: Sequence[Sequence[Text]]
+    reference: Sequence[Text] = ()
+    """A line below the others, and not ranked with them."""
+
+
+@dataclass(frozen=True)
+class Section:
+    title: str
+    notes: Sequence[str]
+    sheets: Sequence[Sheet]
+
+
+def board_section(board: Board) -> Section:
+    entry, model = board.sample, board.sample.result.model
+    recipe = ", ".join(f"{key} {value}" for key, value in entry.recipe.items() if value is not None)
+    notes = [
+        f"Model: {model.name}{f' at {model.revision[:8]}' if model.revision else ''}. Recipe: {recipe}.",
+        f"Training data: {PurePath(entry.train.source).name} (hash {(entry.train.source_sha256 or '')[:8]}). "
+        f"Scored on {PurePath(entry.eval.source).name} (hash {entry.eval.sha256[:8]}).",
+        f"Trained on: {'; '.join(sorted({device for row in board.rows for device in row.devices}))}.",
+    ]
+    if not board.knows_seed_noise:
+        notes.append("No method here has a second seed, so the marks leave out the noise between seeds.")
+    title = f"{entry.name}: {entry.eval.questions:,} questions, {PurePath(model.name).name}"
+    return Section(title, notes, [_sheet(table) for table in board.tables])
+
+
+def published_section() -> Section:
+    with (suites_folder() / "published.csv").open(encoding="utf-8", newline="") as file:
+        figures = list(csv.DictReader(file))
+    sheets = []
+    for (subset, size), rows in groupby(figures, lambda row: (row["subset"], int(row["train_questions"]))):
+        cells = [(row["plugins"], [row[f"{part}_{metric}"] for part, metric in SCORES]) for row in rows]
+        headings = [heading for heading, value in zip(_SCORE_HEADINGS, cells[0][1], strict=True) if value]
+        lines = [[Text(name), *(Text(v, float(v)) for v in values if v)] for name, values in cells]
+        sheets.append(Sheet(Table(subset, size, [], None, None).title, ["Method", *headings], lines))
+    note = (
+        'Tables 1 and 2 of "Counterfactual QA: Eliminating Bias in Question Answering": BERT-base on all of '
+        "SQuAD 1.1 dev. Its cfeqa averages over the test inputs, and its α was chosen on that set."
+    )
+    return Section("The paper's figures: published, and not reproduced here", [note], sheets)
+
+
+def _sheet(table: Table) -> Sheet:
+    headings = ["Method", "Seeds", *_SCORE_HEADINGS, "Gap closed", "ΔF1 (95%)", "Training"]
+    lines = [_line(standing, standing.row.label) for standing in table.standings]
+    return Sheet(table.title, headings, lines, _line(table.control, "control") if table.control else ())
+
+
+def _line(standing: Standing, label: str) -> list[Text]:
+    row, gain, closed = standing.row, standing.gain, standing.gap_closed
+    scores = [_spread(row.score(*score)) for score in SCORES]
+    change = Text("–")
+    if gain:
+        bounds = f"{_signed(gain.value - gain.margin)} to {_signed(gain.value + gain.margin)}"
+        change = Text(f"{'≈ ' * gain.is_noise}{_signed(gain.value)} ({bounds})", gain.value)
+    return [
+        Text(label + " †" * row.saw_eval_inputs),
+        Text(str(len(row.entries)), len(row.entries)),
+        *scores[:-1],
+        scores[-1]._replace(bold=standing.leads),
+        Text("–") if closed is None else Text(f"{round(closed)}%".replace("-", "−"), closed),
+        change,
+        Text(f"{row.train_seconds / 60:.1f} min", row.train_seconds),
+    ]
+
+
+def _spread(score: Spread | None) -> Text:
+    if score is None:
+        return Text("–")
+    return Text(f"{score.mean:.1f}" + ("" if score.sd is None else f" ± {score.sd:.1f}"), score.mean)
+
+
+def _signed(value: float) -> str:
+    return f"{value:+z.1f}".replace("-", "−")

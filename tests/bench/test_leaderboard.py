@@ -1,0 +1,253 @@
+import csv
+import json
+import math
+import shutil
+import subprocess
+import sys
+from html.parser import HTMLParser
+from statistics import fmean
+from xml.etree import ElementTree
+
+import pytest
+from click.testing import CliRunner
+
+import debiasqa
+from debiasqa import DebiasQAError
+from debiasqa._cli import main
+from debiasqa._leaderboard.pages import latex_text, markdown_text
+
+CELL = "dev/k1/lm-seed0"
+
+
+@pytest.fixture
+def results(benched, tmp_path):
+    return shutil.copytree(benched[0], tmp_path / "results", ignore=shutil.ignore_patterns("models"))
+
+
+def edit(path, change):
+    document = json.loads(path.read_text())
+    change(document)
+    path.write_text(json.dumps(document))
+
+
+@pytest.fixture
+def made_up(benched, tmp_path):
+    """Add a result with a given F1 for each question: `made_up(cell to copy, f1, seed)`."""
+    (folder := tmp_path / "made-up").mkdir()
+
+    def add(cell, f1, seed=0, per_passage=1):
+        copy = shutil.copytree(benched[0] / "dev" / f"{cell}-seed0", folder / f"{cell}-{seed}")
+        spans = {
+            "ids": list(map(str, range(len(f1)))),
+            "passages": [i // per_passage for i in range(len(f1))],
+        }
+        spans |= {"starts": [0] * len(f1), "ends": [1] * len(f1), "f1": f1}
+        edit(copy / "spans.json", lambda document: document["sets"].update(dev=spans))
+        edit(copy / "result.json", lambda result: result.update(seed=seed))
+        edit(copy / "result.json", lambda result: result["data"]["eval/dev"].update(questions=len(f1)))
+        edit(copy / "result.json", lambda result: result["scores"]["dev"]["all"].update(f1=fmean(f1)))
+
+    add.row = lambda method: next(r for r in debiasqa.leaderboard(folder)["rows"] if r["method"] == method)
+    return add
+
+
+def test_means_spread_and_gap_closed(made_up):
+    for seed, (baseline, method) in enumerate([(38, 52), (42, 58)]):
+        made_up("k1/none", [baseline] * 400, seed)
+        made_up("k1/lm", [method] * 400, seed)
+    made_up("control/none", [60] * 400)
+    row = made_up.row("lm")
+    assert (row["seeds"], row["all_f1"], row["all_f1_sd"]) == (2, 55, round(math.sqrt(3**2 + 3**2), 2))
+    assert (row["delta_f1"], row["gap_closed"]) == (15, 75)
+
+
+@pytest.mark.parametrize("per_passage", [1, 4])
+def test_the_interval_is_paired_and_over_passages(made_up, per_passage):
+    """Passages gain 30 or lose 10, whatever their difficulty: the gain is 10 ± 1.96 · 20 / √passages."""
+    baseline = [10 + 60 * (i // 8 % 2) for i in range(1600)]
+    made_up("k1/none", baseline, per_passage=per_passage)
+    made_up("k1/lm", [f1 + (30, -10)[i // 4 % 2] for i, f1 in enumerate(baseline)], per_passage=per_passage)
+    row, margin = made_up.row("lm"), 1.96 * 20 / math.sqrt(1600 / per_passage)
+    assert row["delta_f1_high"] - 10 == pytest.approx(margin, rel=0.08)
+    assert 10 - row["delta_f1_low"] == pytest.approx(margin, rel=0.08)
+    assert (row["within_noise"], row["gap_closed"]) == (False, None)
+
+
+@pytest.mark.parametrize(("gain", "is_noise"), [(5.9, True), (6.3, False)])
+def test_noise_includes_the_seeds(made_up, gain, is_noise):
+    """Seeds 2 apart have s = √2, so with 2 degrees of freedom the margin is 4.303 · √2 · √(½ + ½) = 6.09."""
+    for seed in (0, 1):
+        made_up("k1/none", [40 + 2 * seed] * 1000, seed)
+        made_up("k1/lm", [40 + 2 * seed + gain] * 1000, seed)
+    row = made_up.row("lm")
+    assert row["delta_f1_low"] > 5
+    assert row["within_noise"] is is_noise
+
+
+def test_every_format_is_written_and_repeats_exactly(benched, tmp_path):
+    done = CliRunner().invoke(
+        main, ["leaderboard", str(benched[0]), "--out", str(tmp_path / "a"), "--verify", "--json"]
+    )
+    assert done.exit_code == 1
+    assert "pass --data dev=SRC" in done.stderr
+    report = debiasqa.leaderboard(benched[0], out=tmp_path / "a")
+    debiasqa.leaderboard(shutil.copytree(benched[0] / "dev", tmp_path / "moved"), out=tmp_path / "b")
+    names = sorted(str(path.relative_to(tmp_path / "a")) for path in (tmp_path / "a").rglob("*.*"))
+    assert names == [
+        *(f"leaderboard.{suffix}" for suffix in ("csv", "html", "md", "tex")),
+        *(f"plots/1-{plot}.svg" for plot in ("heat-map-1", "position", "sweep-1")),
+    ]
+    assert all((tmp_path / "a" / name).read_bytes() == (tmp_path / "b" / name).read_bytes() for name in names)
+    rows = list(csv.DictReader((tmp_path / "a/leaderboard.csv").read_text().splitlines()))
+    assert sorted((row["answer_sentence"], row["plugins"], row["seeds"]) for row in rows) == [
+        *(
+            ("1", "lm", "2"),
+            ("1", "lm,cfeqa", "2"),
+            ("1", "none", "2"),
+            ("2", "none", "1"),
+            ("all", "none", "1"),
+        )
+    ]
+    assert [float(row["all_f1"]) for row in rows] == [row["all_f1"] for row in report["rows"]]
+    assert [row["all_f1"] for row in report["rows"][:3]] == sorted(
+        (row["all_f1"] for row in report["rows"][:3]), reverse=True
+    )
+
+
+@pytest.mark.parametrize(
+    "change",
+    [
+        lambda result: result["config"].update(lr=0.5),
+        lambda result: result["config"].update(max_answer=5),
+        lambda result: result["model"].update(name="other"),
+        lambda result: result["model"].update(revision="other"),
+        lambda result: result["data"]["train"].update(source_sha256="other"),
+        lambda result: result["data"]["eval/dev"].update(sha256="other"),
+    ],
+)
+def test_another_model_data_or_recipe_is_ranked_apart(results, change):
+    edit(results / CELL / "result.json", change)
+    [apart] = [row for row in debiasqa.leaderboard(results)["rows"] if row["board"] == 2]
+    assert (apart["plugins"], apart["seeds"], apart["delta_f1"]) == ("lm", 1, None)
+
+
+def test_other_options_are_another_method(results):
+    edit(results / CELL / "result.json", lambda result: result["plugins"][0]["options"].update(smoothing=0.5))
+    methods = {row["method"] for row in debiasqa.leaderboard(results)["rows"]}
+    assert methods == {"none", "lm,cfeqa", "lm lm.smoothing=0.5", "lm lm.smoothing=0.001"}
+
+
+def test_seeing_test_inputs_is_marked_and_the_paper_stands_apart(results, tmp_path):
+    debiasqa.leaderboard(results, out=tmp_path)
+    assert "82.24" not in (tmp_path / "leaderboard.md").read_text()
+    edit(
+        results / CELL / "result.json",
+        lambda r: r.update(saw_eval_inputs=True, config=r["config"] | {"preset": "small"}),
+    )
+    debiasqa.leaderboard(results, out=tmp_path)
+    ours, published = (tmp_path / "leaderboard.md").read_text().split("published, and not reproduced here")
+    assert "| lm † |" in ours
+    assert "| lm,cfeqa | 77.81 | 85.60 | 71.69 | 80.45 | 73.79 | 82.24 |" in published
+    assert "82.24" not in (tmp_path / "leaderboard.csv").read_text()
+
+
+def test_run_folders_rank_too_and_what_cannot_is_named(finished, recipe, tmp_path):
+    debiasqa.run(out=tmp_path / "none", **recipe)
+    debiasqa.run(out=tmp_path / "demo", model=recipe["model"], max_train=3, max_eval=3, max_length=64)
+    debiasqa.evaluate(finished[0], eval=recipe["eval"], out=tmp_path / "evaluated")
+    shutil.copytree(tmp_path / "none", tmp_path / "unfinished", ignore=shutil.ignore_patterns("result.json"))
+    report = debiasqa.leaderboard([tmp_path, finished[0], tmp_path / "none"], verify=True)
+    assert {row["plugins"]: row["board"] for row in report["rows"]} == {"none": 1, "lm,cfeqa": 1}
+    assert report["verified"] == 2
+    assert list(report["left_out"]) == [str(tmp_path / name) for name in ("demo", "evaluated", "unfinished")]
+    with pytest.raises(DebiasQAError, match=r"no result to rank(.|\n)*demo corpus"):
+        debiasqa.leaderboard(tmp_path / "demo")
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "message"),
+    [
+        ("result", lambda r: r.update(format_version=99), "has format 99"),
+        ("spans", lambda s: s.update(format_version=99), "has format 99"),
+        ("result", lambda r: r.pop("model"), "damaged at model"),
+        ("result", lambda r: r["config"].pop("lr"), "nothing valid for 'lr'"),
+        ("result", lambda r: r["scores"]["dev"]["first"].update(f1="high"), "not a valid number"),
+        ("result", lambda r: r["scores"]["dev"]["all"].update(f1=math.nan), "not a valid number"),
+        ("result", lambda r: r["timings"].update(train_seconds=math.inf), "not a valid number"),
+        ("result", lambda r: r["scores"].clear(), "has no scores"),
+        ("result", lambda r: r["scores"]["dev"]["all"].update(f1=99), "does not agree"),
+        ("result", lambda r: r.update(seed=1), "the same method with the same seed"),
+        ("spans", lambda s: s["sets"]["dev"]["ends"].pop(), "differ in length"),
+        ("spans", lambda s: s["sets"]["dev"]["ids"].reverse(), "other questions"),
+    ],
+)
+def test_a_bad_file_is_named_and_nothing_is_written(results, tmp_path, file, change, message):
+    edit(results / CELL / f"{file}.json", change)
+    with pytest.raises(DebiasQAError, match=f"{CELL}.*{message}"):
+        debiasqa.leaderboard(results, out=tmp_path / "out")
+    assert not (tmp_path / "out").exists()
+
+
+def test_all_damaged_files_are_named_at_once(results):
+    (results / CELL / "result.json").write_text('{"format_ver')
+    (results / "dev/k2/none-seed0/spans.json").unlink()
+    with pytest.raises(DebiasQAError, match=f"{CELL}/result.json is damaged.*\n.*k2/none-seed0/spans.json"):
+        debiasqa.leaderboard(results)
+
+
+@pytest.mark.parametrize(
+    ("file", "change", "message"),
+    [
+        ("result", lambda r: r["scores"]["dev"]["later"].update(em=99), "gives later.em as 99"),
+        ("spans", lambda s: s["sets"]["dev"].update(starts=[0] * 13, ends=[15] * 13), "its predictions give"),
+        ("spans", lambda s: s["sets"]["dev"].update(ends=[9999] * 13), "no span of the passage"),
+        (
+            "spans",
+            lambda s: s["sets"]["dev"].update(f1=[fmean(s["sets"]["dev"]["f1"])] * 13),
+            "F1 by question",
+        ),
+        ("spans", lambda s: s["sets"]["dev"].update(passages=[0] * 13), "not the ones that it records"),
+        ("spans", lambda s: s["sets"]["dev"].update(ids=["2-0"] * 13), "not the ones that it records"),
+        ("spans", lambda s: s["sets"]["dev"].update(ids=["x"] * 13), "lacks 13 of its questions"),
+    ],
+)
+def test_verify_rejects_what_the_predictions_do_not_give(results, recipe, file, change, message):
+    assert debiasqa.leaderboard(results, verify=True, data={"dev": recipe["eval"]})["verified"] == 8
+    edit(results / CELL / f"{file}.json", change)
+    with pytest.raises(DebiasQAError, match=f"{CELL}.*{message}"):
+        debiasqa.leaderboard(results, verify=True, data={"dev": recipe["eval"]})
+
+
+def test_a_name_stays_text_in_every_format(results, tmp_path):
+    name = "=_<script>x</script> | *b* $\\nope$ 50% & [red]北京\n#"
+    for path in results.glob("dev/k1/lm*/result.json"):
+        edit(path, lambda result: result["cell"].update(method=name))
+    done = CliRunner().invoke(
+        main, ["leaderboard", str(results), "--out", str(tmp_path)], env={"COLUMNS": "200"}
+    )
+    assert "[red]北京" in done.stdout
+
+    tags, texts, parser = [], [], HTMLParser()
+    parser.handle_starttag, parser.handle_data = lambda tag, _: tags.append(tag), texts.append
+    parser.feed((tmp_path / "leaderboard.html").read_text())
+    assert tags.count("script") == 1
+    assert name in texts
+    assert "'=_<script>" in (tmp_path / "leaderboard.csv").read_text()
+    assert f"| {markdown_text(name)} |" in (tmp_path / "leaderboard.md").read_text()
+    assert f"{latex_text(name)} &" in (tmp_path / "leaderboard.tex").read_text()
+    assert "$\\nope$" in "".join(ElementTree.parse(tmp_path / "plots/1-sweep-1.svg").getroot().itertext())
+
+
+def test_escapes():
+    assert markdown_text("a|b\n*c* <i> [x](http://y) &lt;") == r"a\|b \*c\* \<i\> \[x\](http\://y) \&lt;"
+    assert (
+        latex_text("[a]_b\n5% \\input{x} ~ --")
+        == r"{[}a{]}\_b 5\% \textbackslash{}input\{x\} \textasciitilde{} -{}-"
+    )
+
+
+@pytest.mark.processes
+def test_it_needs_no_torch(benched, tmp_path):
+    code = "import sys, debiasqa; debiasqa.leaderboard(sys.argv[1], out=sys.argv[2])"
+    code += "; print('torch' in sys.modules)"
+    assert subprocess.check_output([sys.executable, "-c", code, benched[0], tmp_path], text=True) == "False\n"
