@@ -3,7 +3,7 @@ PYTHON ?= python3
 DATA ?= rajpurkar/squad:train
 BIN := .venv/bin
 
-.PHONY: demo test lint speed gpu
+.PHONY: demo test lint speed gpu leaderboard
 
 demo: .venv/ready
 	$(BIN)/debiasqa run --plugins lm,cfeqa
@@ -24,6 +24,10 @@ gpu: .venv/ready
 	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch finds no CUDA GPU.')"
 	$(BIN)/pytest -m cuda
 	$(BIN)/python -m benchmarks.speed --data "$(DATA)" --device cuda
+
+leaderboard: .venv/ready
+	rm -rf benchmarks/leaderboard/plots
+	$(BIN)/debiasqa leaderboard benchmarks/results --out benchmarks/leaderboard
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

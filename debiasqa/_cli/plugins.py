@@ -32,9 +32,8 @@ def list_(as_json: bool) -> None:
         if "error" in plugin:
             out.print(plugin["error"], style="red", end="\n\n")
             continue
-        out.print(
-            f"{plugin['package']} {plugin['version']}; hooks: {', '.join(plugin['hooks'])}", style="dim"
-        )
+        origin = f"{plugin['package']} {plugin['version']}; interface {plugin['interface']}"
+        out.print(f"{origin}; hooks: {', '.join(plugin['hooks'])}", style="dim")
         out.print(Padding.indent(plugin["summary"], 2))
         out.print(Padding(_options(plugin), (0, 0, 1, 2), expand=False))
 

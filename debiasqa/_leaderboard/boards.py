@@ -89,7 +89,8 @@ def _table(subset: str, rows: Sequence[Row], controls: dict[int, Row], one_seed:
     baseline = next((row for row in rows if row.plugins == "none"), None)
     questions = max(entry.train.questions for row in rows for entry in row.entries)
     control = None if subset == "all" else controls.get(questions)
-    gap = control.f1 - baseline.f1 if control and baseline else 0
+    whole = difference(control, baseline, one_seed) if control and baseline else None
+    gap = whole.value if whole and not whole.is_noise else 0
 
     def standing(row: Row) -> Standing:
         gain = difference(row, baseline, one_seed) if baseline and row is not baseline else None
@@ -102,15 +103,19 @@ def _table(subset: str, rows: Sequence[Row], controls: dict[int, Row], one_seed:
 
 
 def _rows(entries: Sequence[Entry]) -> list[Row]:
-    methods = list(_grouped(entries, lambda entry: json.dumps(entry.method, sort_keys=True)).values())
-    refuse(
-        [
-            f"{same[0].path} and {same[1].path} are the same method with the same seed. Keep one."
-            for runs in methods
-            for same in _grouped(runs, lambda entry: entry.result.seed).values()
-            if len(same) > 1
-        ]
-    )
+    """A repeat with the same predictions counts once."""
+    methods = []
+    for runs in _grouped(entries, lambda entry: json.dumps(entry.method, sort_keys=True)).values():
+        by_seed = _grouped(runs, lambda entry: entry.result.seed or 0)
+        refuse(
+            [
+                f"{first.path} and {other.path} are the same method with the same seed, and differ. Keep one."
+                for first, *others in by_seed.values()
+                for other in others
+                if other.spans != first.spans
+            ]
+        )
+        methods.append([by_seed[seed][0] for seed in sorted(by_seed)])
     rows = []
     for runs in methods:
         # Methods of one name are told apart by the options in which they differ.
@@ -119,7 +124,7 @@ def _rows(entries: Sequence[Entry]) -> list[Row]:
         marks = [
             f"{key}={value}" for key, value in own.items() if any(n.get(key) != value for n in namesakes)
         ]
-        rows.append(Row(" ".join([name, *marks]), sorted(runs, key=lambda entry: entry.result.seed or 0)))
+        rows.append(Row(" ".join([name, *marks]), runs))
     return rows
 
 

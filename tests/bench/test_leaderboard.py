@@ -55,10 +55,22 @@ def test_means_spread_and_gap_closed(made_up):
     for seed, (baseline, method) in enumerate([(38, 52), (42, 58)]):
         made_up("k1/none", [baseline] * 400, seed)
         made_up("k1/lm", [method] * 400, seed)
-    made_up("control/none", [60] * 400)
+    made_up("control/none", [80] * 400)
     row = made_up.row("lm")
     assert (row["seeds"], row["all_f1"], row["all_f1_sd"]) == (2, 55, round(math.sqrt(3**2 + 3**2), 2))
-    assert (row["delta_f1"], row["gap_closed"]) == (15, 75)
+    assert (row["delta_f1"], row["gap_closed"]) == (15, 37.5)
+
+
+def test_no_share_is_given_of_a_gap_that_is_noise(made_up):
+    for cell, f1 in (("k1/none", 40), ("k1/lm", 50), ("control/none", 40.1)):
+        made_up(cell, [f1] * 400)
+    assert made_up.row("lm")["gap_closed"] is None
+
+
+def test_an_exact_repeat_counts_once(results):
+    before = debiasqa.leaderboard(results)["rows"]
+    shutil.copytree(results / CELL, results / "again")
+    assert debiasqa.leaderboard(results)["rows"] == before
 
 
 @pytest.mark.parametrize("per_passage", [1, 4])
