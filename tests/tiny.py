@@ -39,12 +39,12 @@ FORMS = [
     ("rp", {}),
     ("er", {}),
     ("bp", {}),
-    ("bp", {"bp.bias": "log", "bp.prior": "word"}),
+    ("bp", {"bp.bias": "prob", "bp.prior": "word"}),
     ("lm", {}),
     ("lm", {"lm.form": "clark", "lm.entropy_weight": 0.5}),
     ("cfeqa", {}),
     ("cfeqa", {"cfeqa.space": "embeddings"}),
-    ("cfeqa", {"cfeqa.space": "embeddings", "cfeqa.null_input": "per_position", "cfeqa.tokens": "passage"}),
+    ("cfeqa", {"cfeqa.space": "embeddings", "cfeqa.null_input": "per_position", "cfeqa.tokens": "all"}),
 ]
 """Each bundled plugin, with options that reach all of its code."""
 

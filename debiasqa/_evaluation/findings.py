@@ -103,5 +103,5 @@ def _data_advice(source: str, language: str, columns: Mapping[str, str] | None) 
         command += ["--columns", ",".join(f"{field}={name}" for field, name in columns.items())]
     return (
         "A model trained on it is likely to learn the position. `debiasqa plugins list` shows the remedies. "
-        f"For example:\n`{shlex.join(command)}`"
+        f"The one that did best in our tests:\n`{shlex.join(command)}`"
     )

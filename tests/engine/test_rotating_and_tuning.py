@@ -12,7 +12,7 @@ FIRST = [tiny.example("Oak elm. Ash fir. Yew bay.", "elm", id=str(number)) for n
 
 
 def test_rotate_spreads_the_answers_anew_for_each_epoch_and_seed():
-    stack = tiny.system("rotate").stack
+    stack = tiny.system("rotate", {"rotate.share": 1}).stack
     rotated = stack.examples(FIRST, 0, 0)
     assert {(e.context, e.spans) for e in rotated} == {
         ("Oak elm. Ash fir. Yew bay.", ((4, 7),)),
@@ -52,9 +52,9 @@ def test_each_epoch_trains_on_its_own_examples_with_their_own_prior(install, rec
     assert sorted(seen) == [(1, 4, 1), (1, 6, 0), (6, 6, 0)]
 
 
-def test_cfeqa_can_calibrate_on_rotated_passages(finished, recipe, tmp_path):
+def test_cfeqa_calibrates_on_rotated_passages_unless_told_not_to(finished, recipe, tmp_path):
     data = {"eval": recipe["eval"], "calibrate": recipe["train"], "device": "cpu"}
-    debiasqa.evaluate(finished[0], options={"cfeqa.rotate": True}, out=tmp_path, **data)
+    debiasqa.evaluate(finished[0], options={"cfeqa.rotate": False}, out=tmp_path, **data)
     assert not torch.allclose(tiny.weights(tmp_path)["cfeqa/mean"], tiny.weights(finished[0])["cfeqa/mean"])
 
 

@@ -49,7 +49,7 @@ def test_the_json_accounts_for_every_row(data):
 
 def test_the_advice_repeats_how_the_data_was_read(data):
     advice = audit(data, language="de", columns={"context": "context"})["verdict"]["advice"]
-    assert advice.endswith("--language de --columns context=context`")
+    assert advice.endswith("--plugins rotate --language de --columns context=context`")
 
 
 def test_a_model_is_loaded_as_asked_and_judged(data, loaded):

@@ -64,7 +64,7 @@ def test_er_rewards_the_entropy_of_the_cosines():
 @pytest.mark.parametrize(
     ("options", "bias"),
     [
-        ({}, lambda p: p),
+        ({"form": "authors"}, lambda p: p),
         ({"form": "clark"}, lambda p: log(p + 0.001)),
         ({"bias": "log", "smoothing": 0.5}, lambda p: log(p + 0.5)),
     ],
@@ -120,7 +120,7 @@ def test_rp_keeps_to_its_range_and_to_training():
 
 
 def calibrated(logits, ctx, **options):
-    cfeqa = plugin("cfeqa", **options)
+    cfeqa = plugin("cfeqa", **{"tokens": "all"} | options)
     cfeqa.calibrated({name: total.double() for name, total in cfeqa.calibrate(logits, ctx).items()})
     return cfeqa
 

@@ -8,6 +8,7 @@ import torch
 import debiasqa
 import debiasqa_plugins
 from debiasqa import Calibration, DebiasQAError, Plugin, hookimpl
+from debiasqa._config import RunSettings
 from debiasqa._engine.runtime import Runtime
 from debiasqa._plugins.registry import load
 from tests import tiny
@@ -119,9 +120,22 @@ def test_given_options_win_over_a_form_and_a_form_over_the_preset():
     assert load("lm", {"form": "clark", "offset": "none"}).options["offset"] is None
 
 
-@pytest.mark.parametrize("name", ["bp", "cfeqa", "er", "lm", "rp"])
-def test_a_published_method_defaults_to_the_authors_form(name):
-    assert load(name, {"form": "authors"}).options == load(name).options
+@pytest.mark.parametrize(
+    ("name", "expected"),
+    [
+        ("bp", {"bias": "prob", "prior": "sentence"}),
+        ("cfeqa", {"alpha": 2, "space": "logits", "source": "eval", "rotate": False, "tokens": "all"}),
+        ("er", {"weight": 8}),
+        ("lm", {"bias": "prob", "prior": "sentence", "offset": None, "entropy_weight": 0}),
+    ],
+)
+def test_the_paper_preset_keeps_the_authors_forms_whatever_the_defaults(name, expected):
+    assert load(name, forms=RunSettings(preset="paper").forms).options.items() >= expected.items()
+
+
+def test_evaluation_inputs_are_never_rotated():
+    assert load("cfeqa").plugin.calibration().rotate
+    assert not load("cfeqa", {"source": "eval"}).plugin.calibration().rotate
 
 
 @pytest.mark.parametrize("name", ["bp", "cfeqa", "er", "lm", "rotate", "rp"])

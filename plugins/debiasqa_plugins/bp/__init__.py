@@ -15,7 +15,7 @@ class BiasProduct(Plugin):
     """Bias product: train beside a fixed position prior, and predict without it."""
 
     class Options(PluginOptions):
-        bias: Literal["prob", "log"] = "prob"
+        bias: Literal["prob", "log"] = "log"
         """Add the prior p itself, or log(p + smoothing), which makes a product of experts."""
         prior: Literal["sentence", "word"] = "sentence"
         """Count training answers by sentence or by word position."""

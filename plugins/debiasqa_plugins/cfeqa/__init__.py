@@ -28,11 +28,11 @@ class CounterfactualQA(Plugin):
         """Correct the logits, as the authors' code does, or the embeddings, as the paper's Eq. 4-6 do."""
         source: Literal["train", "eval"] = "train"
         """Average over a sample of the training inputs, or over all evaluation inputs."""
-        rotate: bool = False
-        """Rotate those passages first, so that the average holds the bias and not the true answers."""
+        rotate: bool = True
+        """Rotate training passages first, so that the average holds the bias and not the true answers."""
         samples: PositiveInt = 500
         """The most training questions to average over."""
-        tokens: Literal["all", "passage"] = "all"
+        tokens: Literal["all", "passage"] = "passage"
         """Average over all tokens, or over the passage's alone."""
         min_count: PositiveInt = 10
         """A position seen less often than this borrows from its neighbours."""
@@ -53,7 +53,7 @@ class CounterfactualQA(Plugin):
         return Calibration(
             source=options.source,
             size=options.samples if options.source == "train" else None,
-            rotate=options.rotate,
+            rotate=options.rotate and options.source == "train",
             key=f"{options.space} {options.tokens} {options.min_count} {options.null_input}",
         )
 

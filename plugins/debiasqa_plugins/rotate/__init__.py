@@ -14,7 +14,7 @@ class Rotate(Plugin):
     """Rotate: each epoch, start every training passage at a random sentence and wrap round."""
 
     class Options(PluginOptions):
-        share: float = Field(1.0, ge=0, le=1)
+        share: float = Field(0.75, ge=0, le=1)
         """The chance that a question's passage is rotated. The others stay as written."""
 
     options: Options
