@@ -7,11 +7,11 @@ from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from statistics import fmean
-from typing import Annotated, Any
+from typing import Annotated, Any, Self
 
 import pydantic
 
-from debiasqa._config import DEMO
+from debiasqa._config import DEMO, RunSettings
 from debiasqa._data.example import POSITIONS
 from debiasqa._errors import DebiasQAError
 from debiasqa._result import DataRecord, Result, read_result
@@ -31,6 +31,12 @@ class Slice(pydantic.BaseModel):
     n: int
     em: _Percent | None
     f1: _Percent | None
+
+    @pydantic.model_validator(mode="after")
+    def _scored(self) -> Self:
+        if self.n and None in (self.em, self.f1):
+            raise ValueError("a score is missing")
+        return self
 
 
 class _Scores(pydantic.BaseModel):
@@ -72,7 +78,7 @@ class Entry:
         options = {f"{p.name}.{key}": value for p in plugins for key, value in p.options.items()}
         options |= {tuned.option: "auto" for tuned in self.result.tuned}
         return {f"{p.name} version": p.version for p in plugins} | {
-            key: value if isinstance(value, str) else json.dumps(value) for key, value in options.items()
+            key: _text(value) for key, value in options.items()
         }
 
 
@@ -121,6 +127,9 @@ def _entries(run: Path, result: Result) -> list[Entry]:
     if unscored := [name for name in spans if name not in result.scores]:
         raise DebiasQAError(f"{path} is damaged: it has no scores for '{unscored[0]}'.")
     try:
+        settings = RunSettings(
+            **{key: result.config[key] for key in (*RECIPE, "answer_sentence", "max_train")}
+        )
         entries = [
             Entry(
                 path=path,
@@ -133,9 +142,9 @@ def _entries(run: Path, result: Result) -> list[Entry]:
                 sweep={str(point.value): _f1(point.scores[name]) for point in result.sweep},
                 f1_without_inference=_f1(bare.scores[name]) if bare else None,
                 train_seconds=_SECONDS.validate_python(result.timings["train_seconds"]),
-                recipe={setting: result.config[setting] for setting in RECIPE},
-                subset=str(result.config["answer_sentence"]),
-                max_train=result.config["max_train"] and int(result.config["max_train"]),
+                recipe={setting: getattr(settings, setting) for setting in RECIPE},
+                subset=settings.answer_sentence,
+                max_train=settings.max_train,
             )
             for name, scores in result.scores.items()
         ]
@@ -156,6 +165,11 @@ def _slices(scores: dict[str, Any]) -> dict[str, Slice]:
     valid = _Scores.model_validate(scores)
     by_position = {position: valid.by_sentence[position] for position in POSITIONS}
     return {"all": valid.all, "first": valid.first, "later": valid.later} | by_position
+
+
+def _text(option: object) -> str:
+    """2 and 2.0 give the same text, as JSON tools turn one into the other."""
+    return option if isinstance(option, str) else json.dumps(option).removesuffix(".0")
 
 
 def _f1(scores: dict[str, Any]) -> float:

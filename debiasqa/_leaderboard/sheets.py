@@ -60,6 +60,8 @@ def board_section(board: Board) -> Section:
         f"Scored on {PurePath(entry.eval.source).name} (hash {entry.eval.sha256[:8]}).",
         f"Trained on: {'; '.join(sorted({device for row in board.rows for device in row.devices}))}.",
     ]
+    if options := _telling_options(board):
+        notes.append(f"Options that differ between rows. {options}.")
     if not board.knows_seed_noise:
         notes.append("No method here has a second seed, so the marks leave out the noise between seeds.")
     title = f"{entry.name}: {entry.eval.questions:,} questions, {PurePath(model.name).name}"
@@ -80,6 +82,19 @@ def published_section() -> Section:
         "SQuAD 1.1 dev. Its cfeqa averages over the test inputs, and its α was chosen on that set."
     )
     return Section("The paper's figures: published, and not reproduced here", [note], sheets)
+
+
+def _telling_options(board: Board) -> str:
+    methods = {row.label: row.entries[0].method for row in board.rows}
+    telling = {
+        label: [
+            f"{key}={value}"
+            for key, value in own.items()
+            if any(m.get(key, value) != value for m in methods.values())
+        ]
+        for label, own in sorted(methods.items())
+    }
+    return "; ".join(f"{label}: {' '.join(options)}" for label, options in telling.items() if options)
 
 
 def _sheet(table: Table) -> Sheet:

@@ -1,6 +1,7 @@
 import csv
 import json
 import math
+import re
 import shutil
 import subprocess
 import sys
@@ -143,10 +144,20 @@ def test_another_model_data_or_recipe_is_ranked_apart(results, change):
     assert (apart["plugins"], apart["seeds"], apart["delta_f1"]) == ("lm", 1, None)
 
 
+def test_whole_numbers_may_lose_their_point(results):
+    before = debiasqa.leaderboard(results)["rows"]
+    path = results / CELL / "result.json"
+    path.write_text(re.sub(r"(\d)\.0(?=[,\n])", r"\1", path.read_text()))
+    assert '"weight_decay": 0,' in path.read_text()
+    assert debiasqa.leaderboard(results)["rows"] == before
+
+
 def test_other_options_are_another_method(results):
     edit(results / CELL / "result.json", lambda result: result["plugins"][0]["options"].update(smoothing=0.5))
     methods = {row["method"] for row in debiasqa.leaderboard(results)["rows"]}
     assert methods == {"none", "lm,cfeqa", "lm lm.smoothing=0.5", "lm lm.smoothing=0.001"}
+    debiasqa.leaderboard(results, out=results / "board")
+    assert "lm,cfeqa: lm.smoothing=0.001." in (results / "board/leaderboard.md").read_text()
 
 
 def test_seeing_test_inputs_is_marked_and_the_paper_stands_apart(results, tmp_path):
@@ -185,6 +196,7 @@ def test_run_folders_rank_too_and_what_cannot_is_named(finished, recipe, tmp_pat
         ("result", lambda r: r["config"].pop("lr"), "nothing valid for 'lr'"),
         ("result", lambda r: r["scores"]["dev"]["first"].update(f1="high"), "not a valid number"),
         ("result", lambda r: r["scores"]["dev"]["all"].update(f1=math.nan), "not a valid number"),
+        ("result", lambda r: r["scores"]["dev"]["all"].update(em=None), "not a valid number"),
         ("result", lambda r: r["timings"].update(train_seconds=math.inf), "not a valid number"),
         ("result", lambda r: r["scores"].clear(), "has no scores"),
         ("result", lambda r: r["scores"]["dev"]["all"].update(f1=99), "does not agree"),
