@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import csv
+from collections import Counter, defaultdict
 from collections.abc import Sequence
 from dataclasses import dataclass
 from itertools import groupby
@@ -61,7 +62,7 @@ def board_section(board: Board) -> Section:
         f"Trained on: {'; '.join(sorted({device for row in board.rows for device in row.devices}))}.",
     ]
     if options := _telling_options(board):
-        notes.append(f"Options that differ between rows. {options}.")
+        notes.append(options)
     if not board.knows_seed_noise:
         notes.append("No method here has a second seed, so the marks leave out the noise between seeds.")
     title = f"{entry.name}: {entry.eval.questions:,} questions, {PurePath(model.name).name}"
@@ -85,16 +86,22 @@ def published_section() -> Section:
 
 
 def _telling_options(board: Board) -> str:
-    methods = {row.label: row.entries[0].method for row in board.rows}
-    telling = {
-        label: [
-            f"{key}={value}"
-            for key, value in own.items()
-            if any(m.get(key, value) != value for m in methods.values())
-        ]
-        for label, own in sorted(methods.items())
-    }
-    return "; ".join(f"{label}: {' '.join(options)}" for label, options in telling.items() if options)
+    """The options in which rows differ: their usual values, and who departs from them."""
+    values: dict[str, Counter[str]] = defaultdict(Counter)
+    for row in board.rows:
+        for key, value in row.entries[0].method.items():
+            values[key][value] += 1
+    usual = {key: counts.most_common(1)[0][0] for key, counts in sorted(values.items()) if len(counts) > 1}
+    lists = [("Options, unless said otherwise", usual)]
+    for label, own in sorted({row.label: row.entries[0].method for row in board.rows}.items()):
+        lists.append(
+            (f"In {label}", {key: own[key] for key in usual if own.get(key, usual[key]) != usual[key]})
+        )
+    return " ".join(
+        f"{label}: {', '.join(f'{key}={value}' for key, value in options.items())}."
+        for label, options in lists
+        if options
+    )
 
 
 def _sheet(table: Table) -> Sheet:

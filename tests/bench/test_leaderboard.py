@@ -157,7 +157,8 @@ def test_other_options_are_another_method(results):
     methods = {row["method"] for row in debiasqa.leaderboard(results)["rows"]}
     assert methods == {"none", "lm,cfeqa", "lm lm.smoothing=0.5", "lm lm.smoothing=0.001"}
     debiasqa.leaderboard(results, out=results / "board")
-    assert "lm,cfeqa: lm.smoothing=0.001." in (results / "board/leaderboard.md").read_text()
+    note = "otherwise: lm.smoothing=0.001. In lm lm.smoothing=0.5: lm.smoothing=0.5.\n"
+    assert note in (results / "board/leaderboard.md").read_text()
 
 
 def test_seeing_test_inputs_is_marked_and_the_paper_stands_apart(results, tmp_path):
