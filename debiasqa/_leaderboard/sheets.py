@@ -105,7 +105,8 @@ def _telling_options(board: Board) -> str:
 
 
 def _sheet(table: Table) -> Sheet:
-    headings = ["Method", "Seeds", *_SCORE_HEADINGS, "Gap closed", "ΔF1 (95%)", "Training"]
+    """What it is ranked by comes first, as a narrow screen shows little else."""
+    headings = ["Method", "All F1", "Gap closed", "ΔF1 (95%)", *_SCORE_HEADINGS[:-1], "Seeds", "Training"]
     lines = [_line(standing, standing.row.label) for standing in table.standings]
     return Sheet(table.title, headings, lines, _line(table.control, "control") if table.control else ())
 
@@ -119,11 +120,11 @@ def _line(standing: Standing, label: str) -> list[Text]:
         change = Text(f"{'≈ ' * gain.is_noise}{_signed(gain.value)} ({bounds})", gain.value)
     return [
         Text(label + " †" * row.saw_eval_inputs),
-        Text(str(len(row.entries)), len(row.entries)),
-        *scores[:-1],
         scores[-1]._replace(bold=standing.leads),
         Text("–") if closed is None else Text(f"{round(closed)}%".replace("-", "−"), closed),
         change,
+        *scores[:-1],
+        Text(str(len(row.entries)), len(row.entries)),
         Text(f"{row.train_seconds / 60:.1f} min", row.train_seconds),
     ]
 
