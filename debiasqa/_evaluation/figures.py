@@ -4,11 +4,14 @@ from __future__ import annotations
 
 import base64
 import io
+import re
 import warnings
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+_HASHED_ID = re.compile(r'(?:(?<= id=")|(?<=href="#)|(?<="url\(#))[a-z][0-9a-f]{10}\b')
 
 
 def canvas(x_label: str, y_label: str, size: tuple[float, float] = (4.4, 3)) -> tuple[Figure, Axes]:
@@ -23,12 +26,14 @@ def svg(figure: Figure) -> str:
     """The same figure gives the same bytes. Text stays text, so the viewer's fonts cover any script."""
     text = io.StringIO()
     with (
-        matplotlib.rc_context({"svg.hashsalt": "debiasqa", "svg.fonttype": "none"}),
+        matplotlib.rc_context({"svg.fonttype": "none"}),
         warnings.catch_warnings(),
     ):
         warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
         figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
-    return text.getvalue()
+    # matplotlib's ids are hashes of unrounded coordinates, whose last bits can differ between machines.
+    numbers: dict[str, int] = {}
+    return _HASHED_ID.sub(lambda id_: f"n{numbers.setdefault(id_[0], len(numbers))}", text.getvalue())
 
 
 def data_uri(image: str) -> str:
