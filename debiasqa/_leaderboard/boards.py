@@ -46,7 +46,6 @@ class Board:
 
     sample: Entry
     tables: list[Table]
-    knows_seed_noise: bool
 
     @property
     def rows(self) -> list[Row]:
@@ -81,7 +80,7 @@ def _board(entries: Sequence[Entry]) -> Board:
     unfiltered = [row for (subset, _), some in rows.items() if subset == "all" for row in some]
     controls = {row.entries[0].train.questions: row for row in unfiltered if row.plugins == "none"}
     tables = [_table(subset, some, controls, one_seed) for (subset, _), some in rows.items()]
-    return Board(entries[0], tables, any(len(row.entries) > 1 for some in rows.values() for row in some))
+    return Board(entries[0], tables)
 
 
 def _table(subset: str, rows: Sequence[Row], controls: dict[int, Row], one_seed: float) -> Table:

@@ -10,7 +10,7 @@ import jinja2
 
 from debiasqa._evaluation.figures import data_uri
 from debiasqa._leaderboard.plots import Plot
-from debiasqa._leaderboard.sheets import KEY, Section
+from debiasqa._leaderboard.sheets import KEY, Section, one_line
 
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}
@@ -29,11 +29,11 @@ _LATEX = str.maketrans(
 
 
 def markdown_text(value: object) -> str:
-    return re.sub(r"[\\`*_\[\]<>|&~$#!@]|:(?=//)|(?<=www)\.", r"\\\g<0>", _one_line(value))
+    return re.sub(r"[\\`*_\[\]<>|&~$#!@]|:(?=//)|(?<=www)\.", r"\\\g<0>", one_line(value))
 
 
 def latex_text(value: object) -> str:
-    return re.sub("-(?=-)", "-{}", _one_line(value).translate(_LATEX))
+    return re.sub("-(?=-)", "-{}", one_line(value).translate(_LATEX))
 
 
 def pages(sections: Sequence[tuple[Section, Mapping[str, Plot]]]) -> dict[str, str]:
@@ -53,7 +53,3 @@ def pages(sections: Sequence[tuple[Section, Mapping[str, Plot]]]) -> dict[str, s
         .render(sections=sections, key=KEY, data_uri=data_uri)
         for suffix, escape in escapes.items()
     }
-
-
-def _one_line(value: object) -> str:
-    return "".join(character if character.isprintable() else " " for character in str(value))

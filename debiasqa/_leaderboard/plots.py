@@ -16,6 +16,7 @@ from debiasqa._data.example import POSITIONS
 from debiasqa._evaluation.figures import canvas, svg
 from debiasqa._leaderboard.boards import Board, Table
 from debiasqa._leaderboard.rows import Row
+from debiasqa._leaderboard.sheets import one_line
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _MARKERS = "osD^vP"
@@ -110,8 +111,7 @@ def _by_position(row: Row) -> list[float]:
 
 
 def _label(row: Row) -> str:
-    printable = "".join(character if character.isprintable() else " " for character in row.label)
-    return textwrap.fill(printable, 22, max_lines=3, placeholder="…") + " †" * row.saw_eval_inputs
+    return textwrap.fill(one_line(row.label), 22, max_lines=3, placeholder="…") + " †" * row.saw_eval_inputs
 
 
 def _is_number(text: str) -> bool:

@@ -52,6 +52,10 @@ class Section:
     sheets: Sequence[Sheet]
 
 
+def one_line(value: object) -> str:
+    return "".join(character if character.isprintable() else " " for character in str(value))
+
+
 def board_section(board: Board) -> Section:
     entry, model = board.sample, board.sample.result.model
     recipe = ", ".join(f"{key} {value}" for key, value in entry.recipe.items() if value is not None)
@@ -63,7 +67,7 @@ def board_section(board: Board) -> Section:
     ]
     if options := _telling_options(board):
         notes.append(options)
-    if not board.knows_seed_noise:
+    if all(len(row.entries) == 1 for row in board.rows):
         notes.append("No method here has a second seed, so the marks leave out the noise between seeds.")
     title = f"{entry.name}: {entry.eval.questions:,} questions, {PurePath(model.name).name}"
     return Section(title, notes, [_sheet(table) for table in board.tables])
