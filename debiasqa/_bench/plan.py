@@ -113,7 +113,7 @@ def _cell(suite: Suite, name: str, subset: str, seed: int, data: str, overrides:
     }
     try:
         settings = RunSettings.resolve(
-            None, suite.settings | given | {k: v for k, v in overrides.items() if v}
+            None, suite.settings | given | {k: v for k, v in overrides.items() if v is not None}
         )
         stack = load_stack(settings)
         plan_sweep(settings.sweep, stack)

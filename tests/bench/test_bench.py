@@ -194,6 +194,7 @@ def test_a_result_of_another_experiment_is_neither_counted_nor_overwritten(bench
         (grid("none"), {}, {"data": {"dev": ""}}, "leaves the data 'dev' to you"),
         (grid("none"), {}, {"name": "mine"}, "Pass that too"),
         (grid("none"), {}, {"device": "cpu,tpu"}, "--device cannot be 'tpu'"),
+        (grid("none"), {}, {"micro_batch_size": 0}, "--micro-batch-size cannot be 0"),
         ("", {}, {}, "wrong at grids"),
     ],
 )
