@@ -3,6 +3,8 @@
 from __future__ import annotations
 
 import atexit
+import gc
+import importlib
 import logging
 import os
 import re
@@ -46,8 +48,7 @@ class Runtime:
         if join and int(os.environ.get("WORLD_SIZE", "1")) > 1 and "RANK" in os.environ:
             if chosen.index is not None:
                 raise DebiasQAError("A launcher gives each process its own GPU. Pass --device cuda.")
-            state = PartialState(cpu=chosen.type == "cpu")
-            atexit.register(state.destroy_process_group)
+            state = _join_processes(chosen)
             chosen = state.device if chosen.type == "cuda" else chosen
             rank, processes = state.process_index, state.num_processes
             if rank:
@@ -123,6 +124,25 @@ class Runtime:
         finally:
             if self.is_cuda:
                 torch.backends.cuda.matmul.fp32_precision = before
+
+
+def _join_processes(device: torch.device) -> PartialState:
+    """Join the launcher's process group until exit.
+
+    Nothing may refer to the group by then, or its threads outlive it. One that frees a tensor while
+    Python shuts down aborts the process, and the launcher reports a finished run as failed.
+    """
+    # This module keeps the current group in its default arguments, so it must load before there is one.
+    # transformers would import it later, with the first model.
+    importlib.import_module("torch.distributed.nn")
+    state = PartialState(cpu=device.type == "cpu")
+
+    @atexit.register
+    def leave() -> None:
+        gc.collect()  # An error's traceback can keep DistributedDataParallel, and so the group, in a cycle.
+        state.destroy_process_group()
+
+    return state
 
 
 def _choose_device(name: str) -> torch.device:

@@ -41,6 +41,11 @@ def free_port():
         return server.getsockname()[1]
 
 
+def torchrun(module, *arguments):
+    address = ("--master-addr=127.0.0.1", f"--master-port={free_port()}")
+    return output(start("torch.distributed.run", "--nproc-per-node=2", *address, "-m", module, *arguments))
+
+
 @pytest.fixture(scope="module")
 def folder(recipe, tmp_path_factory):
     """25 windows in batches of 6 leave one process without a window at one step of each epoch."""
@@ -55,13 +60,7 @@ def folder(recipe, tmp_path_factory):
 
 @pytest.fixture(scope="module")
 def result(folder):
-    launcher = (
-        "torch.distributed.run",
-        "--nproc-per-node=2",
-        "--master-addr=127.0.0.1",
-        f"--master-port={free_port()}",
-    )
-    return json.loads(output(start(*launcher, "-m", "tests.engine.two_processes", folder)))
+    return json.loads(torchrun("tests.engine.two_processes", folder))
 
 
 @pytest.fixture(scope="module")
@@ -100,6 +99,16 @@ def test_calibration_and_answers_equal_one_processs(folder, recipe, result):
 
 def test_a_signal_to_one_process_stops_both_and_they_resume(folder, result):
     torch.testing.assert_close(tiny.weights(folder / "resumed"), tiny.weights(folder / "two"), atol=0, rtol=0)
+
+
+@pytest.mark.skipif(sys.platform != "linux", reason="reads the names of threads from /proc")
+def test_no_thread_of_the_group_is_left_to_abort_the_exit(folder, tmp_path):
+    torchrun("tests.engine.watched_exit", folder / "run.toml", tmp_path)
+    for rank in (0, 1):
+        seen = json.loads((tmp_path / f"{rank}.json").read_text())
+        assert "Error: Training stopped" in seen["stderr"]
+        assert seen["before"]
+        assert seen["after"] == []
 
 
 def test_accelerate_launches_it_as_on_two_machines(folder, result):
