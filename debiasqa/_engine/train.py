@@ -46,7 +46,7 @@ def train(
     began -= state.seconds
     module: nn.Module = model
     if runtime.processes > 1:
-        module = DistributedDataParallel(model, broadcast_buffers=False, gradient_as_bucket_view=True)
+        module = DistributedDataParallel(model, forward_sync_buffers=False, gradient_as_bucket_view=True)
 
     plan = [
         (epoch, batch)
