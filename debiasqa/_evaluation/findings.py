@@ -27,6 +27,11 @@ _MODEL_ADVICE = (
     "`debiasqa plugins list` shows both kinds. Then audit it again."
 )
 
+_NEEDS_SENTENCES = (
+    " works on sentences, and most of these passages have no sentence marks. "
+    "Correct --language, or give each row its sentence_starts, and then run"
+)
+
 
 def data_findings(
     corpus: Corpus, source: str, language: str, columns: Mapping[str, str] | None
@@ -36,7 +41,10 @@ def data_findings(
     sentences = skew.by_sentence(placed) if placed else None
     fifths = skew.by_relative_position(placed) if placed else None
     verdict = judge_data(sentences, fifths, len(placed))
-    advice = _data_advice(source, language, columns) if verdict.level == "biased" else None
+    unsegmented = sum(map(skew.is_unsegmented, placed))
+    advice = None
+    if verdict.level == "biased":
+        advice = _data_advice(source, language, columns, needs_sentences=unsegmented > len(placed) / 2)
     counts = Counter(example.training_position for example in placed)
     unanswerable = sum(not example.answers for example in corpus.examples)
     return {
@@ -47,7 +55,7 @@ def data_findings(
         "passages": len({example.context for example in corpus.examples}),
         "unanswerable": unanswerable,
         "unplaced": len(corpus.examples) - len(placed) - unanswerable,
-        "unsegmented": sum(map(skew.is_unsegmented, placed)),
+        "unsegmented": unsegmented,
         "repaired": corpus.repaired,
         "repairs": dict(corpus.repairs),
         "invalid": len(corpus.invalid),
@@ -87,7 +95,9 @@ def notes(findings: dict[str, Any]) -> list[str]:
     return lines
 
 
-def _data_advice(source: str, language: str, columns: Mapping[str, str] | None) -> str:
+def _data_advice(
+    source: str, language: str, columns: Mapping[str, str] | None, *, needs_sentences: bool
+) -> str:
     recommended = distribution("debiasqa").entry_points.select(group="debiasqa.recommended")
     command = [
         "debiasqa",
@@ -101,7 +111,8 @@ def _data_advice(source: str, language: str, columns: Mapping[str, str] | None) 
         command += ["--language", language]
     if columns:
         command += ["--columns", ",".join(f"{field}={name}" for field, name in columns.items())]
+    condition = _NEEDS_SENTENCES if needs_sentences else ""
     return (
         "A model trained on it is likely to learn the position. `debiasqa plugins list` shows the remedies. "
-        f"The one that did best in our tests:\n`{shlex.join(command)}`"
+        f"The one that did best in our tests{condition}:\n`{shlex.join(command)}`"
     )

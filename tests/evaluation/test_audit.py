@@ -52,6 +52,15 @@ def test_the_advice_repeats_how_the_data_was_read(data):
     assert advice.endswith("--plugins rotate --language de --columns context=context`")
 
 
+def test_the_advice_asks_for_sentences_where_there_are_none(data, tmp_path):
+    long = [example(i, sentences=20) for i in range(40)]
+    run_on = [replace(e, context=e.context.replace(".", "")) for e in long]
+    verdict = audit(write_rows(tmp_path / "run-on.jsonl", run_on))["verdict"]
+    assert verdict["level"] == "biased"
+    assert "sentence_starts" in verdict["advice"]
+    assert "sentence_starts" not in audit(data)["verdict"]["advice"]
+
+
 def test_a_model_is_loaded_as_asked_and_judged(data, loaded):
     result = invoke("audit", data, "--model=m", "--plugins=p", "--set=p.x=1", "--max-eval=15", "--json")
     findings = json.loads(result.stdout)
