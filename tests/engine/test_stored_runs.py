@@ -1,0 +1,34 @@
+"""Run folders as a release wrote them: one finished, and the same run stopped after step 6 of 10."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import debiasqa
+from debiasqa._engine.losses import LossLog
+from debiasqa._result import FORMAT_VERSION
+from tests import tiny
+
+
+@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
+def stored(request, tmp_path, monkeypatch):
+    """The finished run's result. The runs name their model and data relative to their common folder."""
+    source = Path(__file__).parents[1] / "stored" / f"format-{request.param}"
+    monkeypatch.chdir(shutil.copytree(source, tmp_path / "stored"))
+    return json.loads(Path("finished/result.json").read_text())
+
+
+def test_a_finished_run_answers_as_it_did(stored):
+    result = debiasqa.evaluate("finished", eval="test.jsonl", out="again", device="cpu")
+    assert tiny.predictions(Path("again")) == tiny.predictions(Path("finished"))
+    assert result["scores"] == stored["scores"]
+
+
+def test_a_stopped_run_goes_on_from_its_checkpoint(stored, monkeypatch):
+    steps, record = [], LossLog.record
+    monkeypatch.setattr(LossLog, "record", lambda *args: steps.append(args[1]) or record(*args))
+    result = debiasqa.run(out="stopped", resume=True)
+    assert steps == [7, 8, 9, 10]
+    assert result["training"]["loss"][-1] == pytest.approx(stored["training"]["loss"][-1], rel=1e-4)
