@@ -1,0 +1,35 @@
+"""A `bench` folder as the first release wrote it, with its trained model."""
+
+import json
+import shutil
+from pathlib import Path
+
+import pytest
+
+import debiasqa
+
+CELL = Path("results/dev/all/lm+cfeqa-seed0")
+
+
+@pytest.fixture(autouse=True)
+def _in_a_copy(tmp_path, monkeypatch):
+    monkeypatch.chdir(
+        shutil.copytree(Path(__file__).parents[1] / "stored/format-1-bench", tmp_path / "stored")
+    )
+
+
+def states():
+    return {cell["state"] for cell in debiasqa.bench("suite.toml", out="results", device="cpu")["cells"]}
+
+
+def test_its_cells_count_as_finished():
+    assert states() == {"finished"}
+    assert [row["seeds"] for row in debiasqa.leaderboard("results", verify=True)["rows"]] == [1, 1]
+
+
+def test_its_model_serves_a_new_cell():
+    spans = json.loads((CELL / "spans.json").read_text())
+    shutil.rmtree(CELL)
+    assert states() == {"finished"}
+    assert json.loads((CELL / "spans.json").read_text()) == spans
+    assert len(list(Path("results/models").glob("*/result.json"))) == 1
