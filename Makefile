@@ -1,15 +1,20 @@
 # Each target first sets up .venv if it is missing or out of date.
 PYTHON ?= python3
+OLDEST_PYTHON ?= python3.12
 DATA ?= rajpurkar/squad:train
 BIN := .venv/bin
 
-.PHONY: demo test lint speed gpu leaderboard
+.PHONY: demo test test-oldest lint speed gpu leaderboard
 
 demo: .venv/ready
 	$(BIN)/debiasqa run --plugins lm,cfeqa
 
 test: .venv/ready
 	$(BIN)/pytest
+
+# The oldest supported versions. ONLY passes arguments to pytest.
+test-oldest: .venv-oldest/ready
+	.venv-oldest/bin/pytest $(ONLY)
 
 lint: .venv/ready
 	$(BIN)/ruff check .
@@ -32,4 +37,9 @@ leaderboard: .venv/ready
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
 	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev]"
+	touch $@
+
+.venv-oldest/ready: pyproject.toml constraints-oldest.txt
+	$(OLDEST_PYTHON) -m venv .venv-oldest
+	.venv-oldest/bin/python -m pip install --quiet --no-compile --constraint constraints-oldest.txt --editable ".[dev]"
 	touch $@

@@ -14,10 +14,10 @@ from pathlib import Path
 import click
 
 from debiasqa import DebiasQAError, Example, Tuning
-from debiasqa._config import RunSettings
 from debiasqa._data.sampling import sample
-from debiasqa._engine.inputs import draw_training, read
 from debiasqa._files import write_text
+from debiasqa._runs.inputs import draw_training, read
+from debiasqa._runs.settings import RunSettings
 
 
 def unused(everything: Sequence[Example], used: Sequence[Example], size: int) -> list[Example]:

@@ -12,9 +12,9 @@ from typing import Any
 
 import torch
 
-from debiasqa._checks.rig import Rig, build
-from debiasqa._checks.rules import RULES, Fault
 from debiasqa._errors import DebiasQAError, choices
+from debiasqa._plugins.checks.rig import Rig, build
+from debiasqa._plugins.checks.rules import RULES, Fault
 
 __all__ = ["CHECKS", "check_plugin"]
 

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 import debiasqa
 from debiasqa._cli import main
-from debiasqa._config import EvaluateSettings, RunSettings, Settings, flag
+from debiasqa._runs.settings import EvaluateSettings, RunSettings, Settings, flag
 
 
 def invoke(*arguments):

@@ -7,15 +7,15 @@ import numpy as np
 import torch
 from transformers import AutoConfig, AutoModelForQuestionAnswering, BertTokenizer
 
-from debiasqa._config import Settings
 from debiasqa._data.example import Example
-from debiasqa._engine.runtime import Runtime
-from debiasqa._engine.system import System
+from debiasqa._inference.reader import System
 from debiasqa._modeling.batching import collate
 from debiasqa._modeling.pretrained import Pretrained
 from debiasqa._modeling.prior import AnswerPrior
 from debiasqa._plugins.registry import load, options_by_plugin
 from debiasqa._plugins.stack import Stack
+from debiasqa._runs.settings import Settings
+from debiasqa._training.runtime import Runtime
 
 WORDS = ["oak", "elm", "ash", "fir", "yew", "bay", "fig", "ivy", "rye", "oat", "pea", "gum", "cafe", "what"]
 VOCABULARY = ["[UNK]", "[PAD]", "[CLS]", "[SEP]", "[MASK]", ".", "?", "##s", *WORDS]

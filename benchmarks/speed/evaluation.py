@@ -11,13 +11,13 @@ import torch
 from benchmarks.speed.setting import Setting
 from benchmarks.speed.timing import Row, alternate
 from debiasqa._data.sampling import sample
-from debiasqa._engine.assessment import assess
-from debiasqa._engine.inputs import Inputs, Selection
-from debiasqa._engine.sweep import Variant, plan_sweep
 from debiasqa._evaluation.metrics import _score, score_examples
-from debiasqa._modeling.answers import collect_answers
+from debiasqa._inference.answers import collect_answers
+from debiasqa._inference.decoding import best_spans
+from debiasqa._inference.sweep import Variant, plan_sweep
 from debiasqa._modeling.batching import collate
-from debiasqa._modeling.decoding import best_spans
+from debiasqa._runs.assessment import assess
+from debiasqa._runs.inputs import Inputs, Selection
 
 
 def against_two_passes(setting: Setting, questions: int, rounds: int) -> list[Row]:

@@ -11,15 +11,15 @@ import torch
 from transformers import DataCollatorWithPadding, Trainer, TrainingArguments
 from transformers.trainer_callback import PrinterCallback
 
-from debiasqa._config import RunSettings
 from debiasqa._data.example import Example
-from debiasqa._engine.runtime import Runtime
-from debiasqa._engine.system import System
+from debiasqa._inference.reader import System
 from debiasqa._modeling.batching import collate
 from debiasqa._modeling.pretrained import Pretrained
 from debiasqa._modeling.windows import Windows
 from debiasqa._plugins.registry import load
 from debiasqa._plugins.stack import Stack
+from debiasqa._runs.settings import RunSettings
+from debiasqa._training.runtime import Runtime
 
 
 @dataclass(frozen=True)

@@ -12,10 +12,10 @@ from transformers.trainer_pt_utils import get_length_grouped_indices
 
 from benchmarks.speed.setting import Setting
 from benchmarks.speed.timing import Row, alternate
-from debiasqa._engine.checkpoints import Checkpoints
-from debiasqa._engine.system import System
-from debiasqa._engine.train import train
+from debiasqa._inference.reader import System
 from debiasqa._modeling.windows import Windows
+from debiasqa._training.checkpoints import Checkpoints
+from debiasqa._training.loop import train
 
 
 class _NoCheckpoints(Checkpoints):

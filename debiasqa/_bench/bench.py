@@ -12,12 +12,12 @@ from debiasqa._bench import launch
 from debiasqa._bench.job import MODELS, Faults, read_eval
 from debiasqa._bench.plan import Cell, plan_cells, plan_jobs
 from debiasqa._bench.suite import TRAIN, Method, Suite, read_suite
-from debiasqa._config import RunSettings
-from debiasqa._engine.folder import RunFolder
-from debiasqa._engine.inputs import read_train
-from debiasqa._engine.run import load_stack
 from debiasqa._errors import DebiasQAError
 from debiasqa._files import write_text
+from debiasqa._runs.folder import RunFolder
+from debiasqa._runs.inputs import read_train
+from debiasqa._runs.run import load_stack
+from debiasqa._runs.settings import RunSettings
 
 _log = logging.getLogger("debiasqa")
 

@@ -13,20 +13,20 @@ from pathlib import Path, PurePath
 from filelock import FileLock, Timeout
 
 from debiasqa._bench.plan import Cell
-from debiasqa._config import EvaluateSettings, Settings
-from debiasqa._engine.assessment import assess
-from debiasqa._engine.calibration import Calibrated, calibrate, plan_tunings, tuning_size
-from debiasqa._engine.folder import RunFolder, file_name
-from debiasqa._engine.inputs import Inputs, Selection, draw_training, read, read_train
-from debiasqa._engine.records import make_result, plugin_record
-from debiasqa._engine.run import FREE_TO_CHANGE, load_stack, run_in
-from debiasqa._engine.runtime import Runtime
-from debiasqa._engine.saved import SavedModel
-from debiasqa._engine.sweep import plan_sweep
-from debiasqa._engine.system import System
 from debiasqa._errors import DebiasQAError, first_line
+from debiasqa._inference.calibration import Calibrated, calibrate, plan_tunings, tuning_size
+from debiasqa._inference.reader import System
+from debiasqa._inference.sweep import plan_sweep
 from debiasqa._plugins.stack import Stack
-from debiasqa._result import CellRecord, Result
+from debiasqa._runs.assessment import assess
+from debiasqa._runs.folder import RunFolder, file_name
+from debiasqa._runs.inputs import Inputs, Selection, draw_training, read, read_train
+from debiasqa._runs.record import make_result, plugin_record
+from debiasqa._runs.result import CellRecord, Result
+from debiasqa._runs.run import FREE_TO_CHANGE, load_stack, run_in
+from debiasqa._runs.saved import SavedModel
+from debiasqa._runs.settings import EvaluateSettings, Settings
+from debiasqa._training.runtime import Runtime
 
 _log = logging.getLogger("debiasqa")
 

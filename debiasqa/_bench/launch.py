@@ -16,9 +16,9 @@ import torch
 
 from debiasqa._bench.job import MODELS, Faults, carry_out
 from debiasqa._bench.plan import Cell
-from debiasqa._engine.interrupts import deferred_interrupts
-from debiasqa._engine.runtime import Runtime
 from debiasqa._errors import DebiasQAError, first_line
+from debiasqa._training.interrupts import deferred_interrupts
+from debiasqa._training.runtime import Runtime
 
 _log = logging.getLogger("debiasqa")
 

@@ -10,15 +10,15 @@ from pathlib import Path
 from typing import Any
 
 from debiasqa._bench.suite import TRAIN, Method, Suite
-from debiasqa._config import RunSettings, flag
-from debiasqa._engine.calibration import plan_tunings
-from debiasqa._engine.folder import RunFolder, file_name
-from debiasqa._engine.run import FREE_TO_CHANGE, load_stack
-from debiasqa._engine.sweep import plan_sweep
 from debiasqa._errors import DebiasQAError
 from debiasqa._evaluation.metrics import scorer_name
-from debiasqa._result import read_result
-from debiasqa._spans import read_spans
+from debiasqa._inference.calibration import plan_tunings
+from debiasqa._inference.sweep import plan_sweep
+from debiasqa._runs.folder import RunFolder, file_name
+from debiasqa._runs.result import read_result
+from debiasqa._runs.run import FREE_TO_CHANGE, load_stack
+from debiasqa._runs.settings import RunSettings, flag
+from debiasqa._runs.spans import read_spans
 
 
 @dataclass(frozen=True)

@@ -11,8 +11,8 @@ import pydantic
 from pydantic import BeforeValidator, Field
 
 from debiasqa._bundled import suites_folder
-from debiasqa._config import Options, PluginNames, read_toml
 from debiasqa._errors import DebiasQAError, choices
+from debiasqa._runs.settings import Options, PluginNames, read_toml
 
 TRAIN = "train"
 """The name of the training source under `[data]`."""

@@ -40,7 +40,7 @@ def command(data: str, as_json: bool, **settings: Any) -> None:
     DATA is a file, or a Hub data set with a split. With --model, the same questions are asked with each
     passage rotated so that the answer falls in every position.
     """
-    from debiasqa._audit import audit
+    from debiasqa._audit.audit import audit
 
     findings = audit(data, **{name: value for name, value in settings.items() if value is not None})
     if as_json:
@@ -52,7 +52,7 @@ def command(data: str, as_json: bool, **settings: Any) -> None:
 
 
 def _print_data(findings: dict[str, Any]) -> None:
-    from debiasqa._evaluation.findings import notes
+    from debiasqa._audit.findings import notes
 
     out = console()
     out.print(findings["data"], style="bold")

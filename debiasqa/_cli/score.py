@@ -22,7 +22,7 @@ def command(data: str, predictions: str, as_json: bool, **settings: Any) -> None
 
     DATA is a file, or a Hub data set with a split. PREDICTIONS is a JSON file of {"question id": "answer"}.
     """
-    from debiasqa._score import score
+    from debiasqa._evaluation.score import score
 
     result = score(
         data, predictions, **{name: value for name, value in settings.items() if value is not None}

@@ -5,8 +5,8 @@ from __future__ import annotations
 import re
 
 from debiasqa._data import limits
-from debiasqa._data.answers import read_answers, read_mrqa_spans
 from debiasqa._data.columns import Columns, fold_name
+from debiasqa._data.gold import read_answers, read_mrqa_spans
 from debiasqa._data.layouts import Record, flatten
 from debiasqa._data.records import Answer, Records, Row, RowError, Unreadable
 from debiasqa._data.values import as_flag, as_list, as_offset, as_text, is_missing, unpack

@@ -13,6 +13,10 @@ from debiasqa._data.formats.hub import read_hub
 from debiasqa._data.records import Records
 from debiasqa._errors import DebiasQAError
 
+DEMO = {
+    f"demo:{split}": Path(__file__).with_name("demo") / f"demo-{split}.json" for split in ("train", "test")
+}
+
 _SUFFIXES = re.compile(r"(?<=.)(\.(arrow|csv|gz|json|jsonl|ndjson|parquet|tsv|txt|xlsx))+$", re.IGNORECASE)
 _HUB = re.compile(r"(?P<name>[\w.-]{2,}(/[\w.-]+)?)(:(?P<config>[\w.=-]+))?:(?P<split>\w[\w.+%-]*(\[.*\])?)")
 _SOURCES = (
@@ -24,7 +28,7 @@ _SOURCES = (
 def open_source(source: str, columns: Columns) -> tuple[str, Records]:
     """Return a source's name and its records. What is on disk wins over the Hub."""
     # Unlike pathlib, os.path takes an impossible name or an unknown ~user for a file that is not there.
-    path = os.path.expanduser(source)  # noqa: PTH111
+    path = os.path.expanduser(DEMO.get(source, source))  # noqa: PTH111
     if os.path.isdir(path):  # noqa: PTH112
         return Path(path).resolve().name, read_saved_dataset(Path(path))
     if os.path.exists(path):  # noqa: PTH110

@@ -1,1 +1,1 @@
-"""From answers to scores and reports. Nothing here imports torch."""
+"""Scorers, slices and intervals."""

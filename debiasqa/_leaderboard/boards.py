@@ -8,7 +8,7 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 from debiasqa._leaderboard.entries import Entry, refuse
-from debiasqa._leaderboard.rows import Difference, Row, difference, seed_margin
+from debiasqa._leaderboard.methods import Difference, Row, difference, seed_margin
 
 K = TypeVar("K", bound=Hashable)
 

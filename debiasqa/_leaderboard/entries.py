@@ -11,11 +11,12 @@ from typing import Annotated, Any, Self
 
 import pydantic
 
-from debiasqa._config import DEMO, RunSettings
 from debiasqa._data.example import POSITIONS
+from debiasqa._data.sources import DEMO
 from debiasqa._errors import DebiasQAError
-from debiasqa._result import DataRecord, Result, read_result
-from debiasqa._spans import SetSpans, read_spans
+from debiasqa._runs.result import DataRecord, Result, read_result
+from debiasqa._runs.settings import RunSettings
+from debiasqa._runs.spans import SetSpans, read_spans
 
 RECIPE = (
     *("epochs", "batch_size", "lr", "warmup", "weight_decay", "max_grad_norm"),

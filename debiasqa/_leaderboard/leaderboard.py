@@ -13,9 +13,9 @@ from debiasqa._files import write_text
 from debiasqa._leaderboard import verify as verification
 from debiasqa._leaderboard.boards import rank
 from debiasqa._leaderboard.entries import read_entries
+from debiasqa._leaderboard.flat import as_csv, records
 from debiasqa._leaderboard.pages import pages
 from debiasqa._leaderboard.plots import plots
-from debiasqa._leaderboard.records import as_csv, records
 from debiasqa._leaderboard.sheets import board_section, published_section
 
 _log = logging.getLogger("debiasqa")

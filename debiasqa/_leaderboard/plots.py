@@ -15,7 +15,7 @@ from matplotlib.lines import Line2D
 from debiasqa._data.example import POSITIONS
 from debiasqa._evaluation.figures import canvas, svg
 from debiasqa._leaderboard.boards import Board, Table
-from debiasqa._leaderboard.rows import Row
+from debiasqa._leaderboard.methods import Row
 from debiasqa._leaderboard.sheets import one_line
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")

@@ -12,7 +12,7 @@ from typing import Literal, NamedTuple
 
 from debiasqa._bundled import suites_folder
 from debiasqa._leaderboard.boards import Board, Standing, Table
-from debiasqa._leaderboard.rows import Spread
+from debiasqa._leaderboard.methods import Spread
 
 SCORES: list[tuple[str, Literal["em", "f1"]]] = [
     (part, metric) for part in ("first", "later", "all") for metric in ("em", "f1")

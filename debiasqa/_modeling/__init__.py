@@ -1,1 +1,1 @@
-"""From examples to windows, batches, logits and answers."""
+"""From examples to windows, batches and logits."""

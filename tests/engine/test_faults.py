@@ -11,8 +11,8 @@ import torch
 
 import debiasqa
 from debiasqa import DebiasQAError
-from debiasqa._engine.folder import RunFolder
-from debiasqa._engine.runtime import Runtime
+from debiasqa._runs.folder import RunFolder
+from debiasqa._training.runtime import Runtime
 from tests import tiny
 
 FORWARD = "debiasqa._modeling.hooked:HookedModel.forward"
@@ -68,16 +68,14 @@ def run_until_killed(target, number, out, settings):
         pytest.param(
             [("torch:Tensor.backward", 11), ("torch:Tensor.backward", 11)], id="twice while accumulating"
         ),
-        pytest.param([("debiasqa._engine.tensors:save_file", 3)], id="during a save"),
-        pytest.param([("debiasqa._engine.system:best_spans", 1)], id="while evaluating"),
-        pytest.param([("debiasqa._engine.folder:write_json", 2)], id="just before the result"),
+        pytest.param([("debiasqa._modeling.tensors:save_file", 3)], id="during a save"),
+        pytest.param([("debiasqa._inference.reader:best_spans", 1)], id="while evaluating"),
+        pytest.param([("debiasqa._runs.folder:write_json", 2)], id="just before the result"),
     ],
 )
 def test_a_killed_run_resumes_to_the_same_model(uninterrupted, settings, tmp_path, kills):
     context = multiprocessing.get_context("forkserver")
-    context.set_forkserver_preload(
-        [__name__, "debiasqa._engine.run", "transformers.models.bert.modeling_bert"]
-    )
+    context.set_forkserver_preload([__name__, "debiasqa._runs.run", "transformers.models.bert.modeling_bert"])
     for target, number in kills:
         process = context.Process(target=run_until_killed, args=(target, number, tmp_path, settings))
         process.start()
@@ -132,7 +130,7 @@ def test_a_failed_write_leaves_the_last_checkpoint_usable(uninterrupted, setting
 def test_checkpoints_also_come_by_the_clock(recipe, tmp_path, monkeypatch):
     steps = []
     monkeypatch.setattr(
-        "debiasqa._engine.checkpoints.Checkpoints.save", lambda *args: steps.append(args[-1].step)
+        "debiasqa._training.checkpoints.Checkpoints.save", lambda *args: steps.append(args[-1].step)
     )
     debiasqa.run(out=tmp_path, checkpoint_minutes=1e-12, epochs=1, **recipe)
     assert steps == [1, 2, 3, 4, 5]

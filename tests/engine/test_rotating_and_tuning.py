@@ -5,7 +5,7 @@ import torch
 
 import debiasqa
 from debiasqa import Answerer, DebiasQAError, Plugin, PluginOptions, Tuning, hookimpl
-from debiasqa._engine.inputs import Selection, hold_back
+from debiasqa._runs.inputs import Selection, hold_back
 from tests import tiny
 
 FIRST = [tiny.example("Oak elm. Ash fir. Yew bay.", "elm", id=str(number)) for number in range(300)]

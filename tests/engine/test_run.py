@@ -7,10 +7,11 @@ from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
 import debiasqa
 from debiasqa import DebiasQAError, hookimpl
-from debiasqa._config import DEMO, RunSettings
 from debiasqa._data.corpus import load
-from debiasqa._engine.train import schedule
+from debiasqa._data.sources import DEMO
 from debiasqa._modeling.batching import training_batches
+from debiasqa._runs.settings import RunSettings
+from debiasqa._training.loop import schedule
 from tests import tiny
 
 

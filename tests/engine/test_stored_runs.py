@@ -7,8 +7,8 @@ from pathlib import Path
 import pytest
 
 import debiasqa
-from debiasqa._engine.losses import LossLog
-from debiasqa._result import FORMAT_VERSION
+from debiasqa._runs.result import FORMAT_VERSION
+from debiasqa._training.losses import LossLog
 from tests import tiny
 
 

@@ -11,9 +11,9 @@ import torch
 
 import debiasqa
 from debiasqa._cli import main
-from debiasqa._engine import system
-from debiasqa._engine.checkpoints import Checkpoints
+from debiasqa._inference import reader as system
 from debiasqa._modeling.hooked import HookedModel
+from debiasqa._training.checkpoints import Checkpoints
 from tests.engine.test_faults import FORWARD, after_call
 
 if __name__ == "__main__":

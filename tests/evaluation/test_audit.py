@@ -7,9 +7,9 @@ from types import SimpleNamespace
 
 import pytest
 
-from debiasqa._audit import audit
+from debiasqa._audit.audit import audit
+from debiasqa._audit.report.excerpts import Piece, pieces
 from debiasqa._errors import DebiasQAError
-from debiasqa._evaluation.report.excerpts import Piece, pieces
 from tests.evaluation.helpers import example, fake_model, invoke, unanswerable, write_rows
 
 MARKUP = '<b title="x">[red]&amp;{{7*7}}'
@@ -32,9 +32,9 @@ def loaded(monkeypatch):
         calls.append((model, settings))
         return SimpleNamespace(_answer_examples=fake_model(["1"]))
 
-    monkeypatch.setitem(sys.modules, "debiasqa._engine.answerer", SimpleNamespace(Answerer=answerer))
+    monkeypatch.setitem(sys.modules, "debiasqa._inference.answerer", SimpleNamespace(Answerer=answerer))
     saved = SimpleNamespace(settings=SimpleNamespace(language="de"))
-    monkeypatch.setitem(sys.modules, "debiasqa._engine.saved", SimpleNamespace(SavedModel=lambda *_: saved))
+    monkeypatch.setitem(sys.modules, "debiasqa._runs.saved", SimpleNamespace(SavedModel=lambda *_: saved))
     return calls
 
 

@@ -3,11 +3,11 @@ from types import SimpleNamespace
 
 import pytest
 
+from debiasqa._audit.probe import probe
+from debiasqa._audit.verdicts import judge_model
 from debiasqa._data.example import POSITIONS
 from debiasqa._errors import DebiasQAError
-from debiasqa._evaluation.placement import place
-from debiasqa._evaluation.probe import probe
-from debiasqa._evaluation.verdicts import judge_model
+from debiasqa._shortcuts.placement import place
 from tests.evaluation.helpers import example, fake_model, unanswerable
 
 EXAMPLES = [example(i, sentences=5 + i % 4, answer_in=1 + i % 5) for i in range(60)]

@@ -5,7 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from debiasqa._data.example import Example
-from debiasqa._data.rotation import openings, rotate
+from debiasqa._shortcuts.rotation import openings, rotate
 
 
 def passage(parts, *answers):

@@ -9,7 +9,7 @@ from debiasqa._data.corpus import load
 from debiasqa._errors import DebiasQAError
 from debiasqa._evaluation.metrics import score_examples
 from debiasqa._evaluation.predictions import read_predictions
-from debiasqa._score import score
+from debiasqa._evaluation.score import score
 from tests.evaluation.helpers import example, invoke, public_data, write_rows
 
 

@@ -4,11 +4,11 @@ from dataclasses import replace
 import numpy as np
 import pytest
 
+from debiasqa._audit.skew import by_relative_position, by_sentence
+from debiasqa._audit.verdicts import judge_data
 from debiasqa._data.corpus import load
 from debiasqa._data.example import Example
 from debiasqa._evaluation.intervals import Bootstrap
-from debiasqa._evaluation.skew import by_relative_position, by_sentence
-from debiasqa._evaluation.verdicts import judge_data
 from tests.evaluation.helpers import example, public_data
 
 

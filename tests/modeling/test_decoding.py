@@ -6,9 +6,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from debiasqa._modeling.answers import abstaining, collect_answers
+from debiasqa._inference.answers import abstaining, collect_answers
+from debiasqa._inference.decoding import best_spans
 from debiasqa._modeling.batching import collate
-from debiasqa._modeling.decoding import best_spans
 from tests import tiny
 from tests.modeling.test_windows import cut
 

@@ -5,11 +5,11 @@ import pytest
 import torch
 from transformers import AutoTokenizer
 
-from debiasqa._config import DEMO
 from debiasqa._data.corpus import load
-from debiasqa._modeling.answers import collect_answers
+from debiasqa._data.sources import DEMO
+from debiasqa._inference.answers import collect_answers
+from debiasqa._inference.decoding import best_spans
 from debiasqa._modeling.batching import collate
-from debiasqa._modeling.decoding import best_spans
 from debiasqa._modeling.tokens import Tokens
 from debiasqa._modeling.windows import WindowShape, make_windows
 from tests import tiny

@@ -4,12 +4,12 @@ import pytest
 import torch
 
 from debiasqa import DebiasQAError
-from debiasqa._checks.devices import OneDevice
-from debiasqa._checks.rig import padded
-from debiasqa._engine.runtime import Runtime
+from debiasqa._inference.decoding import best_spans
 from debiasqa._modeling.batching import Batch
-from debiasqa._modeling.decoding import best_spans
+from debiasqa._plugins.checks.one_device import OneDevice
+from debiasqa._plugins.checks.rig import padded
 from debiasqa._plugins.stack import Stack, call, named_tensors
+from debiasqa._training.runtime import Runtime
 from tests import tiny
 
 every_form = pytest.mark.parametrize(("name", "options"), tiny.FORMS, ids=str)

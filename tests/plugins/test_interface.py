@@ -8,9 +8,9 @@ import torch
 import debiasqa
 import debiasqa_plugins
 from debiasqa import Calibration, DebiasQAError, Plugin, hookimpl
-from debiasqa._config import RunSettings
-from debiasqa._engine.runtime import Runtime
 from debiasqa._plugins.registry import load
+from debiasqa._runs.settings import RunSettings
+from debiasqa._training.runtime import Runtime
 from tests import tiny
 
 

@@ -1,0 +1,1 @@
+"""Measuring a shortcut in data and in a model, and the report."""

@@ -1,0 +1,106 @@
+"""Is this data skewed, and does this model lean on position?"""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from debiasqa._audit.findings import data_findings, model_findings
+from debiasqa._audit.probe import probe
+from debiasqa._data.corpus import load
+from debiasqa._errors import DebiasQAError
+from debiasqa._evaluation.metrics import scorer_name
+from debiasqa._files import write_text
+from debiasqa._runs.settings import Settings
+from debiasqa._shortcuts.placement import place
+
+DEFAULT_MAX_EVAL = 300
+
+_log = logging.getLogger("debiasqa")
+
+
+def audit(
+    data: str | os.PathLike[str],
+    *,
+    model: str | os.PathLike[str] | None = None,
+    report: str | os.PathLike[str] | None = None,
+    language: str | None = None,
+    columns: Mapping[str, str] | None = None,
+    max_eval: int | None = DEFAULT_MAX_EVAL,
+    plugins: str | None = None,
+    options: Mapping[str, Any] | None = None,
+    device: str = "auto",
+    precision: str = "auto",
+) -> dict[str, Any]:
+    """Measure where a data set's answers lie and, given a model, what moving them does to its F1.
+
+    Args:
+        data: A file, or a Hub data set with a split. Invalid rows are reported, and do not stop the audit.
+        model: A run folder or a Hugging Face QA checkpoint.
+        report: Where to write a self-contained HTML page.
+        language: The language of the text. Unless given, a run folder's own, or else English.
+        columns: The data's own column names, by field.
+        max_eval: How many questions the model answers in each position. None asks all that can be moved.
+        plugins: The model's plugins, such as "a,b" or "none". A run's own unless given.
+        options: Plugin options, by "plugin.option".
+        device: Where the model runs.
+        precision: The model's floating-point precision.
+
+    Returns:
+        The document that `debiasqa audit --json` prints.
+
+    Raises:
+        DebiasQAError: The data, the model or an argument cannot be used.
+    """
+    if max_eval is not None and max_eval < 1:
+        raise DebiasQAError(f"--max-eval is {max_eval}. Ask for at least 1 question.")
+    if model is None and (plugins or options):
+        raise DebiasQAError("--plugins and --set apply to a model. Add --model, or leave them out.")
+    page = None if report is None else _report_path(report)
+    settings = {"plugins": plugins, "options": options, "device": device, "precision": precision}
+    if language is None:
+        language = "en" if model is None else _language_of(model, settings)
+    scorer = scorer_name(language)
+
+    corpus = load(data, language=language, columns=columns, on_invalid="skip")
+    findings = data_findings(corpus, os.fspath(data), language, columns)
+    if model is not None:
+        placements = place(corpus.examples, max_eval)
+
+        from debiasqa._inference.answerer import Answerer  # Imports torch.
+
+        answerer = Answerer(model, language=language, **settings)
+        _log.info(
+            "Asking %s questions in %d positions each.",
+            f"{len(placements.originals):,}",
+            len(placements.by_position),
+        )
+        measured = probe(placements, answerer._answer_examples, language)
+        findings["model"] = model_findings(measured, os.fspath(model), scorer)
+    if page is not None:
+        from debiasqa._audit.report.page import render  # Imports matplotlib.
+
+        write_text(page, render(findings))
+        _log.info("Wrote the report to %s.", page)
+    return findings
+
+
+def _language_of(model: str | os.PathLike[str], settings: Mapping[str, Any]) -> str:
+    """Read a run's language without loading its weights."""
+    from debiasqa._runs.saved import SavedModel  # Imports torch.
+
+    return SavedModel(model, Settings, settings).settings.language
+
+
+def _report_path(report: str | os.PathLike[str]) -> Path:
+    """Refuse, before the long work, a path that cannot take the page or that may hold other data."""
+    path = Path(report).expanduser()
+    if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
+        raise DebiasQAError(f"The report cannot be written to {path}. Name a file that ends in .html.")
+    folder = next(parent for parent in path.absolute().parents if parent.exists())
+    if not (folder.is_dir() and os.access(folder, os.W_OK)):
+        raise DebiasQAError(f"Cannot write {path}: {folder} is not a writable folder. Choose another place.")
+    return path

@@ -1,0 +1,118 @@
+"""Everything that an audit finds, as one JSON-ready document."""
+
+from __future__ import annotations
+
+import shlex
+from collections import Counter
+from collections.abc import Mapping
+from dataclasses import asdict
+from importlib.metadata import distribution
+from typing import TYPE_CHECKING, Any
+
+from debiasqa._audit import skew
+from debiasqa._audit.probe import Probe
+from debiasqa._audit.verdicts import judge_data, judge_model
+from debiasqa._data.example import POSITIONS
+
+if TYPE_CHECKING:
+    from debiasqa._data.corpus import Corpus
+
+FORMAT_VERSION = 1
+
+_RARE = 0.1
+"""Up to this share, long passages without a sentence end are taken for long sentences."""
+
+_MODEL_ADVICE = (
+    "Train it again with a debiasing plugin, or apply one that acts at inference and needs no training. "
+    "`debiasqa plugins list` shows both kinds. Then audit it again."
+)
+
+_NEEDS_SENTENCES = (
+    " works on sentences, and most of these passages have no sentence marks. "
+    "Correct --language, or give each row its sentence_starts, and then run"
+)
+
+
+def data_findings(
+    corpus: Corpus, source: str, language: str, columns: Mapping[str, str] | None
+) -> dict[str, Any]:
+    """Describe where the answers lie, and what the reader repaired or refused."""
+    placed = [example for example in corpus.examples if example.spans]
+    sentences = skew.by_sentence(placed) if placed else None
+    fifths = skew.by_relative_position(placed) if placed else None
+    verdict = judge_data(sentences, fifths, len(placed))
+    unsegmented = sum(map(skew.is_unsegmented, placed))
+    advice = None
+    if verdict.level == "biased":
+        advice = _data_advice(source, language, columns, needs_sentences=unsegmented > len(placed) / 2)
+    counts = Counter(example.training_position for example in placed)
+    unanswerable = sum(not example.answers for example in corpus.examples)
+    return {
+        "format_version": FORMAT_VERSION,
+        "data": corpus.name,
+        "language": language,
+        "questions": len(corpus.examples),
+        "passages": len({example.context for example in corpus.examples}),
+        "unanswerable": unanswerable,
+        "unplaced": len(corpus.examples) - len(placed) - unanswerable,
+        "unsegmented": unsegmented,
+        "repaired": corpus.repaired,
+        "repairs": dict(corpus.repairs),
+        "invalid": len(corpus.invalid),
+        "invalid_rows": [{"id": row.id, "cause": row.cause} for row in corpus.invalid],
+        "answer_sentence": {position: counts[position] for position in POSITIONS},
+        "by_sentence": asdict(sentences) if sentences else None,
+        "by_relative_position": asdict(fifths) if fifths else None,
+        "verdict": asdict(verdict) | {"advice": advice},
+        "model": None,
+    }
+
+
+def model_findings(probe: Probe, model: str, scorer: str) -> dict[str, Any]:
+    """Describe what moving the answers did to the model."""
+    verdict = judge_model(probe)
+    measured = asdict(probe)
+    for case in measured["worst_cases"]:  # JSON has no tuples.
+        case["answers"] = list(case["answers"])
+        for attempt in (case["best"], case["worst"]):
+            attempt |= {key: list(value) for key, value in attempt.items() if isinstance(value, tuple)}
+    advice = _MODEL_ADVICE if verdict.level == "biased" else None
+    return {"name": model, "scorer": scorer, "verdict": asdict(verdict) | {"advice": advice}, **measured}
+
+
+def notes(findings: dict[str, Any]) -> list[str]:
+    """Say which questions the figures on position leave out, or cover only in part."""
+    lines = []
+    if count := findings["unanswerable"]:
+        lines.append(f"Unanswerable, and so in no position: {count:,}")
+    if count := findings["unplaced"]:
+        lines.append(f"In no position, as no offset says which words are the answer: {count:,}")
+    if (count := findings["unsegmented"]) > _RARE * findings["questions"]:
+        lines.append(
+            f"On long passages with no sentence marks: {count:,}. They count as sentence 1, but are judged "
+            "by the part of the passage instead. Check --language, or give each row its sentence_starts."
+        )
+    return lines
+
+
+def _data_advice(
+    source: str, language: str, columns: Mapping[str, str] | None, *, needs_sentences: bool
+) -> str:
+    recommended = distribution("debiasqa").entry_points.select(group="debiasqa.recommended")
+    command = [
+        "debiasqa",
+        "run",
+        "--train",
+        source,
+        "--plugins",
+        ",".join(point.name for point in recommended),
+    ]
+    if language != "en":
+        command += ["--language", language]
+    if columns:
+        command += ["--columns", ",".join(f"{field}={name}" for field, name in columns.items())]
+    condition = _NEEDS_SENTENCES if needs_sentences else ""
+    return (
+        "A model trained on it is likely to learn the position. `debiasqa plugins list` shows the remedies. "
+        f"The one that did best in our tests{condition}:\n`{shlex.join(command)}`"
+    )

@@ -1,0 +1,126 @@
+"""Measuring what position alone does to a model's answers."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from statistics import fmean
+from typing import Protocol
+
+import numpy as np
+
+from debiasqa._data.example import Example
+from debiasqa._evaluation.intervals import Bootstrap, Interval
+from debiasqa._evaluation.metrics import score_answer
+from debiasqa._shortcuts.placement import Placements
+
+_WORST_CASES = 10
+
+
+class Prediction(Protocol):
+    """A model's answer. The offsets are None for "no answer"."""
+
+    @property
+    def text(self) -> str: ...
+    @property
+    def start(self) -> int | None: ...
+    @property
+    def end(self) -> int | None: ...
+
+
+@dataclass(frozen=True, slots=True)
+class Attempt:
+    """A model's answer to a question in one position."""
+
+    position: str
+    context: str
+    gold_span: tuple[int, int]
+    prediction: str
+    predicted_span: tuple[int, int] | None
+    em: float
+    f1: float
+
+
+@dataclass(frozen=True, slots=True)
+class Case:
+    """A question that the model answers better in one position than in another."""
+
+    id: str
+    question: str
+    answers: tuple[str, ...]
+    best: Attempt
+    worst: Attempt
+
+
+@dataclass(frozen=True, slots=True)
+class Probe:
+    """A model's scores on the same questions in each position, in percent."""
+
+    questions: int
+    passages: int
+    left_out: dict[str, int]
+    em: dict[str, float]
+    f1: dict[str, Interval]
+    f1_as_written: Interval
+    """On the passages before rotation, which shows what rotation itself costs."""
+    gap: Interval
+    """F1 in the best position less F1 in the worst."""
+    worst_cases: list[Case]
+
+    @property
+    def best_position(self) -> str:
+        return max(self.f1, key=lambda position: self.f1[position].value)
+
+    @property
+    def worst_position(self) -> str:
+        return min(reversed(self.f1), key=lambda position: self.f1[position].value)
+
+
+def probe(
+    placements: Placements, answer: Callable[[Sequence[Example]], Sequence[Prediction]], language: str = "en"
+) -> Probe:
+    """Ask every question in every position, through one call of `answer`, which must keep their order."""
+    originals, positions = placements.originals, list(placements.by_position)
+    rows = list(zip(*placements.by_position.values(), originals, strict=True))
+    # One placement usually is the passage as written, and need not be asked twice.
+    inputs = {(example.question, example.context): example for row in rows for example in row}
+    predictions = dict(zip(inputs, answer(list(inputs.values())), strict=True))
+    attempts = [[_attempt(e, predictions[e.question, e.context], language) for e in row] for row in rows]
+    passages = [example.context for example in originals]
+    f1 = Bootstrap(np.array([[attempt.f1 for attempt in row] for row in attempts]), passages)
+    return Probe(
+        questions=len(originals),
+        passages=len(set(passages)),
+        left_out=placements.left_out,
+        em={position: fmean(row[k].em for row in attempts) for k, position in enumerate(positions)},
+        f1={position: f1.column(k) for k, position in enumerate(positions)},
+        f1_as_written=f1.column(-1),
+        gap=f1.interval(lambda means: np.ptp(means[..., :-1], axis=-1)),
+        worst_cases=_worst_cases(originals, [row[:-1] for row in attempts], f1.means[:-1].tolist()),
+    )
+
+
+def _attempt(example: Example, prediction: Prediction, language: str) -> Attempt:
+    em, f1 = score_answer(prediction.text, example.answers, language)
+    start, end = prediction.start, prediction.end
+    return Attempt(
+        position=example.position or "",
+        context=example.context,
+        gold_span=example.spans[0],
+        prediction=prediction.text,
+        predicted_span=None if start is None or end is None else (start, end),
+        em=100 * em,
+        f1=100 * f1,
+    )
+
+
+def _worst_cases(originals: list[Example], attempts: list[list[Attempt]], means: list[float]) -> list[Case]:
+    """Find the questions that position changes most. Ties go to the model's best and worst positions."""
+    cases = []
+    for example, row in zip(originals, attempts, strict=True):
+        ranked = sorted(zip(row, means, strict=True), key=lambda pair: (-pair[0].f1, -pair[1]))
+        (best, best_mean), (worst, worst_mean) = ranked[0], ranked[-1]
+        if best.f1 > worst.f1:
+            case = Case(example.id, example.question, example.answers, best, worst)
+            cases.append(((worst.f1 - best.f1, worst_mean - best_mean), case))
+    return [case for _, case in sorted(cases, key=lambda pair: pair[0])[:_WORST_CASES]]

@@ -1,0 +1,26 @@
+"""Filling the report's template."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jinja2
+
+from debiasqa._audit.findings import notes
+from debiasqa._audit.report.charts import f1_plot, spread_plot
+from debiasqa._audit.report.excerpts import pieces
+
+
+def render(findings: dict[str, Any]) -> str:
+    """Turn an audit's document into a page that loads nothing else and runs no script."""
+    environment = jinja2.Environment(
+        loader=jinja2.PackageLoader("debiasqa._audit.report", "templates"),
+        autoescape=True,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+    )
+    environment.filters |= {"thousands": "{:,}".format, "decimal": "{:.1f}".format}
+    return environment.get_template("audit.html").render(
+        findings, notes=notes(findings), pieces=pieces, f1_plot=f1_plot, spread_plot=spread_plot
+    )

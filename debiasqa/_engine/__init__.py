@@ -1,1 +1,0 @@
-"""Training, calibration and prediction, and the run folders that they fill."""

@@ -1,0 +1,121 @@
+"""A plugin on a tiny random BERT, with a few questions. Nothing is downloaded."""
+
+from __future__ import annotations
+
+import re
+from collections.abc import Mapping
+from typing import Any
+
+import numpy as np
+import torch
+from torch import Tensor
+from transformers import BertConfig, BertForQuestionAnswering, BertTokenizer
+
+from debiasqa._data.example import Example
+from debiasqa._data.sentences import sentence_starts
+from debiasqa._inference.calibration import plan_tunings
+from debiasqa._inference.reader import System
+from debiasqa._modeling.batching import Batch, collate
+from debiasqa._modeling.pretrained import Pretrained
+from debiasqa._modeling.prior import AnswerPrior
+from debiasqa._plugins.discovery import name_of
+from debiasqa._plugins.registry import Loaded, load, options_by_plugin
+from debiasqa._plugins.stack import Stack, named_tensors
+from debiasqa._runs.settings import Settings
+from debiasqa._training.runtime import Runtime
+
+_ROWS = [
+    ("When did the mill open?", "The mill opened in spring. It closed soon.", "in spring"),
+    ("What grows there?", "The hill is steep. Barley grows there. Sheep graze below it.", "Barley"),
+    (
+        "Where is the well?",
+        "A well lies by the gate. It is dry. The gate is old. No one comes.",
+        "by the gate",
+    ),
+    ("Who sold it?", "Rain fell. The roof held.", ""),
+]
+
+
+def build(spec: str, options: Mapping[str, Any] | None) -> Loaded:
+    """Load a plugin. One that asks to be tuned gets the last of its values."""
+    member = load(spec, options_by_plugin(options or {}, [spec])[name_of(spec)])
+    tunings = plan_tunings(Stack([member]))
+    return tunings[0][-1].copy if tunings else member
+
+
+class Rig:
+    def __init__(self, member: Loaded, precision: str = "fp32") -> None:
+        self.member = member
+        self.examples = [_example(str(number), *row) for number, row in enumerate(_ROWS)]
+        runtime = Runtime(torch.device("cpu"), precision)
+        self.system = System(_tiny_bert(), Stack([member]), Settings(max_length=64), runtime)
+        self.model = self.system.model
+        self.windows = self.system.windows(self.examples)
+        self.model.prior = AnswerPrior(self.windows)
+        self.batch = collate(self.windows, np.arange(len(self.windows)))
+
+    def calibrate(self) -> None:
+        if "calibrate" in self.member.hooks:
+            self.system.calibrate(self.member, self.windows)
+
+    def losses(self, batch: Batch) -> dict[str, Tensor]:
+        torch.manual_seed(0)
+        terms: dict[str, Tensor] = self.model.train()(batch, 0)
+        return terms
+
+    def train(self) -> None:
+        """A few large steps, which move the plugin's parameters and leave the model's."""
+        for _ in range(3):
+            self.model.zero_grad()
+            torch.stack(list(self.losses(self.batch).values())).sum().backward()
+            for parameter in self.member.plugin.parameters():
+                if parameter.grad is not None:
+                    parameter.data -= 0.05 * parameter.grad.sign()
+
+    @torch.no_grad()
+    def predict(self, batch: Batch) -> Tensor:
+        """[windows, 2, tokens], with 0 for padding."""
+        return self.model.eval().infer(batch, [self.system.stack])[0].where(batch.mask[:, None], 0)
+
+    def outputs(self, batch: Batch) -> dict[str, Tensor]:
+        """All that the plugin has a say in, by a name that a message can use."""
+        found = {f"the loss term '{name}'": term for name, term in self.losses(batch).items()}
+        if "calibrate" in self.member.hooks:
+            with torch.no_grad():
+                encoded = self.model.eval().encode(batch, "calibrate", self.system.stack)
+                sums = named_tensors(self.member, "calibrate", *encoded)
+            found |= {f"the calibration sum '{name}'": total for name, total in sums.items()}
+        return found | {"the prediction": self.predict(batch)[..., : self.batch.mask.shape[1]]}
+
+
+def padded(batch: Batch, extra: int) -> Batch:
+    fills = (0, 0, False, -1, -1, False)
+    wider = [
+        torch.nn.functional.pad(t, (0, extra), value=fill) for t, fill in zip(batch, fills, strict=False)
+    ]
+    return Batch._make([*wider, batch.labels])
+
+
+def _example(id_: str, question: str, context: str, answer: str) -> Example:
+    start = context.index(answer)
+    gold = ((answer,), ((start, start + len(answer)),)) if answer else ((), ())
+    return Example(id_, question, context, sentence_starts(context), *gold)
+
+
+def _tiny_bert() -> Pretrained:
+    words = sorted(set(re.findall(r"\w+|[.?]", str(_ROWS).lower())))
+    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words]
+    config = BertConfig(
+        vocab_size=len(vocabulary),
+        hidden_size=32,
+        num_hidden_layers=1,
+        num_attention_heads=2,
+        intermediate_size=32,
+        hidden_dropout_prob=0.0,
+        attention_probs_dropout_prob=0.0,
+        initializer_range=0.2,
+    )
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        model = BertForQuestionAnswering(config)
+    return Pretrained(model, BertTokenizer(vocab={word: i for i, word in enumerate(vocabulary)}), None)

@@ -1,0 +1,150 @@
+"""The checks. Each takes a function that makes a new rig, and raises `Fault` with the remedy."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager
+from functools import partial
+from typing import Any
+
+import safetensors.torch
+import torch
+from torch import Tensor
+
+from debiasqa._errors import DebiasQAError
+from debiasqa._modeling.batching import Batch
+from debiasqa._plugins.checks.one_device import OneDevice
+from debiasqa._plugins.checks.rig import Rig, padded
+from debiasqa._plugins.context import Context, Embedding
+from debiasqa._plugins.stack import restore
+
+NewRig = Callable[..., Rig]
+
+
+class Fault(AssertionError):
+    """A broken rule."""
+
+
+def outputs(new: NewRig) -> None:
+    """Shapes are right, and values finite."""
+    rig = new()
+    for example in rig.system.stack.examples(rig.examples, 0, 0):
+        if not all(0 <= a < b and example.context[a:b] in example.answers for a, b in example.spans):
+            raise Fault(
+                f"After examples(), a span of question {example.id} is not its answer. Move spans too."
+            )
+    rig.calibrate()
+    for name, value in rig.outputs(rig.batch).items():
+        if not value.isfinite().all():
+            raise Fault(f"A value of {name} is not finite. Look for log(0), 0/0 and -inf times 0.")
+
+
+def inputs(new: NewRig) -> None:
+    """No hook edits what it is given."""
+    rig = new()
+
+    def watch(hook: str, function: Callable[..., Any], *arguments: object) -> Any:
+        given = [tensor for argument in arguments for tensor in _tensors(argument)]
+        versions = [tensor._version for tensor in given]
+        returned = function(*arguments)
+        if versions != [tensor._version for tensor in given]:
+            raise DebiasQAError(
+                f"{hook}() edits an input in place. Write x = x + y, not x += y or x.add_(y)."
+            )
+        return returned
+
+    for hook, impl in rig.member.hooks.items():
+        rig.member.hooks[hook] = impl._replace(function=partial(watch, hook, impl.function))
+    rig.calibrate()
+    rig.outputs(rig.batch)
+
+
+def padding(new: NewRig) -> None:
+    """More padding changes nothing."""
+    rigs = new(), new()
+    for rig in rigs:
+        rig.calibrate()
+    tight, wide = rigs[0].outputs(rigs[0].batch), rigs[1].outputs(padded(rigs[1].batch, 17))
+    for name in tight:
+        if not _close(tight[name], wide[name]):
+            raise Fault(f"More padding changes {name}. Leave padding out of sums and maxima with ctx.mask.")
+
+
+def gradients(new: NewRig) -> None:
+    """The loss reaches every parameter."""
+    rig = new()
+    rig.train()  # A parameter that starts at 0 can shield another on the first step.
+    for name, parameter in rig.member.plugin.named_parameters():
+        gradient = parameter.grad
+        if parameter.requires_grad and (
+            gradient is None or not gradient.any() or not gradient.isfinite().all()
+        ):
+            raise Fault(
+                f"The parameter '{name}' gets no finite gradient. Use it in embed(), logits() or loss() "
+                "without detach(), or make it a buffer."
+            )
+
+
+def devices(new: NewRig) -> None:
+    """It follows the batch's device, never reads a value on the host, and works under mixed precision."""
+    rig = new("bf16")
+    rig.calibrate()
+    rig.outputs(rig.batch)
+    rig = new()
+    rig.calibrate()
+    rig.model.to("meta")
+    remedy = (
+        "On a GPU this would fail or wait. Keep tensors in buffers or make them on ctx.mask.device, and "
+        "avoid .item(), `if tensor` and indexing with a mask."
+    )
+    with _advising(remedy), OneDevice():  # type: ignore[no-untyped-call]
+        rig.outputs(Batch(*(tensor.to("meta") for tensor in rig.batch)))
+
+
+def state(new: NewRig) -> None:
+    """Saved and loaded, it predicts the same."""
+    rig, reloaded = new(), new(seed=1)
+    rig.train()
+    rig.calibrate()
+    saved = {name: tensor.clone().contiguous() for name, tensor in rig.system.stack.saved_state().items()}
+    with _advising("Keep all that prediction needs in parameters and buffers, made at full size in setup()."):
+        restore(reloaded.member, safetensors.torch.load(safetensors.torch.save(saved)))
+        if not _close(rig.predict(rig.batch), reloaded.predict(rig.batch)):
+            raise DebiasQAError("After saving and loading, the prediction differs.")
+
+
+def labels(new: NewRig) -> None:
+    """Prediction needs no gold labels, and keeps none from training."""
+    rig = new()
+    rig.calibrate()
+    before = {name: tensor.clone() for name, tensor in rig.system.stack.saved_state().items()}
+    predictions = []
+    for batch in (rig.batch, rig.batch._replace(labels=rig.batch.labels.roll(1, 0))):
+        rig.losses(batch)
+        restore(rig.member, before)  # What a plugin learns from labels, it may keep in its state.
+        with _advising("Note that ctx.labels is None outside training: test ctx.phase."):
+            predictions.append(rig.predict(batch))
+    if not _close(*predictions):
+        raise Fault("The prediction follows the last batch's labels. Do not keep ctx or ctx.labels on self.")
+
+
+RULES: Mapping[str, Callable[[NewRig], None]] = {
+    rule.__name__: rule for rule in (outputs, inputs, padding, gradients, devices, state, labels)
+}
+
+
+def _close(a: Tensor, b: Tensor) -> bool:
+    return torch.allclose(a.float(), b.float(), rtol=1e-4, atol=1e-4, equal_nan=True)
+
+
+def _tensors(argument: object) -> list[Tensor]:
+    values = vars(argument).values() if isinstance(argument, Context | Embedding) else [argument]
+    return [value for value in values if isinstance(value, Tensor)]
+
+
+@contextmanager
+def _advising(remedy: str) -> Iterator[None]:
+    try:
+        yield
+    except DebiasQAError as error:
+        raise Fault(f"{str(error).rstrip('.')}. {remedy}") from error

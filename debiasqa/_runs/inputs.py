@@ -1,0 +1,180 @@
+"""Choosing the questions that a run trains on, calibrates on and is scored on."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+from debiasqa._data.corpus import load
+from debiasqa._data.example import POSITIONS, Example
+from debiasqa._data.sampling import fingerprint, hold_out, sample
+from debiasqa._errors import DebiasQAError
+from debiasqa._runs.folder import file_name
+from debiasqa._runs.result import DataRecord
+from debiasqa._runs.settings import RunSettings, ScoringSettings
+
+_log = logging.getLogger("debiasqa")
+
+_HELD_OUT_SHARE = 0.1
+THRESHOLD_QUESTIONS = 2000
+"""About the most questions on which a null threshold is chosen."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Some of a source's questions."""
+
+    name: str
+    source: str
+    examples: list[Example]
+    repairs: dict[str, int]
+    skipped: dict[str, str]
+    source_sha256: str | None = None
+
+    @property
+    def has_unanswerable(self) -> bool:
+        return any(not example.answers for example in self.examples)
+
+    def sampled(self, size: int | None) -> Selection:
+        return replace(self, examples=sample(self.examples, size))
+
+    def record(self) -> DataRecord:
+        return DataRecord(
+            source=self.source,
+            questions=len(self.examples),
+            sha256=fingerprint(self.examples),
+            repairs=self.repairs,
+            skipped=self.skipped,
+            source_sha256=self.source_sha256,
+        )
+
+
+@dataclass(frozen=True)
+class Inputs:
+    evals: list[Selection]
+    train: Selection | None = None
+    """What plugins calibrate on, and for a run what it trains on."""
+    threshold: Selection | None = None
+    """What the null threshold is chosen on."""
+    tuning: Selection | None = None
+    """What plugins have their options chosen on, once rotated."""
+
+    def overlap(self) -> int:
+        """How many evaluation questions are on passages that the other parts have too."""
+        known = {
+            e.context for part in (self.train, self.threshold, self.tuning) if part for e in part.examples
+        }
+        return sum(e.context in known for part in self.evals for e in part.examples)
+
+
+def read(source: str, settings: ScoringSettings) -> Selection:
+    corpus = load(
+        source,
+        language=settings.language,
+        columns=settings.columns,
+        on_invalid="skip" if settings.skip_invalid else "stop",
+    )
+    if not corpus.examples:
+        raise DebiasQAError(
+            f"{source} has no valid question. `debiasqa audit` lists what is wrong with them."
+        )
+    skipped = {row.id: row.cause for row in corpus.invalid}
+    return Selection(corpus.name, source, corpus.examples, corpus.repairs, skipped)
+
+
+def read_evals(settings: ScoringSettings) -> list[Selection]:
+    """The evaluation sets, with names that differ even as file names."""
+    evals: dict[str, Selection] = {}
+    for source in settings.eval:
+        selection = read(source, settings).sampled(settings.max_eval)
+        name, copy = selection.name, 1
+        while file_name(name).lower() in evals:
+            copy += 1
+            name = f"{selection.name}-{copy}"
+        evals[file_name(name).lower()] = replace(selection, name=name)
+    return list(evals.values())
+
+
+def read_train(settings: RunSettings) -> Selection:
+    source = read(settings.train, settings)
+    return replace(source, source_sha256=fingerprint(source.examples))
+
+
+def read_for_run(settings: RunSettings, tuning_size: int) -> Inputs:
+    train, evals = read_train(settings), read_evals(settings)
+    if not evals:
+        train, held = _split(train, _HELD_OUT_SHARE, "Pass --eval.")
+        evals = [replace(held, name=f"{train.name}-held-out").sampled(settings.max_eval)]
+    inputs = replace(draw_training(train, settings, tuning_size), evals=evals)
+    if shared := inputs.overlap():
+        _log.warning("%d evaluation questions are on passages that training also uses.", shared)
+    return inputs
+
+
+def draw_training(source: Selection, settings: RunSettings, tuning_size: int) -> Inputs:
+    """Everything that a run takes from its training source."""
+    train = _at_position(_with_places(source, settings.skip_invalid), settings.answer_sentence)
+    threshold = None
+    if train.has_unanswerable and settings.null_threshold is None:
+        share = min(_HELD_OUT_SHARE, THRESHOLD_QUESTIONS / len(train.examples))
+        train, threshold = _split(train, share, "Pass --null-threshold.")
+    train, tuning = hold_back(train, settings.max_train, tuning_size)
+    return Inputs([], train, threshold, tuning)
+
+
+def hold_back(pool: Selection, keep: int | None, size: int) -> tuple[Selection, Selection | None]:
+    """Draw `keep` questions, and up to `size` on other passages.
+
+    Where `keep` leaves enough over, the first draw is the same as with a `size` of 0, so runs compare.
+    """
+    kept = pool.sampled(keep)
+    if not size:
+        return kept, None
+    used = {example.context for example in kept.examples}
+    spare = replace(pool, examples=[example for example in pool.examples if example.context not in used])
+    if len(spare.examples) < size:
+        share = min(_HELD_OUT_SHARE, size / len(pool.examples))
+        kept, spare = _split(pool, share, "Give the plugins' options fixed values.")
+    return kept.sampled(keep), spare.sampled(size)
+
+
+def _split(selection: Selection, share: float, remedy: str) -> tuple[Selection, Selection]:
+    kept, held = hold_out(selection.examples, share)
+    if not held:
+        raise DebiasQAError(
+            f"{selection.source} has only one usable passage, so none can be held out. {remedy}"
+        )
+    return replace(selection, examples=kept), replace(selection, examples=held)
+
+
+def _with_places(train: Selection, skip: bool) -> Selection:
+    unplaced = [example.id for example in train.examples if example.answers and not example.spans]
+    if not unplaced:
+        return train
+    cause = "the answer occurs more than once and has no offset"
+    listed = f"{len(unplaced):,} questions of {train.source} ({some(unplaced)})"
+    if not skip:
+        raise DebiasQAError(f"Cannot train on {listed}: {cause}. Add answer_start, or pass --skip-invalid.")
+    _log.warning("Not training on %s: %s.", listed, cause)
+    placed = [example for example in train.examples if example.spans or not example.answers]
+    return replace(train, examples=placed, skipped=train.skipped | dict.fromkeys(unplaced, cause))
+
+
+def _at_position(train: Selection, position: str) -> Selection:
+    """Filter by answer position. Unanswerable questions have none, and stay."""
+    wanted = POSITIONS if position == "all" else (position,)
+    counts = Counter(example.training_position for example in train.examples)
+    if not any(counts[k] for k in wanted):
+        where = "an answer" if position == "all" else f"its answer in sentence {position}"
+        raise DebiasQAError(
+            f"The training subset is empty: no question of {train.source} has {where}. By sentence, it has "
+            f"{', '.join(f'{k}: {counts[k]:,}' for k in POSITIONS)}. "
+            "Choose another --answer-sentence or --train."
+        )
+    return replace(train, examples=[e for e in train.examples if e.training_position in (*wanted, None)])
+
+
+def some(ids: Sequence[str]) -> str:
+    return ", ".join(ids[:5]) + (", ..." if len(ids) > 5 else "")

@@ -1,0 +1,158 @@
+"""The settings of a run or an evaluation, the presets, and how they are layered."""
+
+from __future__ import annotations
+
+import os
+import tomllib
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Any, Literal, Self
+
+import pydantic
+from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+
+from debiasqa._data.sources import DEMO
+from debiasqa._errors import DebiasQAError, choices
+
+_SQUAD = {"train": "rajpurkar/squad:train", "eval": ["rajpurkar/squad:validation"], "answer_sentence": "1"}
+PRESETS: dict[str, dict[str, Any]] = {
+    "paper": _SQUAD | {"model": "google-bert/bert-base-uncased", "lr": 3e-5, "warmup": 0.0, "epochs": 2},
+    "small": _SQUAD | {"max_train": 1500, "max_eval": 2000, "lr": 1e-4, "warmup": 0.05, "epochs": 1},
+}
+_PRESET_FORMS = {"paper": ("paper", "authors")}
+
+
+def _text(value: Any) -> Any:
+    return os.fspath(value) if isinstance(value, os.PathLike) else value
+
+
+def _as_list(value: Any) -> Any:
+    return [value] if isinstance(value, str | os.PathLike) else value
+
+
+def _plugin_names(value: Any) -> Any:
+    given = value.split(",") if isinstance(value, str) else value
+    if not isinstance(given, list | tuple):
+        return value
+    names = sorted(str(name).strip() for name in given if str(name).strip())
+    if len(set(names)) < len(names) or ("none" in names and len(names) > 1):
+        raise ValueError("Name each plugin once, or none alone")
+    return [name for name in names if name != "none"]
+
+
+def _dotted(options: Any) -> Any:
+    """Accept {"plugin": {"option": value}}, as TOML gives it, for {"plugin.option": value}."""
+    if not isinstance(options, Mapping):
+        return options
+    flat: dict[str, Any] = {}
+    for key, value in options.items():
+        nested = isinstance(value, Mapping) and "." not in key
+        flat |= {f"{key}.{inner}": v for inner, v in value.items()} if nested else {key: value}
+    return flat
+
+
+Source = Annotated[str, BeforeValidator(_text), Field(min_length=1)]
+PluginNames = Annotated[list[str], BeforeValidator(_plugin_names)]
+Options = Annotated[dict[str, Any], BeforeValidator(_dotted)]
+
+
+class Settings(pydantic.BaseModel):
+    """What every use of a model needs."""
+
+    model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
+
+    model: Source = "cross-encoder/ms-marco-MiniLM-L6-v2"
+    plugins: PluginNames = []
+    options: Options = {}
+    language: str = "en"
+    max_length: PositiveInt = 384
+    advance: PositiveInt = 128
+    max_question: PositiveInt = 64
+    max_answer: PositiveInt = 30
+    null_threshold: float | None = None
+    device: str = "auto"
+    precision: Literal["auto", "fp32", "bf16", "fp16"] = "auto"
+    compile: bool = False
+    micro_batch_size: PositiveInt | None = None
+
+    @classmethod
+    def layered(cls, *layers: Mapping[str, Any]) -> Self:
+        """Later layers win, option by option. None stands for "not given"."""
+        values: dict[str, Any] = {}
+        for layer in layers:
+            for name, value in layer.items():
+                if name not in cls.model_fields:
+                    raise DebiasQAError(f"There is no setting '{name}'. {choices(name, cls.model_fields)}")
+                if name == "options" and isinstance(value, Mapping):
+                    value = values.get(name, {}) | _dotted(value)
+                if value is not None:
+                    values[name] = value
+        try:
+            return cls.model_validate(values)
+        except pydantic.ValidationError as error:
+            fault = error.errors()[0]
+            reason = fault["msg"].removeprefix("Value error, ")
+            raise DebiasQAError(
+                f"{flag(str(fault['loc'][0]))} cannot be {fault['input']!r}: {reason}."
+            ) from error
+
+
+class ScoringSettings(Settings):
+    """What `run` and `evaluate` share."""
+
+    eval: Annotated[list[Source], BeforeValidator(_as_list)] = []
+    max_eval: PositiveInt | None = None
+    columns: dict[str, str] | None = None
+    skip_invalid: bool = False
+    sweep: str | None = None
+
+
+class EvaluateSettings(ScoringSettings):
+    calibrate: Source | None = None
+
+
+class RunSettings(ScoringSettings):
+    preset: str | None = None
+    train: Source = "demo:train"
+    answer_sentence: Annotated[Literal["1", "2", "3", "4", "5+", "all"], BeforeValidator(str)] = "all"
+    max_train: PositiveInt | None = None
+    epochs: PositiveInt = 2
+    batch_size: PositiveInt = 12
+    lr: PositiveFloat = 1e-4
+    warmup: float = Field(0.05, ge=0, le=1)
+    weight_decay: NonNegativeFloat = 0.0
+    max_grad_norm: PositiveFloat = 1.0
+    seed: int = Field(0, ge=0, lt=2**32)
+    checkpoint_minutes: PositiveFloat = 5.0
+    checkpoint_steps: PositiveInt | None = None
+
+    @property
+    def forms(self) -> tuple[str, ...]:
+        """The plugin forms that the preset asks for, in order of preference."""
+        return _PRESET_FORMS.get(self.preset or "", ())
+
+    @classmethod
+    def resolve(cls, file: str | os.PathLike[str] | None, given: Mapping[str, Any]) -> Self:
+        """Layer the preset, the TOML file and the given settings."""
+        written = read_toml(Path(file)) if file is not None else {}
+        user = cls.layered(written, given)
+        if user.preset is not None and user.preset not in PRESETS:
+            raise DebiasQAError(f"There is no preset '{user.preset}'. {choices(user.preset, PRESETS)}")
+        base = dict(PRESETS[user.preset]) if user.preset else {"eval": ["demo:test"]}
+        if "train" in user.model_fields_set and user.train not in DEMO:
+            del base["eval"]
+        return cls.layered(base, written, given)
+
+
+def flag(setting: str) -> str:
+    return "--set" if setting == "options" else "--" + setting.replace("_", "-")
+
+
+def read_toml(path: Path) -> dict[str, Any]:
+    try:
+        document = tomllib.loads(path.read_text(encoding="utf-8-sig"))
+    except OSError as error:
+        raise DebiasQAError(f"Cannot read the configuration {path}: {error.strerror}.") from error
+    except ValueError as error:
+        raise DebiasQAError(f"{path} is not TOML in UTF-8: {error}.") from error
+    return {key.replace("-", "_"): value for key, value in document.items()}
