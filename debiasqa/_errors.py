@@ -3,7 +3,12 @@
 from __future__ import annotations
 
 import difflib
-from collections.abc import Iterable
+from collections.abc import Iterable, Iterator, Sequence
+from contextlib import contextmanager
+
+_QUOTED = 300
+"""The most characters of another's text that a message repeats."""
+_OUT_OF_MEMORY = ("out of memory", "_STATUS_ALLOC_FAILED", "can't allocate")
 
 
 class DebiasQAError(Exception):
@@ -13,7 +18,15 @@ class DebiasQAError(Exception):
 def first_line(error: BaseException) -> str:
     """Shorten another library's error, to quote it in one of ours."""
     lines = str(error).strip().splitlines()
-    return lines[0] if lines else type(error).__name__
+    return clipped(lines[0], _QUOTED) if lines else type(error).__name__
+
+
+def clipped(text: str, length: int = 80) -> str:
+    return text if len(text) <= length else f"{text[:length]}..."
+
+
+def some(ids: Sequence[str]) -> str:
+    return ", ".join(map(clipped, ids[:5])) + (", ..." if len(ids) > 5 else "")
 
 
 def choices(given: str, known: Iterable[str]) -> str:
@@ -22,3 +35,31 @@ def choices(given: str, known: Iterable[str]) -> str:
     close = difflib.get_close_matches(given.lower(), names, n=1)
     guess = f"Did you mean '{close[0]}'? " if close else ""
     return f"{guess}Choose from: {', '.join(names) or '(nothing)'}."
+
+
+def causes(error: BaseException | None) -> Iterator[BaseException]:
+    """An error, and those that led to it."""
+    while error is not None:
+        yield error
+        error = error.__cause__ or error.__context__
+
+
+def is_out_of_memory(error: BaseException) -> bool:
+    """torch's allocator, the CUDA driver, cuBLAS and cuDNN each report it in their own way."""
+    return isinstance(error, MemoryError) or (
+        isinstance(error, RuntimeError) and any(sign in str(error) for sign in _OUT_OF_MEMORY)
+    )
+
+
+@contextmanager
+def explaining_file_errors() -> Iterator[None]:
+    """Decorates each public function that takes a path."""
+    try:
+        yield
+    except OSError as error:
+        if error.filename is None:
+            raise
+        raise DebiasQAError(
+            f"Cannot use {clipped(str(error.filename), _QUOTED)}: {error.strerror}. "
+            "Check the path and its permissions."
+        ) from error

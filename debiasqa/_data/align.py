@@ -4,10 +4,12 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable
+from collections.abc import Callable, Iterator
+from itertools import islice
 from typing import NamedTuple
 from unicodedata import normalize
 
+from debiasqa._data import limits
 from debiasqa._data.records import Answer, RowError
 
 Span = tuple[int, int]
@@ -41,7 +43,10 @@ def align(answer: Answer, context: str, *, trust_zero: bool = True) -> Aligned:
     With `trust_zero`, the offset 0 is taken at its word where the passage does open with the answer.
     """
     text, start = answer.text, answer.start
-    if text is None:
+    if start is not None and answer.end is not None and text and (shift := _shift(answer, context)):
+        found = align(Answer(None, start - shift, answer.end - shift), context)
+        return found._replace(repairs=("span counted before the passage was stripped",))
+    if text is None or answer.end is not None:
         if start is None or answer.end is None or not start <= answer.end <= len(context):
             raise RowError("span lies outside the passage")
         text = context[start : answer.end]
@@ -53,7 +58,8 @@ def align(answer: Answer, context: str, *, trust_zero: bool = True) -> Aligned:
         return Aligned(words, (start + indent, start + indent + len(words)))
 
     repairs: tuple[str, ...] = ()
-    spans = _occurrences(words, context)
+    # Without an offset, all that matters is whether there is a second.
+    spans = list(islice(_occurrences(words, context), None if start else 2))
     if not spans:
         spans = _loose_occurrences(words, context)
         repairs = ("answer's white space or accents spelled as in the passage",)
@@ -73,13 +79,36 @@ def align(answer: Answer, context: str, *, trust_zero: bool = True) -> Aligned:
     return Aligned(context[slice(*span)], span, repairs)
 
 
-def _occurrences(words: str, context: str) -> list[Span]:
-    spans = []
-    start = context.find(words)
+def _shift(answer: Answer, context: str) -> int:
+    """How far a span lies to the right of its text, as it does once a passage has lost its indent.
+
+    MRQA's spans match their texts only up to letter case, punctuation and articles.
+    """
+    text, start, end = answer.text or "", answer.start or 0, answer.end or 0
+
+    def fit(shift: int) -> tuple[bool, bool]:
+        held = context[start - shift : end - shift]
+        whole = end - shift <= len(context) and held == held.strip()
+        return whole and held.lower() == text.lower(), whole and _bare_words(held) == _bare_words(text)
+
+    return max(range(min(start, NEAR) + 1), key=fit)
+
+
+def _bare_words(text: str) -> list[str]:
+    return [word for word in re.sub(r"[^\w\s]", "", text.lower()).split() if word not in ("a", "an", "the")]
+
+
+def _occurrences(words: str, context: str) -> Iterator[Span]:
+    start, steps = context.find(words), 0
     while start >= 0:
-        spans.append((start, start + len(words)))
+        yield start, start + len(words)
+        _check_steps(steps := steps + len(words))
         start = context.find(words, start + 1)
-    return spans
+
+
+def _check_steps(steps: int) -> None:
+    if steps > limits.SEARCH_STEPS:
+        raise RowError(f"finding the answer takes more than the limit of {limits.SEARCH_STEPS:,} steps")
 
 
 def _loose_occurrences(words: str, context: str) -> list[Span]:
@@ -91,6 +120,8 @@ def _loose_occurrences(words: str, context: str) -> list[Span]:
         for spelling in dict.fromkeys((words, *spellings))
         if (parts := spelling.split()) and all(part in context for part in parts)
     ]
+    # A search can run the answer's length from each place where its first word stands.
+    _check_steps(len(words) * max(len(words), context.count(words.split()[0])) if patterns else 0)
     return [match.span() for match in re.finditer("|".join(patterns), context)] if patterns else []
 
 

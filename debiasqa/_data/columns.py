@@ -9,6 +9,7 @@ from functools import lru_cache
 
 from debiasqa._data.records import record_from
 from debiasqa._errors import DebiasQAError, choices
+from debiasqa._validation import last_wins
 
 # Where several names are present the first wins, and a column goes to the first field that wants it.
 NAMES = {
@@ -42,12 +43,11 @@ class Columns:
     """The usual column names, overridden by the user's own."""
 
     def __init__(self, mapping: Mapping[str, str] | None = None) -> None:
-        self._own: dict[str, str] = {}
         fields = {fold_name(field): field for field in NAMES} | {"answers": "answer"}
-        for field, name in (mapping or {}).items():
+        for field in mapping or {}:
             if fold_name(field) not in fields:
                 raise DebiasQAError(f"--columns names an unknown field '{field}'. {choices(field, NAMES)}")
-            self._own[fields[fold_name(field)]] = name
+        self._own = last_wins(((fields[fold_name(f)], name) for f, name in (mapping or {}).items()), "column")
         taken = {fold_name(name) for name in self._own.values()}
         if len(taken) < len(self._own):
             raise DebiasQAError("--columns gives one column to two fields. Name each column once.")

@@ -52,11 +52,15 @@ def read_mrqa_spans(detected: object) -> Iterator[Answer]:
     for answer in as_list(unpack(detected)):
         if not isinstance(answer, dict):
             raise RowError("detected_answers is not a list of objects")
-        for span in as_list(fold(answer).get("charspans")):
+        fields = fold(answer)
+        spans, texts = as_list(fields.get("charspans")), fields.get("text")
+        texts = texts if isinstance(texts, list) and len(texts) == len(spans) else [texts] * len(spans)
+        for span, text in zip(spans, texts, strict=True):
             match span:
                 case [start, end] | {"start": start, "end": end}:
                     for first, last in zip_longest(as_list(start), as_list(end)):
-                        stop = as_offset(last)
-                        yield Answer(None, as_offset(first), None if stop is None else stop + 1)
+                        if (stop := as_offset(last)) is None or (begin := as_offset(first)) is None:
+                            raise RowError("span lies outside the passage")
+                        yield Answer(text if isinstance(text, str) else None, begin, stop + 1)
                 case _:
                     raise RowError("char_spans is not a list of [start, end] pairs")

@@ -19,6 +19,7 @@ def flatten(value: object, columns: Columns, depth: int = 0) -> Iterator[Record 
     if depth > limits.NESTING:
         raise limits.too_deep()
     if isinstance(value, list):
+        limits.check_count(len(value), limits.QUESTIONS, "questions")
         for item in value:
             yield from flatten(item, columns, depth + 1)
     elif isinstance(value, Unreadable):

@@ -13,8 +13,15 @@ DOCUMENT_BYTES = 512 * MIB
 EXPANSION = 300
 """How many times its size a gzip or xlsx file may unpack to, once past `EXPANSION_FLOOR`."""
 EXPANSION_FLOOR = 64 * MIB
+LINES = 20_000_000
+"""In a text file, blank ones included."""
+JSON_VALUES = 30_000_000
+"""In one document or line, estimated by its commas and opening brackets."""
 QUESTIONS = 5_000_000
+QUESTION_CHARACTERS = 100_000
 PASSAGE_CHARACTERS = 2_000_000
+SEARCH_STEPS = 100_000_000
+"""The characters compared in looking for an answer whose offset is missing or wrong."""
 NESTING = 32
 """The lists and objects around a question, or around an answer."""
 
@@ -32,8 +39,9 @@ def check_expansion(packed: int, unpacked: int) -> None:
         )
 
 
-def too_many_questions() -> DebiasQAError:
-    return DebiasQAError(f"it holds more than the limit of {QUESTIONS:,} questions. Use a part of the data.")
+def check_count(count: int, limit: int, what: str) -> None:
+    if count > limit:
+        raise DebiasQAError(f"it holds more than the limit of {limit:,} {what}. Use a part of the data.")
 
 
 def too_deep() -> DebiasQAError:

@@ -27,7 +27,7 @@ class Answer(NamedTuple):
     text: str | None
     start: int | None = None
     end: int | None = None
-    """Exclusive. Used only where there is no text."""
+    """Exclusive. With it the span is the answer, and a text only serves to check the span."""
 
 
 class Row(NamedTuple):

@@ -13,6 +13,8 @@ from debiasqa._data.values import as_flag, as_list, as_offset, as_text, is_missi
 from debiasqa._errors import DebiasQAError
 
 _SURROGATE = re.compile("[\ud800-\udfff]")
+_PATIENCE = 100_000
+"""The rows after which a source that has shown no question and passage column is refused."""
 
 
 def read_rows(records: Records, columns: Columns, *, labelled: bool) -> list[Row]:
@@ -22,8 +24,9 @@ def read_rows(records: Records, columns: Columns, *, labelled: bool) -> list[Row
     passages: dict[str, str] = {}
     for place, value in records:
         for record in flatten(value, columns):
-            if len(rows) == limits.QUESTIONS:
-                raise limits.too_many_questions()
+            limits.check_count(len(rows) + 1, limits.QUESTIONS, "questions")
+            if len(rows) == _PATIENCE:
+                columns.require(names)
             made_id = f"q{len(rows) + 1}"
             if isinstance(record, Unreadable):
                 rows.append(Row(made_id, place, fault=record.cause))
@@ -47,6 +50,8 @@ def _read_row(
         question = _text(fields.get("question"), "question").strip()
         if not question:
             raise RowError("blank question")
+        if len(question) > limits.QUESTION_CHARACTERS:
+            raise RowError(f"question is longer than the limit of {limits.QUESTION_CHARACTERS:,} characters")
         if isinstance(cell := fields.get("answer"), str):
             fields["answer"] = _answer_cell(cell, columns.match(record)["answer"][0], context)
         answers, references = _gold(fields) if labelled else ((), ())

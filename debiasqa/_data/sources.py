@@ -18,7 +18,9 @@ DEMO = {
 }
 
 _SUFFIXES = re.compile(r"(?<=.)(\.(arrow|csv|gz|json|jsonl|ndjson|parquet|tsv|txt|xlsx))+$", re.IGNORECASE)
-_HUB = re.compile(r"(?P<name>[\w.-]{2,}(/[\w.-]+)?)(:(?P<config>[\w.=-]+))?:(?P<split>\w[\w.+%-]*(\[.*\])?)")
+_HUB = re.compile(
+    r"(?P<name>[\w.-]{2,}(/[\w.-]+)?(@[\w./-]+)?)(:(?P<config>[\w.=-]+))?:(?P<split>\w[\w.+%-]*(\[.*\])?)"
+)
 _SOURCES = (
     "Pass a file (JSON, JSON Lines, CSV, TSV, xlsx or Parquet), a save_to_disk folder, "
     "or a Hub data set with its split, such as rajpurkar/squad:validation."
@@ -39,3 +41,9 @@ def open_source(source: str, columns: Columns) -> tuple[str, Records]:
     if (hub := _HUB.fullmatch(source)) and not _SUFFIXES.search(hub["name"]):
         return source, read_hub(hub["name"], hub["config"], hub["split"])
     raise DebiasQAError(f"there is no such file or folder. {_SOURCES}")
+
+
+def is_local(source: str) -> bool:
+    """Whether a source can be read from this machine's disk."""
+    path = os.path.expanduser(DEMO.get(source, source))  # noqa: PTH111
+    return os.path.exists(path) or os.path.exists(Path(path.rpartition(":")[0], "dataset_dict.json"))  # noqa: PTH110

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import re
 import string
 import unicodedata
@@ -72,6 +73,13 @@ def scorer_for(language: str) -> Scorer:
     """Choose SQuAD's scorer for English, MLQA's for its languages, and one in MLQA's style for the rest."""
     code = _primary_code(language)
     if code not in _ARTICLES:
+        import langcodes
+
+        if not langcodes.tag_is_valid(code):
+            logging.getLogger("debiasqa").warning(
+                "'%s' is no known language code, so general rules split sentences and score answers.",
+                language,
+            )
         return Scorer(f"mlqa-style-{code}", unicode_punctuation=True, token=_by_character(_UNSPACED))
     if code == "zh":
         return Scorer("mlqa-zh", unicode_punctuation=True, token=_by_character(_MLQA_HAN))

@@ -229,3 +229,16 @@ def test_a_name_given_twice_is_a_fault_only_if_needed(tmp_path):
     fault = [("007", "question: two columns are named 'question'")]
     assert causes(tmp_path, as_csv([[*HEADER, "Question"], [*CELLS[0], "Other?"]])) == fault
     assert causes(tmp_path, as_json(FLAT[0])[:-1] + ', "question": "Other?"}') == fault
+
+
+@pytest.mark.parametrize(
+    ("text", "words"), [("The Rams", "Rams"), ("$5", "$5"), ("won", "won"), ("at home.", "at home.")]
+)
+def test_mrqa_spans_follow_a_passage_that_lost_its_indent(tmp_path, text, words):
+    passage = "The Rams won $5 at home."
+    start = passage.index(words)
+    spans = [{"start": [start + 1], "end": [start + len(words)]}]
+    row = {"qid": "a", "question": "Who?", "context": passage, "answers": [text]}
+    corpus = read(tmp_path, row | {"detected_answers": {"text": [text], "char_spans": spans}})
+    assert corpus.examples[0].spans == ((start, start + len(words)),)
+    assert corpus.repairs == {"span counted before the passage was stripped": 1}

@@ -49,3 +49,15 @@ def test_first_sentence_agrees_with_the_published_split():
 def test_training_positions():
     positions = Counter(e.training_position for e in load(FOLDER / "squad/train-sample.json").examples)
     assert positions == {"1": 6722, "2": 4675, "3": 3189, "4": 2055, "5+": 2340}
+
+
+def test_mrqa_as_the_hub_strips_it_has_the_same_answers(tmp_path):
+    original = FOLDER / "other/mrqa-drop-dev.jsonl"
+    passages = [json.loads(line) for line in original.read_text(encoding="utf-8").splitlines()[1:]]
+    stripped = [passage | {"context": passage["context"].strip()} for passage in passages]
+    (tmp_path / "hub.json").write_text(json.dumps(stripped))
+    hub = load(tmp_path / "hub.json")
+    texts = [
+        [[e.context[a:b] for a, b in e.spans] for e in corpus.examples] for corpus in (hub, load(original))
+    ]
+    assert (texts[0], hub.repaired) == (texts[1], 41)

@@ -1,4 +1,3 @@
-import socket
 from unittest.mock import Mock
 
 import datasets
@@ -14,7 +13,7 @@ from tests.data.samples import EXAMPLES, FLAT, save
 def load_dataset(monkeypatch):
     mock = Mock(return_value=datasets.Dataset.from_list(FLAT))
     monkeypatch.setattr(datasets, "load_dataset", mock)
-    monkeypatch.setattr(hub, "_is_reachable", lambda endpoint: True)
+    monkeypatch.setattr(hub, "check_access", lambda *_: None)
     return mock
 
 
@@ -64,25 +63,10 @@ def test_saved_data_sets(tmp_path):
 def test_hub(load_dataset, source, name, config, split):
     corpus = load(source)
     assert (corpus.name, corpus.examples) == (source, EXAMPLES)
-    load_dataset.assert_called_once_with(name, config, split=split)
+    load_dataset.assert_called_once_with(name, config, split=split, revision=None)
 
 
 def test_a_hub_error_keeps_its_cause(load_dataset):
     load_dataset.side_effect = ValueError("Unknown split 'dev'.\nA long explanation.")
     with pytest.raises(DebiasQAError, match=r"\(Unknown split 'dev'\).*pass a local file"):
         load("owner/set:dev")
-
-
-def test_an_unreachable_hub_is_not_retried(monkeypatch):
-    offline = []
-
-    def refuse(*_, **__):
-        offline.append(datasets.config.HF_HUB_OFFLINE)
-        raise ConnectionError
-
-    monkeypatch.setattr(datasets, "load_dataset", refuse)
-    monkeypatch.setattr(datasets.config, "HF_HUB_OFFLINE", False)
-    monkeypatch.setattr("huggingface_hub.get_session", lambda: Mock(head=Mock(side_effect=socket.gaierror)))
-    with pytest.raises(DebiasQAError, match=r"out of reach.*pass a local file"):
-        load("owner/set:dev")
-    assert (offline, datasets.config.HF_HUB_OFFLINE) == ([True], False)

@@ -17,7 +17,7 @@ from debiasqa._data.columns import Columns
 from debiasqa._data.formats.arrow import read_arrow, read_parquet
 from debiasqa._data.formats.delimited import read_delimited
 from debiasqa._data.formats.json_text import read_json
-from debiasqa._data.formats.text import decode
+from debiasqa._data.formats.text import count_lines, decode
 from debiasqa._data.formats.xlsx import read_xlsx
 from debiasqa._data.records import Records
 from debiasqa._errors import DebiasQAError, first_line
@@ -40,8 +40,11 @@ def read_file(path: Path, columns: Columns) -> Records:
             else:
                 with decode(stream, path.name) as text:
                     is_json = _JSON.match(text.read(limits.MIB))
-                    text.seek(0)
-                    yield from read_json(text) if is_json else read_delimited(text, columns, path.name)
+                    long = count_lines(text) >= limits.QUESTIONS
+                    if is_json:
+                        yield from read_json(text, long)
+                    else:
+                        yield from read_delimited(text, columns, path.name, long)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise DebiasQAError(f"the gzip file is damaged ({first_line(error)}). Get a fresh copy.") from error
     except OSError as error:

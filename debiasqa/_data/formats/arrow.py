@@ -1,8 +1,7 @@
-"""Parquet, Arrow, and the folders that `datasets` saves. pyarrow reads them all, and starts far faster."""
+"""Parquet, Arrow, and what `datasets` holds or saves."""
 
 from __future__ import annotations
 
-import json
 from collections.abc import Iterable, Iterator
 from contextlib import contextmanager
 from pathlib import Path
@@ -20,10 +19,15 @@ def read_parquet(stream: IO[bytes]) -> Records:
 
     with _explained("Parquet file"):
         file = pyarrow.parquet.ParquetFile(stream)
-        if file.metadata.num_rows > limits.QUESTIONS:
-            raise limits.too_many_questions()
-        groups = map(file.metadata.row_group, range(file.num_row_groups))
+        limits.check_count(file.metadata.num_rows, limits.QUESTIONS, "questions")
+        groups = list(map(file.metadata.row_group, range(file.num_row_groups)))
         limits.check_size(sum(group.total_byte_size for group in groups), limits.FILE_BYTES)
+        # Values that the file stores once stay so until their size in all has been checked.
+        chunks = [group.column(number) for group in groups for number in range(group.num_columns)]
+        shared = {
+            c.path_in_schema for c in chunks if c.physical_type == "BYTE_ARRAY" and c.has_dictionary_page
+        }
+        file = pyarrow.parquet.ParquetFile(stream, read_dictionary=sorted(shared))
         yield from _records(file.iter_batches(_BATCH_ROWS, use_threads=False))
 
 
@@ -34,27 +38,26 @@ def read_arrow(stream: IO[bytes]) -> Records:
 
 def read_saved_dataset(folder: Path, split: str | None = None) -> Records:
     """Read what `Dataset.save_to_disk` wrote, or one split of what `DatasetDict.save_to_disk` wrote."""
+    if not any((folder / mark).exists() for mark in ("dataset_dict.json", "state.json")):
+        raise DebiasQAError("it is a folder that save_to_disk did not write. Pass one file within it.")
+    import datasets
+
     with _explained("save_to_disk folder"):
-        if (folder / "dataset_dict.json").exists():
-            splits = json.loads((folder / "dataset_dict.json").read_bytes())["splits"]
-            if split is None and len(splits) == 1:
-                split = splits[0]
-            if split not in splits:
-                raise DebiasQAError(
-                    f"name one of its splits, as {folder}:SPLIT. {choices(split or '', splits)}"
-                )
-            folder /= str(split)
-        if not (folder / "state.json").exists():
-            raise DebiasQAError("it is a folder that save_to_disk did not write. Pass one file within it.")
-        shards = json.loads((folder / "state.json").read_bytes())["_data_files"]
-        yield from _records(_shard_batches([folder / Path(shard["filename"]).name for shard in shards]))
+        saved = datasets.load_from_disk(folder)
+    if isinstance(saved, datasets.DatasetDict):
+        split = next(iter(saved)) if split is None and len(saved) == 1 else split
+        if split not in saved:
+            raise DebiasQAError(f"name one of its splits, as {folder}:SPLIT. {choices(split or '', saved)}")
+        saved = saved[split]
+    return read_dataset(saved)
 
 
-def _shard_batches(shards: list[Path]) -> Iterator[Any]:
-    limits.check_size(sum(shard.stat().st_size for shard in shards), limits.FILE_BYTES)
-    for shard in shards:
-        with shard.open("rb") as stream:
-            yield from _batches(stream)
+def read_dataset(dataset: Any) -> Records:
+    """Read a `datasets.Dataset`."""
+    limits.check_count(len(dataset), limits.QUESTIONS, "questions")
+    with _explained("data set"):
+        tables = dataset.with_format("arrow").iter(_BATCH_ROWS)
+        yield from _records(batch for table in tables for batch in table.to_batches())
 
 
 def _batches(stream: IO[bytes]) -> Iterator[Any]:
@@ -73,12 +76,32 @@ def _records(batches: Iterable[Any]) -> Records:
     number = size = 0
     for batch in batches:
         batch.validate(full=True)  # pyarrow trusts the offsets in a damaged file, and would crash.
-        size += batch.nbytes  # Repeated values are stored once, so the file's own figures can be far lower.
-        limits.check_size(size, limits.FILE_BYTES)
         for start in range(0, len(batch), _BATCH_ROWS):
-            for row in batch.slice(start, _BATCH_ROWS).to_pylist():
+            rows = batch.slice(start, _BATCH_ROWS)
+            held = sum(map(_unpacked_size, rows.columns))
+            size += held
+            limits.check_size(held, limits.DOCUMENT_BYTES)
+            limits.check_size(size, limits.FILE_BYTES)
+            for row in rows.to_pylist():
                 number += 1
                 yield f"row {number}", row
+
+
+def _unpacked_size(array: Any) -> int:
+    """The bytes of an array once each repeat of a value is a copy."""
+    import pyarrow.compute
+    from pyarrow import types
+
+    if types.is_dictionary(array.type) and any(
+        kind in str(array.type.value_type) for kind in ("string", "binary")
+    ):
+        lengths = pyarrow.compute.binary_length(array.dictionary).take(array.indices)
+        return int(pyarrow.compute.sum(lengths).as_py() or 0)
+    if types.is_struct(array.type):
+        return sum(map(_unpacked_size, array.flatten()))
+    if types.is_list(array.type) or types.is_large_list(array.type):
+        return _unpacked_size(array.flatten())
+    return int(array.nbytes)
 
 
 @contextmanager

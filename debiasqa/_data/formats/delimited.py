@@ -15,23 +15,37 @@ from debiasqa._data.formats.table import HEADER_ROWS, likeliest_header, read_tab
 from debiasqa._data.formats.text import lines
 from debiasqa._data.records import Records
 from debiasqa._errors import DebiasQAError
+from debiasqa._host import held_by_any
 
 logger = logging.getLogger("debiasqa")
 
 _DELIMITERS = ",\t;|"
 
 
-def read_delimited(text: IO[str], columns: Columns, name: str) -> Records:
-    # The limit is the process's, so it is only ever raised. A passage over ours is then refused by id.
-    csv.field_size_limit(max(csv.field_size_limit(), 4 * limits.PASSAGE_CHARACTERS))
-    if found := _find_header(text, columns):
+def read_delimited(text: IO[str], columns: Columns, name: str, count_first: bool) -> Records:
+    with _long_cells():
+        if not (found := _find_header(text, columns)):
+            return
         skip, dialect = found
         if dialect["delimiter"] == "\t" and _is_unquoted(text, skip):
             logger.warning(
                 f"{name} does not quote its cells as CSV does, so quotation marks were read as text."
             )
             dialect["quoting"] = csv.QUOTE_NONE
+        if count_first:
+            text.seek(0)
+            with suppress(csv.Error):  # Reading the rows will say where.
+                rows = sum(map(any, csv.reader(islice(text, skip + 1, None), **dialect)))
+                limits.check_count(rows, limits.QUESTIONS, "questions")
         yield from read_table(_rows(text, skip, **dialect), columns)
+
+
+@held_by_any
+def _long_cells() -> Iterator[None]:
+    """Lift the process's limit on a cell, so that a text over our own is refused by its row's id."""
+    before = csv.field_size_limit(limits.DOCUMENT_BYTES)
+    yield
+    csv.field_size_limit(before)
 
 
 def _find_header(text: IO[str], columns: Columns) -> tuple[int, dict[str, Any]] | None:
@@ -56,11 +70,12 @@ def _rows(text: IO[str], skip: int, **dialect: Any) -> Iterator[tuple[str, list[
     line = skip + 1
     try:
         for cells in reader:
-            yield f"line {line}", cells
+            if cells:
+                yield f"line {line}", cells
             line = skip + reader.line_num + 1
     except csv.Error as error:
         raise DebiasQAError(
-            f"the row at line {line} has a stray quotation mark, is cut short or is too long ({error}). "
+            f"the row at line {line} has a stray quotation mark or is cut short ({error}). "
             'Close each quoted cell, and write a quotation mark within one as "".'
         ) from error
 

@@ -16,9 +16,9 @@ _DECODER = json.JSONDecoder(object_pairs_hook=record_from, strict=False)
 _VALUE_START = re.compile(r"[^\s\ufeff]")
 
 
-def read_json(text: IO[str]) -> Records:
+def read_json(text: IO[str], count_first: bool) -> Records:
     try:
-        yield from _read_lines(text) if _is_json_lines(text) else _read_documents(text)
+        yield from _read_lines(text, count_first) if _is_json_lines(text) else _read_documents(text)
     except RecursionError:
         raise limits.too_deep() from None
 
@@ -32,13 +32,22 @@ def _is_json_lines(text: IO[str]) -> bool:
     return first or (second and head[0].startswith("{") and not head[0].rstrip().endswith(("[", ":")))
 
 
-def _read_lines(text: IO[str]) -> Records:
+def _read_lines(text: IO[str], count_first: bool) -> Records:
+    if count_first:
+        limits.check_count(sum(not line.isspace() for line in lines(text)), limits.QUESTIONS, "questions")
     for number, line in enumerate(lines(text), 1):
         if not line.isspace():
             yield f"line {number}", _parse(line)
 
 
+def _check_values(content: str) -> None:
+    """A few bytes of JSON can stand for a hundred of memory."""
+    if len(content) > limits.JSON_VALUES:
+        limits.check_count(sum(map(content.count, ",[{")), limits.JSON_VALUES, "JSON values")
+
+
 def _parse(line: str) -> object:
+    _check_values(line)
     try:
         return _DECODER.decode(line.lstrip("\ufeff"))  # Files joined end to end keep their byte-order marks.
     except ValueError:
@@ -50,6 +59,7 @@ def _read_documents(text: IO[str]) -> Records:
     text.seek(0)
     content = text.read(limits.DOCUMENT_BYTES + 1)
     limits.check_size(len(content), limits.DOCUMENT_BYTES)
+    _check_values(content)
     end = 0
     while start := _VALUE_START.search(content, end):
         try:

@@ -42,6 +42,16 @@ def lines(text: IO[str]) -> Iterator[str]:
         yield line
 
 
+def count_lines(text: IO[str]) -> int:
+    """Count in bulk, so that a file over the limit is refused before it is read line by line."""
+    text.seek(0)
+    count = 0
+    while chunk := text.read(limits.MIB):
+        count += max(chunk.count("\n"), chunk.count("\r"))
+        limits.check_count(count, limits.LINES, "lines")
+    return count
+
+
 def _decodes(stream: IO[bytes], encoding: str) -> bool:
     stream.seek(0)
     try:

@@ -68,10 +68,13 @@ def _load(stream: IO[bytes]) -> tuple[dict[str, list[tuple[int, list[object]]]],
 
 def _rows(sheet: Any) -> Iterator[tuple[int, list[object]]]:
     sheet.reset_dimensions()  # Some programs write wrong ones, and rows past them would be lost.
-    for number, row in enumerate(sheet.iter_rows(), 1):
+    # openpyxl fills each row up to its last cell, however far out. Past the header, no column has a name.
+    head = sheet.iter_rows(max_row=HEADER_ROWS, max_col=_SHEET_COLUMNS, values_only=True)
+    width = max((n for row in head for n, value in enumerate(row, 1) if value is not None), default=1)
+    for number, row in enumerate(sheet.iter_rows(max_col=width), 1):
         if number > _SHEET_ROWS:
             raise ValueError(f"a sheet has more than {_SHEET_ROWS:,} rows")
-        cells = [_shown(cell) for cell in row[:_SHEET_COLUMNS]]
+        cells = [_shown(cell) for cell in row]
         while cells and cells[-1] is None:
             cells.pop()
         if cells:
