@@ -6,19 +6,24 @@ import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
 from datetime import timedelta
+from typing import IO, cast
 
 from rich.console import Console
 from rich.progress import BarColumn, Progress, TextColumn
+
+from debiasqa._terminal import StandardError, printable
 
 _LOG_SECONDS = 30
 
 
 @contextmanager
-def progress(
-    label: str, total: int, *, done: int = 0, shown: bool = True
-) -> Iterator[Callable[[int, str], None]]:
-    """Yield a function that takes the number of windows just finished, and a note."""
-    console = Console(stderr=True, markup=False, emoji=False, highlight=False, quiet=not shown)
+def progress(label: str | None, total: int, *, done: int = 0) -> Iterator[Callable[[int, str], None]]:
+    """Yield a function that takes the number of windows just finished, and a note. No label, no output."""
+    if label is None:
+        yield lambda *_: None
+        return
+    label = printable(label)
+    console = Console(file=cast(IO[str], StandardError()), markup=False, emoji=False, highlight=False)
     bar = Progress(
         TextColumn("{task.description}", markup=False),
         BarColumn(bar_width=20),
@@ -26,7 +31,7 @@ def progress(
         console=console,
         refresh_per_second=2,
         redirect_stdout=False,
-        disable=not (shown and console.is_terminal),
+        disable=not console.is_terminal,
     )
     task = bar.add_task(label, total=total, completed=done, status="")
     began = logged = time.monotonic()

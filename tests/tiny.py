@@ -8,8 +8,9 @@ import torch
 from transformers import AutoConfig, AutoModelForQuestionAnswering, BertTokenizer
 
 from debiasqa._data.example import Example
-from debiasqa._inference.reader import System
+from debiasqa._inference.reader import Reader
 from debiasqa._modeling.batching import collate
+from debiasqa._modeling.hooked import HookedModel, infer
 from debiasqa._modeling.pretrained import Pretrained
 from debiasqa._modeling.prior import AnswerPrior
 from debiasqa._plugins.registry import load, options_by_plugin
@@ -69,23 +70,34 @@ def save_model(folder, *args, **kwargs):
     return str(folder)
 
 
-def system(plugins="", options=None, *, architecture="bert", runtime=None, changes=None, **settings):
-    """A system without dropout, whose prior and calibration come from `examples(20)`."""
-    chosen = Settings.layered({"plugins": plugins, "options": options, "max_length": 64}, settings)
-    grouped = options_by_plugin(chosen.options, chosen.plugins)
-    stack = Stack(load(name, grouped[name]) for name in chosen.plugins)
-    pretrained = Pretrained(model(architecture, dropout=False, **changes or {}), tokenizer(), None)
-    built = System(pretrained, stack, chosen, runtime or Runtime(torch.device("cpu"), "fp32"))
-    windows = built.windows(examples(20))
-    built.model.prior = AnswerPrior(windows).to(built.runtime.device)
-    for member in stack.having("calibrate"):
-        built.calibrate(member, windows)
-    return built
+class System:
+    """A model without dropout under some plugins, whose prior and calibration come from `examples(20)`."""
+
+    def __init__(self, plugins="", options=None, *, architecture="bert", runtime=None, **settings):
+        chosen = Settings.layered({"plugins": plugins, "options": options, "max_length": 64}, settings)
+        grouped = options_by_plugin(chosen.options, chosen.plugins)
+        self.stack = Stack(load(name, grouped[name]) for name in chosen.plugins)
+        self.pretrained = Pretrained(model(architecture, dropout=False), tokenizer(), None)
+        self.runtime = runtime or Runtime(torch.device("cpu"), "fp32")
+        self.reader = Reader.of(self.pretrained, chosen.window_shape, self.runtime)
+        self.reader.attach(self.stack)
+        self.model = HookedModel(self.reader.backbone, self.stack)
+        self.windows = self.reader.windower.cut
+        self.prior = AnswerPrior(self.windows(examples(20))).to(self.runtime.device)
+        for member in self.stack.having("calibrate"):
+            self.reader.calibrate(self.stack, member, self.windows(examples(20)))
+
+    def losses(self, batch, seed=0):
+        return self.model.train()(batch, self.prior, seed)
+
+    @torch.no_grad()
+    def infer(self, batch, stacks=None):
+        return infer(self.model.eval().backbone, stacks or [self.stack], batch)
 
 
-def batch(built, chosen):
-    windows = built.windows(chosen)
-    return built.runtime.move(collate(windows, np.arange(len(windows))))
+def batch(system, chosen):
+    windows = system.windows(chosen)
+    return system.runtime.move(collate(windows, np.arange(len(windows))))
 
 
 def example(context, answer=None, question="what?", id="q"):

@@ -14,7 +14,7 @@ from benchmarks.speed.setting import Setting
 from benchmarks.speed.timing import Row, spread
 from debiasqa import DebiasQAError
 from debiasqa._cli import options
-from debiasqa._modeling.pretrained import load_pretrained
+from debiasqa._modeling.pretrained import load_model
 from debiasqa._runs.inputs import read
 from debiasqa._runs.settings import RunSettings
 from debiasqa._training.runtime import Runtime
@@ -39,7 +39,7 @@ def main(data: str, steps: int | None, rounds: int, prepare: int, only: Sequence
         settings = RunSettings.layered(given, {"epochs": 1, "micro_batch_size": given["batch_size"]})
         runtime = Runtime.start(settings.device, settings.precision, compiled=settings.compile, join=False)
         examples = read(data, settings).examples
-        ours, peer = (load_pretrained(settings.model, trained=False) for _ in range(2))
+        ours, peer = (load_model(settings.model, trained=False) for _ in range(2))
     except DebiasQAError as error:
         raise click.ClickException(str(error)) from error
     steps = steps or (200 if runtime.is_cuda else 4)

@@ -18,7 +18,7 @@ from benchmarks.speed.timing import Row
 from debiasqa._data.corpus import load
 from debiasqa._data.example import Example
 from debiasqa._modeling.tokens import Tokens
-from debiasqa._modeling.windows import WindowShape, make_windows
+from debiasqa._modeling.windows import Windower, WindowShape
 
 
 def growth(examples: Sequence[Example], model: str, scratch: str, questions: int, rounds: int) -> list[Row]:
@@ -65,7 +65,7 @@ def _prepare(path: Path, model: str) -> tuple[float, int]:
     with tempfile.TemporaryDirectory(dir=path.parent) as cache:
         os.environ["DEBIASQA_CACHE"] = cache
         began = time.perf_counter()
-        make_windows(load(path).examples, tokens, WindowShape(384, 128, 64, 30))
+        Windower(tokens, WindowShape(384, 128, 64, 30)).cut(load(path).examples)
         seconds = time.perf_counter() - began
     return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
         1 if sys.platform == "darwin" else 1024

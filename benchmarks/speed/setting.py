@@ -12,7 +12,7 @@ from transformers import DataCollatorWithPadding, Trainer, TrainingArguments
 from transformers.trainer_callback import PrinterCallback
 
 from debiasqa._data.example import Example
-from debiasqa._inference.reader import System
+from debiasqa._inference.reader import Reader
 from debiasqa._modeling.batching import collate
 from debiasqa._modeling.pretrained import Pretrained
 from debiasqa._modeling.windows import Windows
@@ -20,6 +20,14 @@ from debiasqa._plugins.registry import load
 from debiasqa._plugins.stack import Stack
 from debiasqa._runs.settings import RunSettings
 from debiasqa._training.runtime import Runtime
+
+
+class _OnOneDevice(TrainingArguments):
+    """The Trainer would spread over every visible GPU, and take a whole batch on each."""
+
+    @property
+    def n_gpu(self) -> int:
+        return min(1, super().n_gpu)
 
 
 @dataclass(frozen=True)
@@ -32,13 +40,16 @@ class Setting:
     examples: Sequence[Example]
     scratch: str
 
-    def system(self, *plugins: str) -> System:
-        return System(self.pretrained, Stack(map(load, plugins)), self.settings, self.runtime)
+    def reader(self, *plugins: str) -> tuple[Reader, Stack]:
+        settings, stack = self.settings, Stack(map(load, plugins))
+        reader = Reader.of(self.pretrained, settings.window_shape, self.runtime, settings.micro_batch_size)
+        reader.attach(stack)
+        return reader, stack
 
     def trainer(self, features: list[dict[str, Any]], *, padded: bool) -> Trainer:
         """A Trainer that takes `features` in the order given, with its fused AdamW and SDPA."""
         settings, runtime = self.settings, self.runtime
-        arguments = TrainingArguments(
+        arguments = _OnOneDevice(
             output_dir=self.scratch,
             per_device_train_batch_size=settings.batch_size,
             per_device_eval_batch_size=settings.batch_size,

@@ -4,8 +4,10 @@ from __future__ import annotations
 
 import copy
 import statistics
+from collections.abc import Callable
 from dataclasses import replace
 from functools import partial
+from typing import Any
 
 import torch
 
@@ -15,6 +17,7 @@ from benchmarks.speed.training import grouped_batches, train_once
 from debiasqa import list_plugins
 from debiasqa._modeling.backbone import Backbone
 from debiasqa._modeling.windows import Windows
+from debiasqa._training.runtime import Runtime
 
 
 def plugin_costs(setting: Setting, steps: int, rounds: int) -> list[Row]:
@@ -23,13 +26,13 @@ def plugin_costs(setting: Setting, steps: int, rounds: int) -> list[Row]:
     So plugins are timed on a copy of the model without its encoder layers, which no plugin changes, and the
     time that they add there is set against the whole step.
     """
-    windows = grouped_batches(setting, setting.system(), steps)
+    windows = grouped_batches(setting, setting.reader()[0], steps)
     whole, note = _whole_step(setting, windows, rounds)
     hollow = replace(setting, pretrained=copy.deepcopy(setting.pretrained))
     del Backbone(hollow.pretrained.model).layers()[:]
-    names = [p["name"] for p in list_plugins() if _acts_in_a_step(p.get("hooks", []))]
-    systems = {"none": hollow.system()} | {name: hollow.system(name) for name in names}
-    rivals = {name: partial(train_once, hollow, system, windows) for name, system in systems.items()}
+    names = [p["name"] for p in list_plugins() if _acts_in_a_step(p)]
+    readers = {"none": hollow.reader()} | {name: hollow.reader(name) for name in names}
+    rivals = {name: partial(train_once, hollow, *reader, windows) for name, reader in readers.items()}
     seconds = alternate(rivals, 2 * rounds + 1, setting.runtime)
     rows = []
     for name in names:
@@ -38,28 +41,44 @@ def plugin_costs(setting: Setting, steps: int, rounds: int) -> list[Row]:
     return [*rows[:-1], replace(rows[-1], note=note)]
 
 
-def _acts_in_a_step(hooks: list[str]) -> bool:
-    return "inference" not in hooks and not {"embed", "logits", "loss"}.isdisjoint(hooks)
+def _acts_in_a_step(plugin: dict[str, Any]) -> bool:
+    return plugin.get("acts_in") != "prediction" and not {"embed", "logits", "loss"}.isdisjoint(
+        plugin.get("hooks", [])
+    )
 
 
-def _whole_step(setting: Setting, windows: Windows, rounds: int) -> tuple[float, str]:
-    """The median seconds, and how the step's matrix products compare with plain large ones."""
-    runtime, model, lengths = setting.runtime, setting.pretrained.model, windows.lengths.astype(float)
+def operations(setting: Setting, windows: Windows) -> float:
+    """In training on the windows: two for each weight and real token, once forward and twice backward."""
+    model, lengths = setting.pretrained.model, windows.lengths.astype(float)
     weights = sum(layer.weight.numel() for layer in model.modules() if isinstance(layer, torch.nn.Linear))
     attention = 2 * model.config.num_hidden_layers * model.config.hidden_size
-    # Two operations for each weight and real token, once forward and twice backward.
-    needed = 6 * (weights * lengths + attention * lengths**2).sum()
+    return float(6 * (weights * lengths + attention * lengths**2).sum())
+
+
+def large_products(runtime: Runtime, wanted: float) -> tuple[Callable[[], None], float]:
+    """Plain matrix products of about `wanted` operations, and how many they are.
+
+    The matrix already has the precision in use. A cast in each product would understate the machine.
+    """
     size = 8192 if runtime.is_cuda else 1536
-    matrix, repeats = torch.randn(size, size, device=runtime.device), max(1, round(needed / (4 * size**3)))
+    matrix = torch.randn(size, size, device=runtime.device, dtype=runtime.dtype)
+    repeats = max(1, round(wanted / (2 * size**3)))
 
     def multiply() -> None:
         with runtime.computing(), runtime.encoder_mode():
             for _ in range(repeats):
                 torch.nn.functional.linear(matrix, matrix)
 
-    step = partial(train_once, setting, setting.system(), windows)
+    return multiply, repeats * 2 * size**3
+
+
+def _whole_step(setting: Setting, windows: Windows, rounds: int) -> tuple[float, str]:
+    """The median seconds, and how the step's matrix products compare with plain large ones."""
+    runtime, needed = setting.runtime, operations(setting, windows)
+    multiply, products = large_products(runtime, needed / 2)
+    step = partial(train_once, setting, *setting.reader(), windows)
     seconds = alternate({"step": step, "products": multiply}, rounds, runtime)
-    rates = [repeats * 2 * size**3 / taken for taken in seconds["products"]]
+    rates = [products / taken for taken in seconds["products"]]
     shares = [100 * needed / taken / rate for taken, rate in zip(seconds["step"], rates, strict=True)]
     return statistics.median(seconds["step"]), (
         f"A training step reaches {spread(shares, 0)}% of this machine's matrix-product rate, "

@@ -43,7 +43,7 @@ def alternate(
     seconds: dict[str, list[float]] = {name: [] for name in rivals}
     for number in range(rounds):
         for name in list(rivals)[:: -1 if number % 2 else 1]:
-            seconds[name].append(_timed(rivals[name], runtime))
+            seconds[name].append(timed(rivals[name], runtime))
         click.echo("  ".join(f"{name} {times[-1]:.2f} s" for name, times in seconds.items()), err=True)
     return seconds
 
@@ -53,7 +53,7 @@ def spread(values: Sequence[float], digits: int = 2) -> str:
     return f"{statistics.median(values):.{digits}f} ({min(values):.{digits}f}–{max(values):.{digits}f})"
 
 
-def _timed(work: Callable[[], object], runtime: Runtime) -> float:
+def timed(work: Callable[[], object], runtime: Runtime) -> float:
     wait = torch.get_device_module(runtime.device).synchronize
     wait()
     began = time.perf_counter()

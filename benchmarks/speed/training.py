@@ -12,10 +12,13 @@ from transformers.trainer_pt_utils import get_length_grouped_indices
 
 from benchmarks.speed.setting import Setting
 from benchmarks.speed.timing import Row, alternate
-from debiasqa._inference.reader import System
+from debiasqa._inference.reader import Reader
+from debiasqa._modeling.hooked import HookedModel
 from debiasqa._modeling.windows import Windows
+from debiasqa._plugins.stack import Stack
+from debiasqa._runs.fitting import recipe_of
 from debiasqa._training.checkpoints import Checkpoints
-from debiasqa._training.loop import train
+from debiasqa._training.loop import Trainer
 
 
 class _NoCheckpoints(Checkpoints):
@@ -24,11 +27,11 @@ class _NoCheckpoints(Checkpoints):
 
 
 def against_the_trainer(setting: Setting, steps: int, rounds: int) -> list[Row]:
-    system = setting.system("lm")
-    windows = grouped_batches(setting, system, steps)
+    reader, stack = setting.reader("lm")
+    windows = grouped_batches(setting, reader, steps)
     features = setting.features(windows, labelled=True)
     stock, tuned = setting.trainer(features, padded=True), setting.trainer(features, padded=False)
-    ours = partial(train_once, setting, system, windows)
+    ours = partial(train_once, setting, reader, stack, windows)
     ours()
     tuned.train()
     if setting.runtime.is_cuda:  # Where kernels are chosen, or compiled, for each new shape.
@@ -40,16 +43,17 @@ def against_the_trainer(setting: Setting, steps: int, rounds: int) -> list[Row]:
     ]
 
 
-def train_once(setting: Setting, system: System, windows: Windows) -> None:
-    train(system, [windows], setting.settings, _NoCheckpoints(Path(setting.scratch, "unused")))
+def train_once(setting: Setting, reader: Reader, stack: Stack, windows: Windows) -> None:
+    trainer = Trainer(HookedModel(reader.backbone, stack), recipe_of(setting.settings), setting.runtime)
+    trainer.train([windows], _NoCheckpoints(Path(setting.scratch, "unused")))
 
 
-def grouped_batches(setting: Setting, system: System, steps: int) -> Windows:
+def grouped_batches(setting: Setting, reader: Reader, steps: int) -> Windows:
     """Batches that the Trainer's `group_by_length` forms on all the data, evenly spread from short to long.
 
     On a small sample it would group far more loosely than in a real run, which would flatter us.
     """
-    windows, size = system.windows(setting.examples), setting.settings.batch_size
+    windows, size = reader.windower.cut(setting.examples), setting.settings.batch_size
     order = get_length_grouped_indices(
         windows.lengths.tolist(), size, generator=torch.Generator().manual_seed(0)
     )

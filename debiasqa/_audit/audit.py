@@ -11,17 +11,18 @@ from typing import Any
 from debiasqa._audit.findings import data_findings, model_findings
 from debiasqa._audit.probe import probe
 from debiasqa._data.corpus import load
-from debiasqa._errors import DebiasQAError
+from debiasqa._errors import DebiasQAError, explaining_file_errors
 from debiasqa._evaluation.metrics import scorer_name
-from debiasqa._files import write_text
-from debiasqa._runs.settings import Settings
+from debiasqa._files import output_path, write_text
 from debiasqa._shortcuts.placement import place
+from debiasqa._validation import warn_unused
 
 DEFAULT_MAX_EVAL = 300
 
 _log = logging.getLogger("debiasqa")
 
 
+@explaining_file_errors()
 def audit(
     data: str | os.PathLike[str],
     *,
@@ -59,6 +60,9 @@ def audit(
         raise DebiasQAError(f"--max-eval is {max_eval}. Ask for at least 1 question.")
     if model is None and (plugins or options):
         raise DebiasQAError("--plugins and --set apply to a model. Add --model, or leave them out.")
+    if model is None:
+        given = {"--device": device != "auto", "--precision": precision != "auto"}
+        warn_unused(given | {"--max-eval": max_eval != DEFAULT_MAX_EVAL}, "without --model")
     page = None if report is None else _report_path(report)
     settings = {"plugins": plugins, "options": options, "device": device, "precision": precision}
     if language is None:
@@ -91,16 +95,14 @@ def audit(
 def _language_of(model: str | os.PathLike[str], settings: Mapping[str, Any]) -> str:
     """Read a run's language without loading its weights."""
     from debiasqa._runs.saved import SavedModel  # Imports torch.
+    from debiasqa._runs.settings import Settings
 
-    return SavedModel(model, Settings, settings).settings.language
+    return SavedModel(model).settings(Settings, settings).language
 
 
 def _report_path(report: str | os.PathLike[str]) -> Path:
     """Refuse, before the long work, a path that cannot take the page or that may hold other data."""
-    path = Path(report).expanduser()
+    path = output_path(report, "--report")
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise DebiasQAError(f"The report cannot be written to {path}. Name a file that ends in .html.")
-    folder = next(parent for parent in path.absolute().parents if parent.exists())
-    if not (folder.is_dir() and os.access(folder, os.W_OK)):
-        raise DebiasQAError(f"Cannot write {path}: {folder} is not a writable folder. Choose another place.")
     return path

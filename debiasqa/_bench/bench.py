@@ -9,19 +9,26 @@ from pathlib import Path
 from typing import Any
 
 from debiasqa._bench import launch
-from debiasqa._bench.job import MODELS, Faults, read_eval
+from debiasqa._bench.cluster import on_cluster
+from debiasqa._bench.job import HELD, MODELS, Faults, read_eval
 from debiasqa._bench.plan import Cell, plan_cells, plan_jobs
 from debiasqa._bench.suite import TRAIN, Method, Suite, read_suite
-from debiasqa._errors import DebiasQAError
-from debiasqa._files import write_text
+from debiasqa._data.sources import is_local
+from debiasqa._errors import DebiasQAError, explaining_file_errors
+from debiasqa._files import output_path, write_text
 from debiasqa._runs.folder import RunFolder
+from debiasqa._runs.identity import has_unchecked_code
 from debiasqa._runs.inputs import read_train
+from debiasqa._runs.record import plugin_record
+from debiasqa._runs.result import label
 from debiasqa._runs.run import load_stack
 from debiasqa._runs.settings import RunSettings
+from debiasqa._validation import warn_unused
 
 _log = logging.getLogger("debiasqa")
 
 
+@explaining_file_errors()
 def bench(
     suite: str | os.PathLike[str],
     *,
@@ -41,20 +48,24 @@ def bench(
     """Run the cells of a suite that `out` has no result for. The keywords are the flags of `debiasqa bench`.
 
     Returns `{"out", "trainings", "cells"}`. A cell's `state` is "finished", "failed" with an `error`, or
-    after a dry run "left". A failed cell raises nothing.
+    "left" after a dry run and while another `bench` holds its model. A failed cell raises nothing.
     """
-    folder = Path(out)
+    folder = Path(out) if dry_run else output_path(out)
+    if dry_run:
+        warn_unused({"--device": device, "--cluster": cluster}, "in a dry run")
     if cluster_options and not cluster:
         raise DebiasQAError("--cluster-option would go unused. Pass --cluster too.")
     whole, chosen = _narrowed(read_suite(suite).with_data(data or {}), grids, plugins, options, name)
     cells = plan_cells(whole, chosen, {"precision": precision, "micro_batch_size": micro_batch_size})
-    left, faults = _left(cells, folder, {})
-    needed = set() if dry_run else {source for cell in left for source in (TRAIN, cell.data)}
-    left, faults = _left(cells, folder, _hashes(whole, cells, needed | set(data or {})))
+    missing = [cell for cell in cells if not RunFolder(folder / cell.path).result.exists()]
+    needed = set() if dry_run else {source for cell in missing for source in (TRAIN, cell.data)}
+    at_hand = {name for name, source in whole.data.items() if is_local(source)}
+    left, faults = _left(cells, folder, _hashes(whole, cells, needed | at_hand | set(data or {})))
     jobs = plan_jobs(left)
     if jobs and not dry_run:
         faults |= _run(jobs, folder, device or "auto", cluster, cluster_options or {})
-    waiting = {cell.path for cell in left} if dry_run else set()
+    waiting = {cell.path for cell in left} if dry_run else {path for path in faults if faults[path] == HELD}
+    faults = {path: cause for path, cause in faults.items() if path not in waiting}
     return {
         "out": str(folder),
         "trainings": len(jobs),
@@ -87,13 +98,14 @@ def _narrowed(
         return suite, chosen
     chosen = chosen if grids else chosen[:1]
     own = RunSettings.layered({"plugins": plugins, "options": options})
-    members = sorted(load_stack(own).members, key=lambda member: "inference" in member.hooks)
-    label = [
-        ",".join(m.name for m in members) or "none",
+    words = [
+        label(map(plugin_record, load_stack(own).members)),
         *(f"{k}={v}" for k, v in sorted(own.options.items())),
     ]
+    if name is not None and not name:
+        _log.warning("--name is blank, so the method is called '%s'.", " ".join(words))
     return suite.with_only(
-        name or " ".join(label), Method(plugins=own.plugins, options=own.options), chosen
+        name or " ".join(words), Method(plugins=own.plugins, options=own.options), chosen
     ), chosen
 
 
@@ -107,19 +119,27 @@ def _hashes(suite: Suite, cells: Sequence[Cell], names: set[str]) -> dict[str, s
             if name == TRAIN and name in names:
                 hashes[name] = str(read_train(cell.settings).source_sha256)
             elif name in names:
-                hashes[name] = read_eval(cell).record().sha256
+                hashes[name] = read_eval(cell).sha256
         except DebiasQAError as error:
             raise DebiasQAError(f"{error}\nTo use another source, pass --data {name}=SRC.") from error
     return hashes
 
 
 def _left(cells: Sequence[Cell], out: Path, hashes: Mapping[str, str]) -> tuple[list[Cell], Faults]:
-    left, faults = [], {}
+    left, faults, unchecked = [], {}, 0
     for cell in cells:
         try:
-            left += [] if cell.is_finished(out, hashes) else [cell]
+            if stored := cell.stored_identity(out, hashes):
+                unchecked += has_unchecked_code(stored, cell.identity({}))
+            else:
+                left.append(cell)
         except DebiasQAError as error:
             faults[cell.path] = str(error)
+    if unchecked:
+        _log.warning(
+            "%d finished cells come from an earlier release, so their plugins' code cannot be checked.",
+            unchecked,
+        )
     return left, faults
 
 
@@ -129,7 +149,7 @@ def _run(
     slots = [device] if cluster else launch.devices(device)
     write_text(out / MODELS / ".gitignore", "*\n")
     if cluster:
-        ended = launch.on_cluster(jobs, out, device, cluster, parameters)
+        ended = on_cluster(jobs, out, device, cluster, parameters)
     elif len(slots) > 1:
         ended = launch.side_by_side(jobs, out, slots)
     else:
@@ -141,7 +161,8 @@ def _run(
                 path: cause for path, cause in failed.items() if not RunFolder(out / path).result.exists()
             }
             for cell in job:
-                state = "failed" if cell.path in faults else "finished"
+                cause = faults.get(cell.path)
+                state = "is left to another `bench`" if cause == HELD else "failed" if cause else "finished"
                 _log.info("[%d/%d] %s %s.", number, len(jobs), cell.path.as_posix(), state)
     except KeyboardInterrupt:
         still = " Submitted jobs go on." if cluster else ""

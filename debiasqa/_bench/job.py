@@ -2,58 +2,66 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import replace
-from pathlib import Path, PurePath
+from pathlib import Path
 
 from filelock import FileLock, Timeout
 
 from debiasqa._bench.plan import Cell
 from debiasqa._errors import DebiasQAError, first_line
-from debiasqa._inference.calibration import Calibrated, calibrate, plan_tunings, tuning_size
-from debiasqa._inference.reader import System
+from debiasqa._files import remove
+from debiasqa._inference.calibration import tuning_size
 from debiasqa._inference.sweep import plan_sweep
-from debiasqa._plugins.stack import Stack
-from debiasqa._runs.assessment import assess
 from debiasqa._runs.folder import RunFolder, file_name
+from debiasqa._runs.identity import (
+    Identity,
+    changes,
+    digest,
+    has_unchecked_code,
+    identity,
+    of_run,
+    public_name,
+)
 from debiasqa._runs.inputs import Inputs, Selection, draw_training, read, read_train
-from debiasqa._runs.record import make_result, plugin_record
-from debiasqa._runs.result import CellRecord, Result
-from debiasqa._runs.run import FREE_TO_CHANGE, load_stack, run_in
+from debiasqa._runs.record import plugin_record
+from debiasqa._runs.result import CellRecord, Result, read_result
+from debiasqa._runs.run import load_stack
 from debiasqa._runs.saved import SavedModel
-from debiasqa._runs.settings import EvaluateSettings, Settings
+from debiasqa._runs.sequence import Task, carry_out
 from debiasqa._training.runtime import Runtime
 
 _log = logging.getLogger("debiasqa")
 
 MODELS = "models"
 """The folder of trained models, beside the results. Git is told to leave it out."""
+HELD = "Another `bench` is at work on its model."
 
 Faults = dict[Path, str]
-"""Why cells failed, by their paths."""
+"""Why cells have no result, by their paths."""
+
+_Share = Sequence[tuple[Cell, Inputs]]
 
 
-def carry_out(cells: Sequence[Cell], out: Path, device: str) -> Faults:
+def run_job(cells: Sequence[Cell], out: Path, device: str) -> Faults:
     """Train or reopen the job's model, and write each cell's result. Only an interrupt raises."""
     faults: Faults = {}
-    with _recording(faults, cells, out):
-        first = cells[0].training
+    with _recording(faults, cells):
+        first = cells[0].settings
         runtime = Runtime.start(device, first.precision, compiled=first.compile, join=False)
         source = read_train(first)
         evals = {data: read_eval(cell) for data, cell in {cell.data: cell for cell in cells}.items()}
         # A tuning can take questions away from training, and so need a model of its own.
         shares: dict[str, list[tuple[Cell, Inputs]]] = {}
         for cell in cells:
-            with _recording(faults, [cell], out):
-                inputs = replace(draw_for(cell, source), evals=[evals[cell.data]])
+            with _recording(faults, [cell]):
+                inputs = replace(_draw(cell, source), evals=[evals[cell.data]])
                 assert inputs.train is not None
-                shares.setdefault(inputs.train.record().sha256, []).append((cell, inputs))
+                shares.setdefault(inputs.train.sha256, []).append((cell, inputs))
         for share in shares.values():
-            with _recording(faults, [cell for cell, _ in share], out):
+            with _recording(faults, [cell for cell, _ in share]):
                 _train_and_score(share, out, runtime, faults)
     return faults
 
@@ -62,7 +70,7 @@ def read_eval(cell: Cell) -> Selection:
     return replace(read(cell.settings.eval[0], cell.settings).sampled(cell.settings.max_eval), name=cell.data)
 
 
-def draw_for(cell: Cell, source: Selection) -> Inputs:
+def _draw(cell: Cell, source: Selection) -> Inputs:
     settings = cell.settings
     if cell.subset == "control":
         biased = draw_training(source, settings.model_copy(update={"answer_sentence": "1"}), 0).train
@@ -71,118 +79,115 @@ def draw_for(cell: Cell, source: Selection) -> Inputs:
     return draw_training(source, settings, tuning_size(load_stack(settings)))
 
 
-def _train_and_score(
-    share: Sequence[tuple[Cell, Inputs]], out: Path, runtime: Runtime, faults: Faults
-) -> None:
+def _train_and_score(share: _Share, out: Path, runtime: Runtime, faults: Faults) -> None:
     cell, inputs = share[0]
     stack = load_stack(cell.training)
     evals = {cell.data: inputs.evals[0] for cell, inputs in share}
-    sees_eval = any((ask := m.plugin.calibration()) and ask.source == "eval" for m in stack.members)
-    for_training = replace(
+    sees_eval = any((ask := m.calibration()) and ask.source == "eval" for m in stack.members)
+    inputs = replace(
         inputs,
         evals=list(evals.values()) if sees_eval else [],
         tuning=inputs.tuning if tuning_size(stack) else None,
     )
-    folder = RunFolder(out / MODELS / _model_name(cell, stack, for_training, runtime))
-    with _alone(folder.path):
-        trained = run_in(folder, cell.training, stack, for_training, runtime, resume=True)
-        given = cell.training.model_dump(include=set(Settings.model_fields) - {"model", "options"})
-        saved = SavedModel(folder.path, EvaluateSettings, given)
-        system = saved.open(runtime)
-        for data in evals:
-            ready = []
-            for cell, inputs in share:
-                with _recording(faults, [cell], out):
-                    if cell.data == data and not cell.is_finished(out):
-                        ready.append((cell, inputs, *_calibrated(system, cell, inputs)))
-            # If their shared pass fails, each goes alone, so that one plugin's fault stays its own.
-            for together in [ready, *([one] for one in ready if len(ready) > 1)]:
-                if left := [one for one in together if not one[0].is_finished(out)]:
-                    with _recording(faults if len(together) == 1 else {}, [one[0] for one in left], out):
-                        _score(left, trained, out)
-
-
-def _calibrated(system: System, cell: Cell, inputs: Inputs) -> tuple[System, Calibrated]:
-    added = [member for member in load_stack(cell.settings).members if not member.trains]
-    own = system.adding(added)
-    return own, calibrate(own, added, inputs, plan_tunings(own.stack), cell.settings.language)
-
-
-def _score(ready: Sequence[tuple[Cell, Inputs, System, Calibrated]], trained: Result, out: Path) -> None:
-    entrants = [(system, plan_sweep(cell.settings.sweep, system.stack)) for cell, _, system, _ in ready]
-    assessments = assess(entrants, ready[0][1], ready[0][0].settings)
-    for (cell, inputs, system, calibrated), assessment in zip(ready, assessments, strict=True):
-        added = [plugin_record(m) for m in system.stack.members if not m.trains]
-        result = make_result(
-            cell.settings,
-            system,
-            assessment,
-            inputs=inputs,
-            out=None,
-            plugins=trained.plugins + added,
-            data={"train": trained.data["train"]},
-            calibrated=replace(calibrated, tuned=trained.tuned + calibrated.tuned),
-            train_seconds=trained.timings["train_seconds"],
-            training=trained.training,
-        )
-        result.model, result.device = trained.model, trained.device
-        result.cell = CellRecord(method=cell.method, asked=cell.asked)
-        if cell.subset == "control":
-            result.config["max_train"] = trained.data["train"].questions
-        RunFolder(out / cell.path).finish(_without_paths(result), {}, assessment.spans)
-
-
-def _without_paths(result: Result) -> Result:
-    """Results get published, so a file keeps only its name."""
-
-    def shortened(source: str) -> str:
-        return PurePath(source).name if Path(source).expanduser().exists() else source
-
-    result = result.model_copy(deep=True)
-    result.config |= {
-        "train": shortened(result.config["train"]),
-        "eval": list(map(shortened, result.config["eval"])),
-    }
-    for record in result.data.values():
-        record.source = shortened(record.source)
-    return result
-
-
-def _model_name(cell: Cell, stack: Stack, inputs: Inputs, runtime: Runtime) -> str:
-    """A name that changes with anything that would change the model."""
-    settings = cell.training
-    parts = [inputs.train, inputs.threshold, inputs.tuning, *inputs.evals]
-    identity = [
-        settings.model_dump(mode="json", exclude={*FREE_TO_CHANGE, "train", "plugins"}),
-        [(member.name, member.version) for member in stack.members],
-        [part.record().sha256 for part in parts if part],
-        runtime.precision,
-    ]
-    digest = hashlib.sha256(json.dumps(identity, sort_keys=True).encode()).hexdigest()[:8]
-    plugins = "+".join(member.name for member in stack.members) or "none"
-    return file_name(f"{cell.path.parent.name}-{plugins}-seed{settings.seed}-{digest}")
-
-
-@contextmanager
-def _alone(model: Path) -> Iterator[None]:
+    folder = _model_folder(
+        out, cell, identity(cell.training, map(plugin_record, stack.members), inputs.described())
+    )
     try:
-        lock = FileLock(model.with_name(f"{model.name}.lock"), blocking=False).acquire()
-    except Timeout as error:
-        raise DebiasQAError(f"Another process is at work on {model}.") from error
+        lock = FileLock(f"{folder.path}.lock", blocking=False).acquire()
+    except Timeout:
+        faults |= {cell.path: HELD for cell, _ in share}
+        return
     with lock:
-        yield
+        if folder.result.exists() and not folder.model.is_dir():
+            _log.warning("The model of %s is gone, so it is trained again.", folder.path)
+            remove(folder.path)
+        carry_out([Task(cell.training, stack, inputs, stack.members)], runtime, folder=folder, resume=True)
+        for data in evals:
+            # Another `bench` may have finished some meanwhile.
+            left = [
+                one
+                for one in share
+                if one[0].data == data and not RunFolder(out / one[0].path).result.exists()
+            ]
+            if len(left) > 1:
+                with suppress(Exception):  # Each then goes alone, so that one plugin's fault stays its own.
+                    _score(left, folder, out, runtime)
+                    continue
+            for one in left:
+                with _recording(faults, [one[0]]):
+                    _score([one], folder, out, runtime)
+
+
+def _model_folder(out: Path, cell: Cell, wanted: Identity) -> RunFolder:
+    """The folder that holds the model with this identity, or else a new one."""
+    stem = file_name(
+        f"{cell.path.parent.name}-{'+'.join(wanted['--plugins']) or 'none'}-seed{cell.settings.seed}"
+    )
+    for path in sorted((out / MODELS).glob(f"{cell.path.parent.name}-*-seed{cell.settings.seed}-*/")):
+        with suppress(DebiasQAError):
+            folder = RunFolder(path)
+            stored = of_run(folder.read_begun())
+            if changes(stored, wanted):
+                continue
+            if not has_unchecked_code(stored, wanted):
+                return folder
+            if _has_same_versions(folder, cell):
+                _log.warning("%s is from an earlier release, so its plugins' code cannot be checked.", path)
+                return folder
+    return RunFolder(out / MODELS / f"{stem}-{digest(wanted)}")
+
+
+def _has_same_versions(folder: RunFolder, cell: Cell) -> bool:
+    """All that the first release recorded of code, and only at the end. A file's version is its hash."""
+    if not folder.result.exists():
+        return not any(":" in spec for spec in cell.training.plugins)
+    stored = {(plugin.name, plugin.version) for plugin in read_result(folder.result).plugins}
+    return stored <= {(plugin.name, plugin.version) for plugin in cell.plugins.values()}
+
+
+def _score(share: _Share, model: RunFolder, out: Path, runtime: Runtime) -> None:
+    saved, trained, tasks = SavedModel(model.path), read_result(model.result), []
+    for cell, inputs in share:
+        stack = saved.plugins(cell.settings.plugins, cell.options(trains=False), cell.settings.seed)
+        added = [member for member in stack.members if not member.role.trains]
+        tasks.append(Task(cell.settings, stack, inputs, added, plan_sweep(cell.settings.sweep, stack)))
+    for (cell, _), (result, spans) in zip(share, carry_out(tasks, runtime, saved=saved), strict=True):
+        RunFolder(out / cell.path).finish(_published(cell, result, trained), {}, spans)
+
+
+def _published(cell: Cell, scored: Result, trained: Result) -> Result:
+    """A cell's result, with its model's training. It gets published, so files keep only their names."""
+    data = {role: record for role, record in scored.data.items() if role != "calibrate"}
+    data = {"train": trained.data["train"]} | data
+    config = scored.config | {key: public_name(scored.config[key]) for key in ("model", "train")}
+    config["eval"] = list(map(public_name, config["eval"]))
+    if cell.subset == "control":
+        config["max_train"] = data["train"].questions
+    return scored.model_copy(
+        update={
+            "cell": CellRecord(method=cell.method, asked=cell.identity({})),
+            "config": config,
+            "data": {
+                role: r.model_copy(update={"source": public_name(r.source)}) for role, r in data.items()
+            },
+            "model": trained.model.model_copy(update={"name": config["model"]}),
+            "device": trained.device,
+            "precision": trained.precision,
+            "timings": scored.timings | {"train_seconds": trained.timings["train_seconds"]},
+            "training": trained.training,
+            "tuned": trained.tuned + scored.tuned,
+        }
+    )
 
 
 @contextmanager
-def _recording(faults: Faults, cells: Sequence[Cell], out: Path) -> Iterator[None]:
-    """Put an error down to those of `cells` that have no result, and go on."""
+def _recording(faults: Faults, cells: Sequence[Cell]) -> Iterator[None]:
+    """Put an error down to `cells`, and go on."""
     try:
         yield
     except Exception as error:
-        cause = (
-            str(error) if isinstance(error, DebiasQAError) else f"{type(error).__name__}: {first_line(error)}"
-        )
-        _log.warning("%s", cause, exc_info=not isinstance(error, DebiasQAError))
+        ours = isinstance(error, DebiasQAError)
+        cause = str(error) if ours else f"{type(error).__name__}: {first_line(error)}"
+        _log.warning("%s", cause, exc_info=not ours)
         for cell in cells:
-            if not RunFolder(out / cell.path).result.exists():
-                faults.setdefault(cell.path, cause)
+            faults.setdefault(cell.path, cause)

@@ -1,11 +1,11 @@
-"""Where jobs run: in this process, in a process for each device, or as a Slurm array."""
+"""Where jobs run: in this process, or in a process for each device."""
 
 from __future__ import annotations
 
 import logging
 import multiprocessing
 import os
-from collections.abc import Iterator, Mapping, Sequence
+from collections.abc import Iterator, Sequence
 from contextlib import redirect_stderr
 from multiprocessing.connection import Connection, wait
 from multiprocessing.process import BaseProcess
@@ -14,17 +14,14 @@ from typing import Any
 
 import torch
 
-from debiasqa._bench.job import MODELS, Faults, carry_out
+from debiasqa._bench.job import MODELS, Faults, run_job
 from debiasqa._bench.plan import Cell
-from debiasqa._errors import DebiasQAError, first_line
 from debiasqa._training.interrupts import deferred_interrupts
 from debiasqa._training.runtime import Runtime
 
 _log = logging.getLogger("debiasqa")
 
 Job = Sequence[Cell]
-
-_SLURM = {"gpus_per_node": 1, "cpus_per_task": 4, "timeout_min": 240}
 
 
 def devices(given: str) -> list[str]:
@@ -38,7 +35,7 @@ def devices(given: str) -> list[str]:
 
 def in_turn(jobs: Sequence[Job], out: Path, device: str) -> Iterator[tuple[Job, Faults]]:
     for job in jobs:
-        yield job, carry_out(job, out, device)
+        yield job, run_job(job, out, device)
 
 
 def side_by_side(jobs: Sequence[Job], out: Path, slots: Sequence[str]) -> Iterator[tuple[Job, Faults]]:
@@ -50,7 +47,7 @@ def side_by_side(jobs: Sequence[Job], out: Path, slots: Sequence[str]) -> Iterat
     _log.info("Running on %s. Each job's progress is in %s.", ", ".join(slots), out / MODELS / "logs")
     with deferred_interrupts() as interrupts:
         try:
-            while (waiting or running) and not interrupts:
+            while (waiting or running) and not interrupts.received:
                 while waiting and free:
                     job, device = waiting.pop(0), free.pop(0)
                     ours, theirs = context.Pipe(duplex=False)
@@ -67,49 +64,25 @@ def side_by_side(jobs: Sequence[Job], out: Path, slots: Sequence[str]) -> Iterat
                         faults = None
                     process.join()
                     free.append(device)
-                    if not interrupts:
+                    if not interrupts.received:
                         cause = f"Its process ended with code {process.exitcode}. See {_log_file(done, out)}."
-                        yield done, _all(done, cause) if faults is None else faults
+                        yield done, failed(done, cause) if faults is None else faults
         finally:
             for process, _, _ in running.values():
                 process.terminate()  # A job in training saves a checkpoint first.
             for process, _, _ in running.values():
                 process.join()
-
-
-def on_cluster(
-    jobs: Sequence[Job], out: Path, device: str, cluster: str, parameters: Mapping[str, Any]
-) -> Iterator[tuple[Job, Faults]]:
-    try:
-        import submitit
-    except ImportError as error:
-        raise DebiasQAError(
-            "--cluster needs submitit. Install it with: pip install 'debiasqa[slurm]'"
-        ) from error
-    try:
-        executor = submitit.AutoExecutor(out / MODELS / "logs", cluster=cluster)
-        defaults = _SLURM if cluster == "slurm" else {"timeout_min": _SLURM["timeout_min"]}
-        executor.update_parameters(**{"name": "debiasqa", **defaults, **parameters})
-        submitted = executor.map_array(carry_out, jobs, [out] * len(jobs), [device] * len(jobs))
-    except Exception as error:
-        raise DebiasQAError(f"Cannot submit to {cluster}: {first_line(error)}") from error
-    _log.info("Submitted %d jobs. Their progress is in %s.", len(jobs), executor.folder)
-    for job, handle in zip(jobs, submitted, strict=True):
-        try:
-            yield job, handle.result()
-        except Exception as error:
-            yield job, _all(job, f"{first_line(error)} See {handle.paths.stderr}.")
+        if interrupts.pass_on() or waiting or running:
+            raise KeyboardInterrupt
 
 
 def _in_child(job: Job, out: Path, device: str, threads: int, parent: Connection) -> None:
     torch.set_num_threads(threads)
-    if device.startswith("cuda:"):
-        torch.cuda.set_device(device)
     path = _log_file(job, out)
     path.parent.mkdir(parents=True, exist_ok=True)
     with path.open("a", buffering=1, encoding="utf-8") as log, redirect_stderr(log):
         try:
-            parent.send(carry_out(job, out, device))
+            parent.send(run_job(job, out, device))
         except KeyboardInterrupt as stop:
             print(stop, file=log)
 
@@ -118,5 +91,5 @@ def _log_file(job: Job, out: Path) -> Path:
     return out / MODELS / "logs" / f"{os.fspath(job[0].path).replace(os.sep, '-')}.log"
 
 
-def _all(job: Job, cause: str) -> Faults:
+def failed(job: Job, cause: str) -> Faults:
     return {cell.path: cause for cell in job}

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-import json
+import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
@@ -11,14 +11,16 @@ from typing import Any
 
 from debiasqa._bench.suite import TRAIN, Method, Suite
 from debiasqa._errors import DebiasQAError
-from debiasqa._evaluation.metrics import scorer_name
-from debiasqa._inference.calibration import plan_tunings
 from debiasqa._inference.sweep import plan_sweep
 from debiasqa._runs.folder import RunFolder, file_name
-from debiasqa._runs.result import read_result
-from debiasqa._runs.run import FREE_TO_CHANGE, load_stack
-from debiasqa._runs.settings import RunSettings, flag
+from debiasqa._runs.identity import Identity, changes, digest, identity, of_data
+from debiasqa._runs.record import plugin_record
+from debiasqa._runs.result import PluginRecord, read_result
+from debiasqa._runs.run import load_stack
+from debiasqa._runs.settings import RunSettings
 from debiasqa._runs.spans import read_spans
+
+_log = logging.getLogger("debiasqa")
 
 
 @dataclass(frozen=True)
@@ -31,43 +33,54 @@ class Cell:
     """The suite's name for the evaluation set."""
     settings: RunSettings
     """Those of the `debiasqa run` that gives the same scores, but for the control's size."""
-    training: RunSettings
-    """The same, without all that cannot change the trained model."""
-    asked: dict[str, Any]
+    plugins: Mapping[str, PluginRecord]
+    """By name, or by `path/to/file.py:Class`."""
 
     @property
     def path(self) -> Path:
         subset = f"k{self.subset}" if self.subset[0].isdigit() else self.subset
         return Path(self.data, subset, f"{file_name(self.method.replace(',', '+'))}-seed{self.settings.seed}")
 
-    def is_finished(self, out: Path, hashes: Mapping[str, str] | None = None) -> bool:
-        """Refuse a damaged result, or one of another experiment. `hashes` are of the data, by name."""
+    @property
+    def training(self) -> RunSettings:
+        """The settings without all that cannot change the trained model."""
+        specs = sorted(spec for spec, plugin in self.plugins.items() if plugin.role.trains)
+        rest: dict[str, Any] = {
+            "options": self.options(trains=True),
+            "eval": [],
+            "max_eval": None,
+            "sweep": None,
+        }
+        return self.settings.model_copy(update={"plugins": specs, **rest})
+
+    def options(self, *, trains: bool) -> dict[str, Any]:
+        """Every option of the plugins that act in training, or of the others."""
+        plugins = [plugin for plugin in self.plugins.values() if plugin.role.trains == trains]
+        return {f"{plugin.name}.{key}": value for plugin in plugins for key, value in plugin.options.items()}
+
+    def identity(self, hashes: Mapping[str, str]) -> Identity:
+        """`hashes` are of the data that could be read, by the suite's names."""
+        return identity(
+            self.settings, self.plugins.values(), of_data({n: hashes.get(n) for n in (TRAIN, self.data)})
+        )
+
+    def stored_identity(self, out: Path, hashes: Mapping[str, str]) -> Identity | None:
+        """None unless the cell is finished. Refuses a damaged result, or one of another experiment."""
         folder = RunFolder(out / self.path)
         if not folder.result.exists():
-            return False
+            return None
         result = read_result(folder.result)
         read_spans(folder.spans)
         scored, trained = result.data.get(f"eval/{self.data}"), result.data.get("train")
         if not (result.cell and scored and trained):
             raise DebiasQAError(f"{folder.path} holds a result that no suite wrote. Move it away.")
-        before = result.cell.asked
-        # A setting that only one side knows came with a later release.
-        changes = [
-            f"{key} was {before[key]!r}, and is now {now!r}"
-            for key, now in self.asked.items()
-            if before.get(key, now) != now
-        ]
-        changes += [
-            f"the data '{name}' has other questions now"
-            for name, was in ((TRAIN, trained.source_sha256), (self.data, scored.sha256))
-            if (hashes or {}).get(name, was) != was
-        ]
-        if changes:
+        stored = result.cell.asked | of_data({self.data: scored.sha256, TRAIN: trained.source_sha256})
+        if changed := changes(stored, self.identity(hashes)):
             raise DebiasQAError(
-                f"{folder.path} holds another experiment: {'; '.join(changes)}. "
+                f"{folder.path} holds another experiment: {'; '.join(changed)}. "
                 "Delete it, or choose another --out."
             )
-        return True
+        return stored
 
 
 def plan_cells(suite: Suite, grids: Sequence[str], overrides: Mapping[str, Any]) -> list[Cell]:
@@ -81,13 +94,21 @@ def plan_cells(suite: Suite, grids: Sequence[str], overrides: Mapping[str, Any])
                 raise DebiasQAError(f"Two grids give the method '{method}' different sweeps. Keep one.")
             sweeps[key] = grid.sweep or sweeps.get(key)
             wanted += [key] if name in grids else []
-    cells = [_cell(suite, *key, {"sweep": sweeps[key], **overrides}) for key in dict.fromkeys(wanted)]
+
+    cells = []
+    plugins: dict[tuple[str, str | None], dict[str, PluginRecord]] = {}
     owners: dict[str, str] = {}
-    for cell in cells:
-        if (owner := owners.setdefault(str(cell.path).lower(), cell.method)) != cell.method:
-            raise DebiasQAError(
-                f"The methods '{owner}' and '{cell.method}' would share a folder. Rename one."
-            )
+    for method, subset, seed, data in dict.fromkeys(wanted):
+        sweep = sweeps[method, subset, seed, data]
+        try:
+            settings = _settings(suite, method, subset, seed, data, {"sweep": sweep, **overrides})
+            if (method, sweep) not in plugins:
+                plugins[method, sweep] = _plugins(method, settings)
+        except DebiasQAError as error:
+            raise DebiasQAError(f"In the method '{method}': {error}") from error
+        cells.append(Cell(method, subset, data, settings, plugins[method, sweep]))
+        if (owner := owners.setdefault(str(cells[-1].path).lower(), method)) != method:
+            raise DebiasQAError(f"The methods '{owner}' and '{method}' would share a folder. Rename one.")
     return cells
 
 
@@ -95,12 +116,14 @@ def plan_jobs(cells: Iterable[Cell]) -> list[list[Cell]]:
     """Group the cells that differ only after training."""
     jobs: dict[tuple[str, str], list[Cell]] = {}
     for cell in cells:
-        key = cell.subset, json.dumps(cell.training.model_dump(mode="json"), sort_keys=True)
-        jobs.setdefault(key, []).append(cell)
+        trained = (plugin for plugin in cell.plugins.values() if plugin.role.trains)
+        jobs.setdefault((cell.subset, digest(identity(cell.training, trained, {}))), []).append(cell)
     return list(jobs.values())
 
 
-def _cell(suite: Suite, name: str, subset: str, seed: int, data: str, overrides: Mapping[str, Any]) -> Cell:
+def _settings(
+    suite: Suite, name: str, subset: str, seed: int, data: str, overrides: Mapping[str, Any]
+) -> RunSettings:
     method = suite.methods.get(name, Method())
     given = {
         "plugins": name if method.plugins is None else method.plugins,
@@ -111,28 +134,16 @@ def _cell(suite: Suite, name: str, subset: str, seed: int, data: str, overrides:
         "train": suite.data[TRAIN] or TRAIN,
         "eval": suite.data[data] or data,
     }
-    try:
-        settings = RunSettings.resolve(
-            None, suite.settings | given | {k: v for k, v in overrides.items() if v is not None}
-        )
-        stack = load_stack(settings)
-        plan_sweep(settings.sweep, stack)
-        plan_tunings(stack)
-    except DebiasQAError as error:
-        raise DebiasQAError(f"In the method '{name}': {error}") from error
-    scorer_name(settings.language)
-    trained = [member for member in stack.members if member.trains]
-    training = settings.model_copy(
-        update={
-            "plugins": sorted(member.spec for member in trained),
-            "options": {f"{m.name}.{key}": value for m in trained for key, value in m.options.items()},
-            "eval": [],
-            "max_eval": None,
-            "sweep": None,
-        }
+    return RunSettings.resolve(
+        None, suite.settings | given | {k: v for k, v in overrides.items() if v is not None}
     )
-    hidden = {*FREE_TO_CHANGE, "precision", "train", "eval", "plugins", "options"}
-    asked = {flag(key): value for key, value in settings.model_dump(mode="json", exclude=hidden).items()}
-    asked["--plugins"] = sorted(member.name for member in stack.members)
-    asked |= {f"{m.name}.{key}": value for m in stack.members for key, value in m.options.items()}
-    return Cell(name, subset, data, settings, training, asked)
+
+
+def _plugins(method: str, settings: RunSettings) -> dict[str, PluginRecord]:
+    stack = load_stack(settings)
+    plan_sweep(settings.sweep, stack)
+    if not method.strip(", \t"):
+        _log.warning(
+            "A method has a blank name. It runs the plugins %s.", ",".join(settings.plugins) or "none"
+        )
+    return {member.spec: plugin_record(member) for member in stack.members}

@@ -12,10 +12,13 @@ from pydantic import BeforeValidator, Field
 
 from debiasqa._bundled import suites_folder
 from debiasqa._errors import DebiasQAError, choices
-from debiasqa._runs.settings import Options, PluginNames, read_toml
+from debiasqa._runs.settings import Options, PluginNames, read_toml, with_underscores
+from debiasqa._validation import validated
 
 TRAIN = "train"
 """The name of the training source under `[data]`."""
+
+_MOST_CELLS = 10_000
 
 Subset = Annotated[Literal["1", "2", "3", "4", "5+", "all", "control"], BeforeValidator(str)]
 DataName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_.-]*$")]
@@ -46,7 +49,7 @@ class Grid(_Table):
     methods: list[Annotated[str, Field(min_length=1)]] = Field(min_length=1)
     eval: list[str] = Field(min_length=1)
     subsets: list[Subset] = Field(["1"], min_length=1)
-    seeds: list[int] = Field([0], min_length=1)
+    seeds: list[bool | int] = Field([0], min_length=1)
     sweep: str | None = None
 
 
@@ -82,20 +85,16 @@ def read_suite(source: str | os.PathLike[str]) -> Suite:
         raise DebiasQAError(
             f"'{name}' is neither a TOML file nor a bundled suite. {choices(name, bundled())}"
         )
-    try:
-        suite = Suite.model_validate(read_toml(path))
-    except pydantic.ValidationError as error:
-        fault = error.errors()[0]
-        place = ".".join(map(str, fault["loc"]))
-        raise DebiasQAError(
-            f"{name} is wrong at {place}: {fault['msg'].removeprefix('Value error, ')}."
-        ) from error
-    settings = {key.replace("-", "_"): value for key, value in suite.settings.items()}
+    suite = validated(Suite, read_toml(path), lambda place: f"{name} is wrong at {place}: it")
+    settings = with_underscores(suite.settings)
     if misplaced := [key for key in settings if key in _SET_ELSEWHERE]:
         raise DebiasQAError(f"{name} has {misplaced[0]} in [settings]. Use {_SET_ELSEWHERE[misplaced[0]]}.")
     if TRAIN not in suite.data:
         raise DebiasQAError(f'{name} has no training source. Add {TRAIN} = "SRC" under [data].')
     grids = suite.grids.values()
+    cells = sum(len(g.methods) * len(g.subsets) * len(g.seeds) * len(g.eval) for g in grids)
+    if cells > _MOST_CELLS:
+        raise DebiasQAError(f"{name} has {cells:,} cells, more than the limit of {_MOST_CELLS:,}. Split it.")
     _check_names("data", [data for grid in grids for data in grid.eval], suite.data)
     if idle := [method for method in suite.methods if all(method not in grid.methods for grid in grids)]:
         raise DebiasQAError(

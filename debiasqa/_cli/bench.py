@@ -12,6 +12,7 @@ from rich.table import Table
 import debiasqa
 from debiasqa._cli import options
 from debiasqa._cli.output import console, print_json
+from debiasqa._terminal import printable
 
 
 def _numbers(values: dict[str, str] | None) -> dict[str, Any]:
@@ -58,10 +59,10 @@ def command(suite: str, as_json: bool, **settings: Any) -> None:
             table.add_row(*(str(cell[key]) for key in ("method", "subset", "seed", "eval", "state")))
         console().print(table)
         summary = ", ".join(f"{count} {state}" for state, count in states.items())
-        models = f" Models needed: {report['trainings']}." if states["left"] else ""
+        models = f" Models needed: {report['trainings']}." if states["left"] and settings["dry_run"] else ""
         click.echo(f"Cells: {summary}.{models}")
     for cell in report["cells"]:
         if cell["error"]:
-            click.echo(f"Error in {cell['path']}: {cell['error']}", err=True)
+            click.echo(printable(f"Error in {cell['path']}: {cell['error']}"), err=True)
     if states["failed"]:
         raise SystemExit(1)

@@ -11,13 +11,17 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 def pairs(items: Iterable[str], example: str) -> dict[str, str] | None:
-    found = {}
+    found = []
     for item in items:
         key, equals, value = item.partition("=")
         if not (key.strip() and equals):
             raise click.BadParameter(f"'{item}' is not NAME=VALUE, as in {example}.")
-        found[key.strip()] = value.strip()
-    return found or None
+        found.append((key.strip(), value.strip()))
+    if not found:
+        return None
+    from debiasqa._validation import last_wins  # pydantic would slow --help down.
+
+    return last_wins(found, "name")
 
 
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")

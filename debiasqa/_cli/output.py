@@ -10,11 +10,19 @@ import click
 from rich import box
 from rich.console import Console
 from rich.table import Table
+from rich.text import Text
+
+from debiasqa._terminal import printable
+
+
+class _Console(Console):
+    def render_str(self, text: str, **options: Any) -> Text:
+        return super().render_str(printable(text), **options)
 
 
 def console() -> Console:
-    """A console that prints users' text as it is."""
-    return Console(markup=False, emoji=False, highlight=False)
+    """A console that prints users' text as text: no markup, and no escape codes."""
+    return _Console(markup=False, emoji=False, highlight=False)
 
 
 def print_json(document: object) -> None:

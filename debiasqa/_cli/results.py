@@ -22,12 +22,15 @@ def print_result(result: Mapping[str, Any], as_json: bool) -> None:
     if as_json:
         print_json(result)
         return
+    from debiasqa._runs.result import PluginRecord, label  # pydantic would slow --help down.
+
     out = console()
-    label = ",".join(sorted((p["name"] for p in result["plugins"]), key=_inference(result).__contains__))
+    plugins = [PluginRecord(**plugin) for plugin in result["plugins"]]
+    inference = ",".join(plugin.name for plugin in plugins if plugin.role.is_inference)
     for name, scores in result["scores"].items():
-        columns = {label or "none": scores}
+        columns = {label(plugins): scores}
         if bare := result["without_inference_plugins"]:
-            columns[f"without {','.join(_inference(result))}"] = bare["scores"][name]
+            columns[f"without {inference}"] = bare["scores"][name]
         out.print()
         print_scores(name, columns)
         if result["sweep"]:
@@ -40,10 +43,6 @@ def print_result(result: Mapping[str, Any], as_json: bool) -> None:
         out.print("Training or calibration saw evaluation passages.")
     if result["out"]:
         out.print(f"Saved to {result['out']}", soft_wrap=True)
-
-
-def _inference(result: Mapping[str, Any]) -> list[str]:
-    return [plugin["name"] for plugin in result["plugins"] if "inference" in plugin["hooks"]]
 
 
 def _sweep_table(name: str, points: list[dict[str, Any]]) -> Table:

@@ -10,12 +10,14 @@ from typing import Any
 from debiasqa._data.corpus import load
 from debiasqa._data.example import Example
 from debiasqa._data.sentences import sentence_starts
-from debiasqa._errors import DebiasQAError
-from debiasqa._evaluation.metrics import scorer_name
+from debiasqa._errors import DebiasQAError, explaining_file_errors
 from debiasqa._inference.answers import Answer, abstaining
+from debiasqa._inference.reader import Reader
 from debiasqa._runs.saved import SavedModel
 from debiasqa._runs.settings import Settings
 from debiasqa._training.runtime import Runtime
+from debiasqa._training.seeds import seeded
+from debiasqa._validation import warn_unused
 
 
 class Answerer:
@@ -25,22 +27,27 @@ class Answerer:
     A run folder brings its own inference plugins, windows, language and null threshold.
     """
 
+    @explaining_file_errors()
     def __init__(self, model: str | os.PathLike[str], **settings: Any) -> None:
-        saved = SavedModel(model, Settings, settings)
-        chosen = saved.settings
-        if pending := saved.uncalibrated():
+        saved = SavedModel(model)
+        chosen = saved.settings(Settings, settings)
+        self._stack = saved.plugins(chosen.plugins, chosen.options)
+        if pending := saved.uncalibrated(self._stack):
             raise DebiasQAError(
                 f"Plugin '{pending[0].name}' is not calibrated for this model with these options. "
                 "Calibrate and save it first, with `debiasqa evaluate --calibrate SRC --out DIR`."
             )
-        scorer_name(chosen.language)
         self._language = chosen.language
-        self._system = saved.open(
-            Runtime.start(chosen.device, chosen.precision, compiled=chosen.compile, join=False)
-        )
-        self._threshold = (
-            saved.null_threshold(saved.stack) if chosen.null_threshold is None else chosen.null_threshold
-        )
+        runtime = Runtime.start(chosen.device, chosen.precision, compiled=chosen.compile, join=False)
+        with seeded(0):
+            self._reader = Reader.of(
+                saved.load_weights(), chosen.window_shape, runtime, chosen.micro_batch_size
+            )
+            self._reader.attach(self._stack)
+        saved.restore(self._stack)
+        self._threshold = chosen.null_threshold
+        if self._threshold is None:
+            self._threshold = saved.null_threshold(self._stack)
 
     def answer(self, question: str, context: str, *, n_best: int = 1) -> Answer:
         """Answer one question from a passage of any length."""
@@ -67,11 +74,13 @@ class Answerer:
     ) -> list[Answer]:
         if not 1 <= n_best <= 1000:
             raise DebiasQAError(f"--n-best must be from 1 to 1000, not {n_best}.")
-        system = self._system
-        [answers] = system.answer(system.windows(examples), [system.stack], n_best=n_best, label=label)
+        [answers] = self._reader.answer(
+            self._reader.windower.cut(examples), [self._stack], n_best=n_best, label=label
+        )
         return [abstaining(answer, self._threshold) for answer in answers]
 
 
+@explaining_file_errors()
 def predict(
     model: str | os.PathLike[str],
     *,
@@ -86,11 +95,12 @@ def predict(
     """Answer `question` from `context`, or every row of `input`. Returns what `predict --json` prints."""
     skipped = {}
     if input is None and question is not None and context is not None:
+        warn_unused({"--columns": columns, "--skip-invalid": skip_invalid}, "without --input")
         answers = [Answerer(model, **settings).answer(question, context, n_best=n_best)]
     elif input is not None and question is None and context is None:
         corpus = load(
             input,
-            language=SavedModel(model, Settings, settings).settings.language,
+            language=SavedModel(model).settings(Settings, settings).language,
             columns=columns,
             on_invalid="skip" if skip_invalid else "stop",
             labelled=False,

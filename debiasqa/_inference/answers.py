@@ -1,4 +1,4 @@
-"""From the best spans of each window to one answer for each question."""
+"""From the scores of a passage's spans to an answer."""
 
 from __future__ import annotations
 
@@ -8,9 +8,7 @@ from dataclasses import dataclass, replace
 
 import numpy as np
 
-from debiasqa._data.example import Example
-from debiasqa._inference.decoding import Spans
-from debiasqa._modeling.windows import Windows
+from debiasqa._inference.decoding import Spans, ranked
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -29,24 +27,23 @@ class Answer:
     """The best spans, best first."""
 
 
-def collect_answers(windows: Windows, spans: Spans, n_best: int) -> list[Answer]:
-    """Merge the windows of each example. `spans` has one row for each window, on the CPU."""
-    every = np.arange(len(windows))
-    score = spans.score.numpy()
-    real = np.isfinite(score)
-    start, end = (
-        windows.tokens[column][windows.token_rows(every, place.long().numpy()) * real].tolist()
-        for column, place in (("start", spans.first), ("end", spans.last))
-    )
-    scores, log_totals, nulls = score.tolist(), spans.log_total[:, 0].tolist(), spans.null[:, 0].tolist()
-    edges = np.searchsorted(windows.rows["example"], np.arange(len(windows.examples) + 1)).tolist()
-
-    answers = []
-    for example, low, high in zip(windows.examples, edges, edges[1:], strict=False):
-        found = [span for w in range(low, high) for span in zip(scores[w], start[w], end[w], strict=True)]
-        # Windows overlap, so adding up their totals would count spans twice: take the largest.
-        answers.append(_answer(example, found, max(log_totals[low:high]), min(nulls[low:high]), n_best))
-    return answers
+def best_answer(spans: Spans, n_best: int = 1) -> Answer:
+    scores, null, starts, ends, example = spans
+    # Tokens can share their offsets, so more spans are ranked than will be reported.
+    first, last = ranked(scores, 1 if n_best == 1 else 4 * n_best)
+    if not len(first):
+        return Answer(id=example.id, text="", start=None, end=None, score=0.0)
+    logits = scores[first, last - first]
+    shares = np.exp(logits - logits[0]) / np.exp(scores - logits[0]).sum()
+    best: dict[tuple[int, int], Answer] = {}
+    for start, end, share in zip(starts[first].tolist(), ends[last].tolist(), shares.tolist(), strict=True):
+        # A tokenizer that strips accents leaves a final combining mark outside the token's offsets.
+        while end < len(example.context) and unicodedata.category(example.context[end]) == "Mn":
+            end += 1
+        text = example.context[start:end]
+        best.setdefault((start, end), Answer(id=example.id, text=text, start=start, end=end, score=share))
+    options = tuple(best.values())[:n_best]
+    return replace(options[0], null_margin=float(null) - float(logits[0]), n_best=options)
 
 
 def abstaining(answer: Answer, threshold: float | None) -> Answer:
@@ -55,22 +52,3 @@ def abstaining(answer: Answer, threshold: float | None) -> Answer:
         return answer
     confidence = 1 / (1 + math.exp(threshold - answer.null_margin))
     return replace(answer, text="", start=None, end=None, score=confidence)
-
-
-def _answer(
-    example: Example, found: list[tuple[float, int, int]], log_total: float, null: float, n_best: int
-) -> Answer:
-    ranked = sorted((span for span in found if span[0] > -math.inf), key=lambda span: -span[0])
-    best: dict[tuple[int, int], Answer] = {}
-    for score, start, end in ranked:
-        if len(best) == n_best:
-            break
-        # A tokenizer that strips accents leaves a final combining mark outside the token's offsets.
-        while end < len(example.context) and unicodedata.category(example.context[end]) == "Mn":
-            end += 1
-        text, share = example.context[start:end], min(1.0, math.exp(score - log_total))
-        best.setdefault((start, end), Answer(id=example.id, text=text, start=start, end=end, score=share))
-    if not best:
-        return Answer(id=example.id, text="", start=None, end=None, score=0.0)
-    options = tuple(best.values())
-    return replace(options[0], null_margin=null - ranked[0][0], n_best=options)

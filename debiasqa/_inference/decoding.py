@@ -1,43 +1,75 @@
-"""From logits to the best spans of each window, on the device."""
+"""From the logits of a question's windows to the scores of its passage's spans."""
 
 from __future__ import annotations
 
 from typing import NamedTuple
 
-import torch
-from torch import Tensor
-from torch.nn.functional import pad
+import numpy as np
+
+from debiasqa._data.example import Example
+from debiasqa._inference.logits import Reading
+from debiasqa._modeling.batching import Array
+from debiasqa._modeling.windows import Windows
 
 
 class Spans(NamedTuple):
-    """The best spans of some windows. All are float32, and start with the logits' leading dimensions."""
+    """Every span of one passage."""
 
-    first: Tensor
-    """[..., n]: each span's first token."""
-    last: Tensor
-    score: Tensor
-    """[..., n]: start logit plus end logit, descending; -inf once the window has no more spans."""
-    log_total: Tensor
-    """[..., 1]: the logsumexp of all the window's span scores."""
-    null: Tensor
-    """[..., 1]: the score of "no answer"."""
+    scores: Array
+    """[..., tokens, max_answer]: by first token and further tokens, the start logit plus the end logit.
+
+    Where windows overlap it is the highest, and for what is no span -inf.
+    """
+    null: Array
+    """[...]: the lowest score of "no answer" in any window."""
+    starts: Array
+    """[tokens]: offsets in the passage."""
+    ends: Array
+    example: Example
+
+    def of(self, stack: int) -> Spans:
+        """Choose along the leading dimension."""
+        return self._replace(scores=self.scores[stack], null=self.null[stack])
 
 
-def best_spans(logits: Tensor, can_bound: Tensor, max_answer: int, n: int) -> Spans:
-    """Search every span of up to `max_answer` tokens. `logits` are [..., windows, 2, tokens]."""
-    start, end = logits.masked_fill(~can_bound[:, None], -torch.inf).unbind(-2)
-    width = min(max_answer, logits.shape[-1])
-    ends = pad(end, (0, width - 1), value=-torch.inf).unfold(-1, width, 1)
-    scores = (start[..., None] + ends).flatten(-2)
-    if scores.shape[-1] < n:
-        scores = pad(scores, (0, n - scores.shape[-1]), value=-torch.inf)
-    # Of equal scores, max takes the first, whatever the padding; topk makes no such promise.
-    score, index = scores.max(-1, keepdim=True) if n == 1 else scores.topk(n)
-    first = index // width
-    return Spans(
-        first=first.float(),
-        last=(first + index % width).float(),
-        score=score,
-        log_total=scores.logsumexp(-1, keepdim=True),
-        null=logits[..., 0].sum(-1, keepdim=True),
+def span_scores(windows: Windows, reading: Reading, max_answer: int) -> Spans:
+    head, first, length = (
+        windows.rows[column][reading.rows.start : reading.rows.stop].tolist()
+        for column in ("head_length", "passage", "passage_length")
     )
+    tokens = slice(first[0], first[-1] + length[-1])
+    starts, ends = windows.tokens["start"][tokens], windows.tokens["end"][tokens]
+    can_bound = ends > starts
+    width = max(1, min(max_answer, max(length)))
+    scores = np.full((*reading.logits[0].shape[:-2], len(can_bound), width), -np.inf, dtype=np.float32)
+    for logits, skip, row, size in zip(reading.logits, head, first, length, strict=True):
+        place = slice(row - tokens.start, row - tokens.start + size)
+        inside = np.where(can_bound[place], logits[..., skip : skip + size], -np.inf)
+        np.maximum(scores[..., place, :], pair_up(inside, width), out=scores[..., place, :])
+    null = np.min([logits[..., 0].sum(-1) for logits in reading.logits], axis=0)
+    return Spans(scores, null, starts, ends, windows.examples[reading.number])
+
+
+def pair_up(logits: Array, width: int) -> Array:
+    """From [..., 2, tokens] to [..., tokens, width]: each start logit plus the end logits from there on."""
+    start, end = logits[..., 0, :], logits[..., 1, :]
+    padded = np.concatenate([end, np.full((*end.shape[:-1], width), -np.inf, dtype=end.dtype)], axis=-1)
+    ends = np.lib.stride_tricks.sliding_window_view(padded, width, axis=-1)[..., :-1, :]
+    scores: Array = start[..., None] + ends
+    return scores
+
+
+def ranked(scores: Array, most: int) -> tuple[Array, Array]:
+    """The first and last tokens of the best spans of [tokens, width]. Of equal ones, the earliest leads."""
+    flat = scores.ravel()
+    if most == 1 and flat.size:
+        order = np.array([flat.argmax()])
+    else:
+        order = (
+            np.flatnonzero(flat >= np.partition(flat, -most)[-most])
+            if flat.size > most
+            else np.arange(flat.size)
+        )
+        order = order[np.argsort(-flat[order], kind="stable")][:most]
+    first, further = np.divmod(order[flat[order] > -np.inf], scores.shape[-1])
+    return first, first + further

@@ -1,131 +1,125 @@
-"""A loaded model with its plugins, on its device: what calibrates and answers."""
+"""A model on its device, reading questions under any plugins."""
 
 from __future__ import annotations
 
-import copy
-import logging
 from collections.abc import Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from dataclasses import dataclass
+from functools import partial
 
+import numpy as np
 import torch
 from torch import Tensor
 
-from debiasqa._data.example import Example
-from debiasqa._errors import DebiasQAError
-from debiasqa._inference.answers import Answer, collect_answers
-from debiasqa._inference.decoding import Spans, best_spans
+from debiasqa._errors import DebiasQAError, clipped
+from debiasqa._inference.answers import Answer, best_answer
+from debiasqa._inference.decoding import Spans, span_scores
+from debiasqa._inference.logits import TOKEN_BUDGET, read
 from debiasqa._modeling.backbone import Backbone
-from debiasqa._modeling.batching import Batch, collate, prediction_batches
-from debiasqa._modeling.hooked import HookedModel
+from debiasqa._modeling.batching import Array, Batch, collate, prediction_batches
+from debiasqa._modeling.hooked import encode, infer
 from debiasqa._modeling.pretrained import Pretrained
-from debiasqa._modeling.tokens import Ints, Tokens
-from debiasqa._modeling.windows import Windows, WindowShape, make_windows
+from debiasqa._modeling.tokens import Tokens
+from debiasqa._modeling.windows import Windower, Windows, WindowShape
 from debiasqa._plugins.registry import Loaded
-from debiasqa._plugins.stack import Stack, call, named_tensors
+from debiasqa._plugins.stack import Stack, call, named_tensors, names
 from debiasqa._progress import progress
-from debiasqa._runs.settings import Settings
 from debiasqa._training.runtime import Runtime
 
-_log = logging.getLogger("debiasqa")
 
-_TOKEN_BUDGET = {"cpu": 1536, "cuda": 32768}
-"""Tokens in a prediction batch. A CPU is fastest while a batch's activations stay in its cache."""
+@dataclass(frozen=True)
+class Reader:
+    """It keeps nothing of a call, so threads can share it."""
 
+    backbone: Backbone
+    windower: Windower
+    runtime: Runtime
+    batch_limit: int | None = None
 
-class System:
-    def __init__(self, pretrained: Pretrained, stack: Stack, settings: Settings, runtime: Runtime) -> None:
-        self.pretrained, self.stack, self.runtime = pretrained, stack, runtime
-        self._batch_limit = settings.micro_batch_size
-        self._tokens = Tokens(pretrained.tokenizer)
-        self._backbone = Backbone(pretrained.model)
-        asked = WindowShape(settings.max_length, settings.advance, settings.max_question, settings.max_answer)
-        self.shape = asked.fitted(self._backbone.max_positions, self._tokens.special_count)
-        self.attach(stack)
+    @classmethod
+    def of(
+        cls, pretrained: Pretrained, shape: WindowShape, runtime: Runtime, batch_limit: int | None = None
+    ) -> Reader:
+        backbone, tokens = Backbone(pretrained.model, runtime.encoder_mode), Tokens(pretrained.tokenizer)
+        windower = Windower(tokens, shape.fitted(backbone.max_positions, tokens.special_count))
         with runtime.computing():
-            self.model = HookedModel(self._backbone, stack, runtime.encoder_mode).to(runtime.device)
+            backbone.to(runtime.device).eval()
         if runtime.compiled:
-            self._backbone.compile_layers()
+            backbone.compile_layers()
+        return cls(backbone, windower, runtime, batch_limit)
 
     def attach(self, stack: Stack) -> None:
         """Set new plugins up for this model."""
-        stack.setup(self._backbone.info(self.shape.max_length), self._backbone.lacks())
-        stack.to(self.runtime.device).eval()
+        with self.runtime.computing():
+            stack.setup(self.backbone.info(self.windower.shape.max_length), self.backbone.lacks())
+            stack.to(self.runtime.device).eval()
 
-    def adding(self, members: Sequence[Loaded]) -> System:
-        """The same model under more inference plugins. This system stays as it is."""
-        self.attach(Stack(members))
-        extended = copy.copy(self)
-        extended.stack = Stack([*self.stack.members, *members])
-        return extended
-
-    def windows(self, examples: Sequence[Example], *, cache: bool = True) -> Windows:
-        windows = make_windows(examples, self._tokens, self.shape, cache=cache)
-        if cut := windows.questions_cut:
-            _log.warning("%d questions are longer than %d tokens and were cut.", cut, self.shape.max_question)
-        return windows
-
-    def training_windows(self, examples: Sequence[Example], epochs: int, seed: int) -> list[Windows]:
-        """Each epoch's windows, after the `examples` hook. Changed examples are not cached."""
-        changed = [self.stack.examples(examples, epoch, seed) for epoch in range(epochs)]
-        first = self.windows(changed[0], cache=changed[0] is examples)
-        return [
-            first if these is changed[0] else make_windows(these, self._tokens, self.shape, cache=False)
-            for these in changed
-        ]
-
-    def calibrate(self, member: Loaded, windows: Windows) -> None:
+    def calibrate(self, stack: Stack, member: Loaded, windows: Windows) -> None:
         """Run the pass that a plugin asked for, and hand it the totals."""
+        runtime = self.runtime
         totals: dict[str, Tensor] = {}
-        with self._predicting():
-            for _, batch in self._batches(windows, f"Calibrating {member.name}"):
-                logits, ctx = self.model.encode(batch, "calibrate", self.stack)
-                _add(totals, named_tensors(member, "calibrate", logits, ctx), member)
-            shares = self.runtime.gather({name: total.cpu() for name, total in totals.items()})
+        batches = prediction_batches(windows.lengths, TOKEN_BUDGET[runtime.device.type], self.batch_limit)
+        batches = batches[runtime.rank :: runtime.processes]
+        label = f"Calibrating {member.name}" if runtime.is_main else None
+        with runtime.computing(), torch.no_grad():
+            with progress(label, sum(map(len, batches))) as advance:
+                for rows in batches:
+                    logits, ctx = encode(
+                        self.backbone, stack, runtime.move(collate(windows, rows)), "calibrate"
+                    )
+                    _add(totals, named_tensors(member, "calibrate", logits, ctx), member)
+                    advance(len(rows), "")
+            shares = runtime.gather({name: total.cpu() for name, total in totals.items()})
             totals = {}
             for share in shares:
-                _add(totals, {name: total.to(self.runtime.device) for name, total in share.items()}, member)
+                _add(totals, {name: total.to(runtime.device) for name, total in share.items()}, member)
             call(member, "calibrated", totals=totals)
+
+    def logits(self, stacks: Sequence[Stack], batch: Batch[Array]) -> Array:
+        """[stacks, windows, 2, tokens]"""
+        with self.runtime.computing(), torch.no_grad():
+            logits: Array = infer(self.backbone, stacks, self.runtime.move(batch)).cpu().numpy()
+        logits = np.where(batch.can_bound[:, None] | (np.arange(logits.shape[-1]) == 0), logits, -np.inf)
+        if faulty := [stack for stack, own in zip(stacks, logits, strict=True) if not (own < np.inf).all()]:
+            raise _not_finite("The logits are not finite", faulty)
+        return logits
 
     def answer(
         self, windows: Windows, stacks: Sequence[Stack], *, n_best: int = 1, label: str | None = None
     ) -> list[list[Answer]]:
-        """Each stack's answers, in the order of the examples. Logits are decoded as they come."""
-        # Tokens can share their offsets, so more spans are kept than will be reported.
-        n = 1 if n_best == 1 else 2 * n_best
-        widths = [n, n, n, 1, 1]
-        order, found = [torch.empty(0, dtype=torch.long)], [torch.empty(len(stacks), 0, sum(widths))]
-        with self._predicting():
-            for chosen, batch in self._batches(windows, label):
-                logits = self.model.infer(batch, stacks)
-                order.append(torch.from_numpy(chosen))
-                found.append(torch.cat(best_spans(logits, batch.can_bound, self.shape.max_answer, n), dim=-1))
-        table = torch.empty(len(stacks), len(windows), sum(widths))
-        for rows, spans in self.runtime.gather(
-            (torch.cat(order), torch.cat([f.cpu() for f in found], dim=1))
-        ):
-            table[:, rows] = spans
-        if table.isnan().any() or table.isposinf().any():
-            raise DebiasQAError(
-                "The logits are not finite. Check the inference plugins' options, or try --precision fp32."
-            )
-        return [collect_answers(windows, Spans(*spans.split(widths, dim=-1)), n_best) for spans in table]
-
-    @contextmanager
-    def _predicting(self) -> Iterator[None]:
-        self.model.eval()
-        with self.runtime.computing(), torch.no_grad():
-            yield
-
-    def _batches(self, windows: Windows, label: str | None) -> Iterator[tuple[Ints, Batch]]:
-        """This process's share of the windows. Together, the processes see each exactly once."""
+        """Each stack's answers, in the order of the examples. The processes share the examples."""
         runtime = self.runtime
-        batches = prediction_batches(windows.lengths, _TOKEN_BUDGET[runtime.device.type], self._batch_limit)
-        with progress(label or "", len(windows), shown=runtime.is_main and label is not None) as advance:
-            for start in range(0, len(batches), runtime.processes):
-                together = batches[start : start + runtime.processes]
-                if runtime.rank < len(together):
-                    yield together[runtime.rank], runtime.move(collate(windows, together[runtime.rank]))
-                advance(sum(map(len, together)), "")
+        readings = read(
+            windows,
+            partial(self.logits, stacks),
+            device=runtime.device.type,
+            batch_limit=self.batch_limit,
+            share=slice(runtime.rank, None, runtime.processes),
+            label=label if runtime.is_main else None,
+        )
+        max_answer = self.windower.shape.max_answer
+        mine = {
+            r.number: list(_answers(span_scores(windows, r, max_answer), stacks, n_best)) for r in readings
+        }
+        found = {number: answers for share in runtime.gather(mine) for number, answers in share.items()}
+        return [[found[number][i] for number in range(len(found))] for i in range(len(stacks))]
+
+
+def _answers(spans: Spans, stacks: Sequence[Stack], n_best: int) -> Iterator[Answer]:
+    for number, stack in enumerate(stacks):
+        answer = best_answer(spans.of(number), n_best)
+        if answer.start is None and spans.null[number] == -np.inf:
+            raise _not_finite(f"Every answer to question {clipped(answer.id)} has the logit -inf", [stack])
+        yield answer
+
+
+def _not_finite(fault: str, stacks: Sequence[Stack]) -> DebiasQAError:
+    if suspects := min((stack.inference for stack in stacks), key=len):
+        return DebiasQAError(
+            f"{fault}. Check plugin {names(suspects)} and its options, or try --precision fp32."
+        )
+    return DebiasQAError(
+        f"{fault}. The model itself is at fault: train it with a lower --lr, or try --precision fp32."
+    )
 
 
 def _add(totals: dict[str, Tensor], sums: Mapping[str, Tensor], member: Loaded) -> None:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Iterable
 from dataclasses import dataclass
 from decimal import Decimal
 from typing import Any
 
 from debiasqa._errors import DebiasQAError
-from debiasqa._inference.reader import System
-from debiasqa._plugins.registry import Loaded, load, options_by_plugin
+from debiasqa._inference.reader import Reader
+from debiasqa._plugins.registry import Loaded, options_by_plugin
 from debiasqa._plugins.stack import Stack, restore
 
 _MOST_VALUES = 200
@@ -17,18 +18,17 @@ _MOST_VALUES = 200
 
 @dataclass(frozen=True)
 class Variant:
-    """A stack in which one plugin is replaced by a copy with another value for one option."""
+    """A copy of a plugin with another value for one option."""
 
     option: str
     value: Any
-    base: Stack
     copy: Loaded
 
-    def ready(self, system: System) -> Stack:
-        """Call once the plugin that was copied is trained and calibrated."""
-        system.attach(Stack([self.copy]))
-        restore(self.copy, self.base.saved_state())
-        return Stack(self.copy if member.name == self.copy.name else member for member in self.base.members)
+    def within(self, stack: Stack, reader: Reader) -> Stack:
+        """`stack` with the copy in the original's place, and in its trained and calibrated state."""
+        reader.attach(Stack([self.copy]))
+        restore(self.copy, stack.saved_state())
+        return Stack(self.copy if member.name == self.copy.name else member for member in stack.members)
 
 
 def plan_sweep(sweep: str | None, stack: Stack) -> list[Variant]:
@@ -39,21 +39,16 @@ def plan_sweep(sweep: str | None, stack: Stack) -> list[Variant]:
     members = {member.name: member for member in stack.members}
     options_by_plugin({key: None}, list(members))
     name, _, option = key.rpartition(".")
-    return vary(stack, members[name], option, _values(listed))
+    return vary(members[name], option, _values(listed))
 
 
-def vary(stack: Stack, original: Loaded, option: str, values: Iterable[Any]) -> list[Variant]:
+def vary(original: Loaded, option: str, values: Iterable[Any]) -> list[Variant]:
     key, variants = f"{original.name}.{option}", []
     for value in values:
-        copy = load(original.spec, {option: value}, saved=original.options)
-        plugin = copy.plugin
-        if (
-            "inference" not in copy.hooks
-            or plugin.tuning()
-            or plugin.calibration() != original.plugin.calibration()
-        ):
+        copy = original.with_option(option, value)
+        if not copy.role.is_inference or copy.tuning() or copy.calibration() != original.calibration():
             raise DebiasQAError(f"{key} cannot be swept: each value needs its own training or calibration.")
-        variants.append(Variant(key, copy.options.get(option, value), stack, copy))
+        variants.append(Variant(key, copy.options.get(option, value), copy))
     return variants
 
 
@@ -61,9 +56,12 @@ def _values(listed: str) -> list[str]:
     try:
         if ":" in listed:
             first, last, step = map(Decimal, listed.split(":"))
-            values = [
-                str(first + i * step) for i in range(min(int((last - first) // step), _MOST_VALUES) + 1)
-            ]
+            if (steps := (last - first) / step) < 0:
+                fault = f"--sweep runs backwards: steps of {step} do not lead from {first} to {last}."
+                if steps <= -1:
+                    raise DebiasQAError(f"{fault} Swap those two.")
+                logging.getLogger("debiasqa").warning("%s Only %s is tried.", fault, first)
+            values = [str(first + i * step) for i in range(int(min(steps, Decimal(_MOST_VALUES))) + 1)]
         else:
             values = [value.strip() for value in listed.split(",") if value.strip()]
     except (ValueError, ArithmeticError):

@@ -62,7 +62,9 @@ def rank(entries: Sequence[Entry]) -> list[Board]:
 def _board_key(entry: Entry) -> str:
     result = entry.result
     data = entry.train.source_sha256 or entry.train.sha256, entry.eval.sha256
-    return json.dumps([result.model.name, result.model.revision, data, entry.recipe, result.scorer])
+    return json.dumps(
+        [result.model.name, result.model.revision or result.model.sha256, data, entry.recipe, result.scorer]
+    )
 
 
 def _board(entries: Sequence[Entry]) -> Board:

@@ -14,7 +14,8 @@ import pydantic
 from debiasqa._data.example import POSITIONS
 from debiasqa._data.sources import DEMO
 from debiasqa._errors import DebiasQAError
-from debiasqa._runs.result import DataRecord, Result, read_result
+from debiasqa._runs.identity import public_name
+from debiasqa._runs.result import DataRecord, Result, label, read_result
 from debiasqa._runs.settings import RunSettings
 from debiasqa._runs.spans import SetSpans, read_spans
 
@@ -69,8 +70,12 @@ class Entry:
 
     @property
     def plugins(self) -> str:
-        ordered = sorted(self.result.plugins, key=lambda plugin: ("inference" in plugin.hooks, plugin.name))
-        return ",".join(plugin.name for plugin in ordered) or "none"
+        return label(self.result.plugins)
+
+    @property
+    def model(self) -> str:
+        """Without the path of a local one."""
+        return public_name(self.result.model.name)
 
     @property
     def method(self) -> dict[str, str]:

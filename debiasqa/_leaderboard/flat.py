@@ -32,7 +32,7 @@ def as_csv(rows: Sequence[dict[str, Any]]) -> str:
 def _record(table: Table, standing: Standing) -> dict[str, Any]:
     row, gain, entry = standing.row, standing.gain, standing.row.entries[0]
     record: dict[str, Any] = {
-        "model": entry.result.model.name,
+        "model": entry.model,
         "eval_set": entry.name,
         "eval_questions": entry.eval.questions,
         "answer_sentence": table.subset,

@@ -8,8 +8,8 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
-from debiasqa._errors import DebiasQAError
-from debiasqa._files import write_text
+from debiasqa._errors import DebiasQAError, explaining_file_errors
+from debiasqa._files import output_path, write_text
 from debiasqa._leaderboard import verify as verification
 from debiasqa._leaderboard.boards import rank
 from debiasqa._leaderboard.entries import read_entries
@@ -17,10 +17,12 @@ from debiasqa._leaderboard.flat import as_csv, records
 from debiasqa._leaderboard.pages import pages
 from debiasqa._leaderboard.plots import plots
 from debiasqa._leaderboard.sheets import board_section, published_section
+from debiasqa._terminal import printable
 
 _log = logging.getLogger("debiasqa")
 
 
+@explaining_file_errors()
 def leaderboard(
     results: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
     *,
@@ -44,6 +46,7 @@ def leaderboard(
     """
     if data and not verify:
         raise DebiasQAError("--data would go unused. Pass --verify too.")
+    out = None if out is None else output_path(out)
     folders = [results] if isinstance(results, str | os.PathLike) else results
     entries, left_out = read_entries([Path(folder) for folder in folders])
     for run, reason in left_out.items():
@@ -63,6 +66,6 @@ def leaderboard(
         files = pages(sections) | {"leaderboard.csv": as_csv(rows)}
         files |= {name: plot.svg for _, drawn in sections for name, plot in drawn.items()}
         for name, text in files.items():
-            write_text(Path(out, name), text)
+            write_text(Path(out, name), printable(text))
             written.append(str(Path(out, name)))
     return {"rows": rows, "files": written, "verified": len(entries) * verify, "left_out": left_out}

@@ -38,7 +38,7 @@ def _positions(table: Table) -> Plot:
     """To stay legible, it shows only the best method for each of the best few sets of training plugins."""
     best: dict[tuple[str, ...], Row] = {}
     for row in (standing.row for standing in table.standings):
-        if trained := tuple(p.name for p in row.entries[0].result.plugins if "inference" not in p.hooks):
+        if trained := tuple(p.name for p in row.entries[0].result.plugins if not p.role.is_inference):
             best.setdefault(trained, row)
     figure, axes = canvas("Sentence that holds the answer", "F1", _SIZE)
     lines = []

@@ -60,7 +60,7 @@ def board_section(board: Board) -> Section:
     entry, model = board.sample, board.sample.result.model
     recipe = ", ".join(f"{key} {value}" for key, value in entry.recipe.items() if value is not None)
     notes = [
-        f"Model: {model.name}{f' at {model.revision[:8]}' if model.revision else ''}. Recipe: {recipe}.",
+        f"Model: {entry.model}{f' at {model.revision[:8]}' if model.revision else ''}. Recipe: {recipe}.",
         f"Training data: {PurePath(entry.train.source).name} (hash {(entry.train.source_sha256 or '')[:8]}). "
         f"Scored on {PurePath(entry.eval.source).name} (hash {entry.eval.sha256[:8]}).",
         f"Trained on: {'; '.join(sorted({device for row in board.rows for device in row.devices}))}.",
@@ -69,7 +69,7 @@ def board_section(board: Board) -> Section:
         notes.append(options)
     if all(len(row.entries) == 1 for row in board.rows):
         notes.append("No method here has a second seed, so the marks leave out the noise between seeds.")
-    title = f"{entry.name}: {entry.eval.questions:,} questions, {PurePath(model.name).name}"
+    title = f"{entry.name}: {entry.eval.questions:,} questions, {PurePath(entry.model).name}"
     return Section(title, notes, [_sheet(table) for table in board.tables])
 
 

@@ -4,7 +4,9 @@ from __future__ import annotations
 
 import inspect
 from collections.abc import Callable, Sequence
-from contextlib import ExitStack
+from contextlib import AbstractContextManager, ExitStack, nullcontext
+from contextvars import ContextVar
+from dataclasses import dataclass, field
 from typing import Any, NamedTuple
 
 import torch
@@ -40,12 +42,48 @@ class Encoded(NamedTuple):
     embeddings: Tensor | None
 
 
+@dataclass
+class _Pass:
+    """One call of a model. Its module hooks stay in place and find the call here, so threads can share it."""
+
+    changes: Sequence[Callable[[Tensor], Tensor]]
+    modes: ExitStack
+    seen: dict[str, Tensor] = field(default_factory=dict)
+
+
+_PASS: ContextVar[_Pass | None] = ContextVar("pass", default=None)
+
+
+def _full_precision(like: Tensor) -> torch.autocast:
+    return torch.autocast("cuda" if like.is_cuda else "cpu", enabled=False)
+
+
+def _after_embeddings(_module: nn.Module, _inputs: object, vectors: Tensor) -> Tensor:
+    if call := _PASS.get():
+        call.seen["embeddings"] = vectors
+        for change in call.changes:
+            with _full_precision(vectors):
+                vectors = change(vectors.float())
+    return vectors
+
+
+def _after_encoder(_module: nn.Module, _inputs: object, output: Any) -> None:
+    """The span head works in float32. In bf16, near logits would tie, and a tie goes to the earlier span."""
+    if call := _PASS.get():
+        call.seen["hidden"] = output[next(iter(output))] = output[0].float()
+        call.modes.enter_context(_full_precision(output[0]))
+
+
 class Backbone(nn.Module):
     """Runs any QA model. Plugins can change the input of the families listed above only."""
 
-    def __init__(self, model: Any) -> None:
+    def __init__(
+        self, model: Any, encoder_mode: Callable[[], AbstractContextManager[object]] = nullcontext
+    ) -> None:
+        """The encoder runs inside `encoder_mode`, which may lower the precision."""
         super().__init__()
         self.model = model
+        self._encoder_mode = encoder_mode
         config = model.config
         self._known = config.model_type in _FAMILIES
         family = _FAMILIES.get(config.model_type, _Family())
@@ -59,6 +97,11 @@ class Backbone(nn.Module):
         )
         positions = getattr(config, "max_position_embeddings", 0)
         self.max_positions: int = (positions if positions > 0 else 512) - self._first_position
+        config.return_dict = True
+        if _after_encoder not in model.base_model._forward_hooks.values():
+            model.base_model.register_forward_hook(_after_encoder)
+            if self._known:
+                model.base_model.embeddings.register_forward_hook(_after_embeddings)
 
     def info(self, window_length: int) -> ModelInfo:
         config = self.model.config
@@ -96,7 +139,7 @@ class Backbone(nn.Module):
             layer.compile(dynamic=True)
 
     def forward(
-        self, batch: Batch, position_ids: Tensor, changes: Sequence[Callable[[Tensor], Tensor]] = ()
+        self, batch: Batch[Tensor], position_ids: Tensor, changes: Sequence[Callable[[Tensor], Tensor]] = ()
     ) -> Encoded:
         inputs = {"input_ids": batch.input_ids, "attention_mask": batch.mask.long()}
         if self._full_mask:
@@ -105,22 +148,10 @@ class Backbone(nn.Module):
             inputs["token_type_ids"] = batch.token_types
         if self._known:
             inputs["position_ids"] = position_ids + self._first_position
-        seen: dict[str, Tensor] = {}
-
-        def after_embeddings(_module: nn.Module, _inputs: object, vectors: Tensor) -> Tensor:
-            seen["embeddings"] = vectors
-            for change in changes:
-                with torch.autocast("cuda" if vectors.is_cuda else "cpu", enabled=False):
-                    vectors = change(vectors.float())
-            return vectors
-
-        def after_encoder(_module: nn.Module, _inputs: object, output: Sequence[Tensor]) -> None:
-            seen["hidden"] = output[0]
-
-        with ExitStack() as hooks:
-            hooks.enter_context(self.model.base_model.register_forward_hook(after_encoder))
-            if self._known:
-                hooks.enter_context(self.model.base_model.embeddings.register_forward_hook(after_embeddings))
+        with ExitStack() as modes:
+            call = _Pass(changes, modes)
+            modes.callback(_PASS.reset, _PASS.set(call))
+            modes.enter_context(self._encoder_mode())
             output = self.model(**inputs)
         logits = torch.stack([output.start_logits, output.end_logits], dim=1)
-        return Encoded(logits, seen["hidden"], seen.get("embeddings"))
+        return Encoded(logits, call.seen["hidden"], call.seen.get("embeddings"))

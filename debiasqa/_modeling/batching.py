@@ -2,33 +2,35 @@
 
 from __future__ import annotations
 
-from typing import NamedTuple
+from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
-import torch
-from torch import Tensor
+from numpy.typing import NDArray
 
 from debiasqa._modeling.tokens import Ints
 from debiasqa._modeling.windows import Windows
+
+A = TypeVar("A")
+Array = NDArray[Any]
 
 _POOL = 100
 """Training windows are sorted within pools of this many batches, so batches differ from epoch to epoch."""
 
 
-class Batch(NamedTuple):
-    """Tensors are [windows, tokens], but for `labels`, which is [windows, 2]."""
+class Batch(NamedTuple, Generic[A]):
+    """NumPy arrays, or tensors on a device. All are [windows, tokens], but `labels` is [windows, 2]."""
 
-    input_ids: Tensor
-    token_types: Tensor
-    mask: Tensor
-    sentence_index: Tensor
-    word_index: Tensor
-    can_bound: Tensor
+    input_ids: A
+    token_types: A
+    mask: A
+    sentence_index: A
+    word_index: A
+    can_bound: A
     """True where an answer can start or end: in the passage, and not on a blank token."""
-    labels: Tensor
+    labels: A
 
 
-def collate(windows: Windows, chosen: Ints) -> Batch:
+def collate(windows: Windows, chosen: Ints) -> Batch[Array]:
     rows = {name: column[chosen, None] for name, column in windows.rows.items()}
     passage_stop = rows["head_length"] + rows["passage_length"]
     place = np.arange(passage_stop.max() + windows.tail_length)[None]
@@ -37,15 +39,15 @@ def collate(windows: Windows, chosen: Ints) -> Batch:
         [place < rows["head_length"], place < passage_stop, mask],
         [rows["head"] + place, windows.token_rows(chosen, place), 1 + place - passage_stop],
     )
-    tokens = {name: torch.from_numpy(column[source]).long() for name, column in windows.tokens.items()}
+    tokens = {name: column[source].astype(np.int64) for name, column in windows.tokens.items()}
     return Batch(
         input_ids=tokens["id"],
         token_types=tokens["type"],
-        mask=torch.from_numpy(mask),
+        mask=mask,
         sentence_index=tokens["sentence"],
         word_index=tokens["word"],
         can_bound=tokens["end"] > tokens["start"],
-        labels=torch.from_numpy(np.hstack([rows["first"], rows["last"]])),
+        labels=np.hstack([rows["first"], rows["last"]]),
     )
 
 

@@ -7,6 +7,7 @@ model as it was. Anything out of the ordinary goes to torch's own version.
 from __future__ import annotations
 
 import math
+import os
 from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
@@ -100,11 +101,13 @@ def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 @cache
 def _prefer_onednn() -> bool:
     # Chosen by maker and not by timing, so that a run repeats exactly.
-    return (
-        "AMD" in str(torch.cpu.get_capabilities().get("cpu_name"))
-        and torch.backends.mkldnn.is_available()
-        and hasattr(torch.ops.mkldnn, "_linear_pointwise")
-    )
+    wanted = {"0": False, "1": True}.get(os.environ.get("DEBIASQA_ONEDNN", ""))
+    if not ("AMD" in str(torch.cpu.get_capabilities().get("cpu_name")) if wanted is None else wanted):
+        return False
+    try:  # The operator is private to torch, so any release may change or drop it.
+        return _product(torch.ones(1, 2), torch.ones(1, 2), torch.ones(1)).item() == 3
+    except (AttributeError, RuntimeError, TypeError):
+        return False
 
 
 _KERNELS: dict[Callable[..., Any], Callable[..., Tensor | None]] = {

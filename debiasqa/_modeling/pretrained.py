@@ -3,15 +3,18 @@
 from __future__ import annotations
 
 import logging
+import os
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import torch
 
-from debiasqa._errors import DebiasQAError, first_line
+from debiasqa._errors import DebiasQAError, first_line, is_out_of_memory
+from debiasqa._host import held_by_any
+from debiasqa._hub import check_access, explain, pinned
 
 _log = logging.getLogger("debiasqa")
 
@@ -29,41 +32,60 @@ class Pretrained:
             self.tokenizer.save_pretrained(folder)
 
 
-def load_pretrained(name: str, *, trained: bool) -> Pretrained:
+def load_model(name: str, *, trained: bool) -> Pretrained:
     """Load a model in float32. Unless it must be `trained` already, a missing span head is made new."""
-    if not Path(name).is_dir() and (Path(name).exists() or name.startswith((".", "/", "~"))):
+    folder = os.path.expanduser(name)  # noqa: PTH111 (pathlib raises on an unknown ~user)
+    is_local = Path(folder).is_dir()
+    if not is_local and (Path(folder).exists() or name.startswith((".", "/", "~"))):
         raise DebiasQAError(
             f"There is no model folder at {name}. Pass a folder or a Hugging Face model name."
         )
-    from transformers import AutoConfig, AutoModelForQuestionAnswering, AutoTokenizer
-    from transformers.utils.hub import cached_file, extract_commit_hash
-
     try:
-        with _quiet():
-            config = AutoConfig.from_pretrained(name, trust_remote_code=False)
-            revision = (
-                None if Path(name).is_dir() else extract_commit_hash(cached_file(name, "config.json"), None)
-            )
-            made_for = config.architectures or []
-            if trained and made_for and not any("QuestionAnswering" in kind for kind in made_for):
-                raise _untrained(name)
-            config.num_labels = 2
-            tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False)
-            model, report = AutoModelForQuestionAnswering.from_pretrained(
-                name,
-                config=config,
-                dtype=torch.float32,
-                ignore_mismatched_sizes=True,
-                output_loading_info=True,
-            )
-    except DebiasQAError:
-        raise
+        if is_local:
+            return _load(folder, trained, local_files_only=True)
+        repository, revision = pinned(name)
+        with suppress(OSError, ValueError, _NoTokenizer):  # The cache lacks all of it, or a part.
+            return _load(repository, trained, revision=revision, local_files_only=True)
+        check_access(name, "model")
+        return _load(repository, trained, revision=revision)
     except Exception as error:
+        if isinstance(error, DebiasQAError) or is_out_of_memory(error):
+            raise
+        cause = (
+            not is_local and explain(error, name, "model")
+        ) or f"{first_line(error).rstrip('.')}. Mend that"
         raise DebiasQAError(
-            f"Cannot load the model '{name}' ({first_line(error)}). "
-            "Check the name and the network, or pass a folder that holds the model."
+            f"Cannot load the model '{name}': {cause}, or pass a folder that holds a model."
         ) from error
 
+
+class _NoTokenizer(DebiasQAError):
+    pass
+
+
+def _load(name: str, trained: bool, **where: Any) -> Pretrained:
+    from transformers import AutoConfig, AutoModelForQuestionAnswering, AutoTokenizer
+    from transformers.utils.hub import cached_file
+
+    with _quiet():
+        config = AutoConfig.from_pretrained(name, trust_remote_code=False, **where)
+        made_for = config.architectures or []
+        if trained and made_for and not any("QuestionAnswering" in kind for kind in made_for):
+            raise _untrained(name)
+        config.num_labels = 2
+        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False, **where)
+        model, report = AutoModelForQuestionAnswering.from_pretrained(
+            name,
+            config=config,
+            dtype=torch.float32,
+            ignore_mismatched_sizes=True,
+            output_loading_info=True,
+            **where,
+        )
+    # The cache keeps a model's files in a folder named after their commit.
+    revision = (
+        None if Path(name).is_dir() else Path(str(cached_file(name, "config.json", **where))).parent.name
+    )
     new = sorted({*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])})
     if trained and new:
         raise _untrained(name)
@@ -80,7 +102,7 @@ def _check_tokenizer(name: str, tokenizer: Any, model: Any) -> None:
         )
     # With no tokenizer files, transformers makes one that knows the special tokens only.
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
-        raise DebiasQAError(f"'{name}' has no tokenizer files. Save the tokenizer beside the model.")
+        raise _NoTokenizer(f"'{name}' has no tokenizer files. Save the tokenizer beside the model.")
     if len(tokenizer) > (rows := model.get_input_embeddings().weight.shape[0]):
         raise DebiasQAError(
             f"The tokenizer of '{name}' has {len(tokenizer):,} tokens, but the model embeds {rows:,}. "
@@ -95,17 +117,15 @@ def _untrained(name: str) -> DebiasQAError:
     )
 
 
-@contextmanager
+@held_by_any
 def _quiet() -> Iterator[None]:
-    """Silence transformers' report on weights, which `load_pretrained` checks itself."""
+    """Silence transformers' report on weights, which `_load` checks itself."""
     from transformers.utils import logging as settings
 
     verbosity, bars = settings.get_verbosity(), settings.is_progress_bar_enabled()
     settings.set_verbosity_error()
     settings.disable_progress_bar()
-    try:
-        yield
-    finally:
-        settings.set_verbosity(verbosity)
-        if bars:
-            settings.enable_progress_bar()
+    yield
+    settings.set_verbosity(verbosity)
+    if bars:
+        settings.enable_progress_bar()

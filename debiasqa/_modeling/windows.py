@@ -5,6 +5,8 @@ from __future__ import annotations
 import logging
 from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass, replace
+from functools import partial
+from itertools import pairwise
 
 import numpy as np
 
@@ -73,6 +75,11 @@ class Windows:
     def questions_cut(self) -> int:
         return len(np.unique(self.rows["example"][self.rows["cut"] == 1]))
 
+    def by_example(self) -> list[range]:
+        """Each example's windows."""
+        edges = np.searchsorted(self.rows["example"], np.arange(len(self.examples) + 1)).tolist()
+        return [range(low, high) for low, high in pairwise(edges)]
+
     def token_rows(self, windows: Ints, places: Ints) -> Ints:
         """The rows of `tokens` for `places` [windows, n] that lie in the windows' passages."""
         rows: Ints = (self.rows["passage"][windows] - self.rows["head_length"][windows])[:, None] + places
@@ -86,19 +93,23 @@ class Windows:
         return replace(self, rows=kept), [self.examples[i].id for i in np.flatnonzero(~usable).tolist()]
 
 
-def make_windows(
-    examples: Sequence[Example], tokens: Tokens, shape: WindowShape, *, cache: bool = True
-) -> Windows:
-    def build() -> list[Columns]:
-        return _build(examples, tokens, shape)
+@dataclass(frozen=True)
+class Windower:
+    """A tokenizer, with the shape of its windows."""
 
-    if not cache or len(examples) < _WORTH_CACHING:
+    tokens: Tokens
+    shape: WindowShape
+
+    def cut(self, examples: Sequence[Example], *, cache: bool = True, warn: bool = True) -> Windows:
+        build = partial(_build, examples, self.tokens, self.shape)
+        if cache and len(examples) >= _WORTH_CACHING:
+            key = _LAYOUT, self.tokens.fingerprint, astuple(self.shape), fingerprint(examples)
+            build = partial(cached, key, build)
         token_table, rows = build()
-    else:
-        token_table, rows = cached(
-            (_LAYOUT, tokens.fingerprint, astuple(shape), fingerprint(examples)), build
-        )
-    return Windows(examples, token_table, rows, len(tokens.tail))
+        windows = Windows(examples, token_table, rows, len(self.tokens.tail))
+        if warn and (cut := windows.questions_cut):
+            _log.warning("%d questions are longer than %d tokens and were cut.", cut, self.shape.max_question)
+        return windows
 
 
 def _build(examples: Sequence[Example], tokens: Tokens, shape: WindowShape) -> list[Columns]:

@@ -10,7 +10,9 @@ import pluggy
 import pydantic
 from torch import nn
 
-INTERFACE = 1
+from debiasqa._plugins.role import ActsIn
+
+INTERFACE = 2
 """The version of the plugin interface. It rises with each addition, and older plugins keep working."""
 
 hookimpl = pluggy.HookimplMarker("debiasqa")
@@ -68,8 +70,10 @@ class Plugin(nn.Module):
     """Chained hooks run by ascending order, then by name, however the user lists the plugins."""
     claims: ClassVar[Set[str]] = frozenset()
     """Jobs that one plugin at most may do in a run, such as "position prior"."""
+    acts_in: ClassVar[ActsIn | None] = None
+    """From interface 2: "training", "prediction" or "both". Unless declared, it follows from the hooks."""
     embeds_in_training: ClassVar[bool] = True
-    """Set it to False if `embed` leaves training alone. A benchmark can then share one trained model."""
+    """Without `acts_in`, False says that an inference plugin's `embed` leaves training alone."""
     needs: Set[str] = frozenset()
     """What the model must offer: "position ids", "embedding layer" or "full-width embeddings"."""
 

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import importlib.util
+import os
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -11,8 +12,9 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import NamedTuple
 
-from debiasqa._errors import DebiasQAError, choices, first_line
+from debiasqa._errors import DebiasQAError, choices
 from debiasqa._plugins.base import INTERFACE, Plugin
+from debiasqa._plugins.blame import blaming
 
 _GROUP = "debiasqa.plugins"
 
@@ -35,12 +37,8 @@ def name_of(spec: str) -> str:
 def find(spec: str) -> Found:
     name = name_of(spec)
     fetch, package, version = _in_file(spec) if ":" in spec or spec.endswith(".py") else _in_package(name)
-    try:
+    with blaming(name, "cannot be imported"):
         kind = fetch()
-    except Exception as error:
-        raise DebiasQAError(
-            f"Plugin '{name}' cannot be imported: {type(error).__name__}: {first_line(error)}"
-        ) from error
     if not (isinstance(kind, type) and issubclass(kind, Plugin)):
         raise DebiasQAError(f"Plugin '{name}' must be a subclass of debiasqa.Plugin.")
     if kind.interface not in range(1, INTERFACE + 1):
@@ -49,6 +47,25 @@ def find(spec: str) -> Found:
             f"has version {INTERFACE}. Upgrade debiasqa, or use an older release of {package}."
         )
     return Found(kind, package, version)
+
+
+def code_hash(kind: type[Plugin], package: str) -> str:
+    """Hash the Python files that a plugin's class and its bases come from, with the rest of their packages.
+
+    The bundled plugins share a package and are independent, so each has only its own folder.
+    """
+    files: set[Path] = set()
+    for base in kind.__mro__:
+        if base not in Plugin.__mro__:
+            top = ".".join(base.__module__.split(".")[: 2 if package == "debiasqa" else 1])
+            module = sys.modules.get(top)
+            files |= {
+                file for folder in getattr(module, "__path__", ()) for file in Path(folder).rglob("*.py")
+            }
+            files |= {Path(file)} if (file := getattr(module, "__file__", None)) else set()
+    # By line, so that a checkout with other line ends has the same hash.
+    texts = sorted(file.read_bytes().splitlines() for file in files if file.is_file())
+    return hashlib.sha256(repr(texts).encode()).hexdigest()[:12]
 
 
 def _in_package(name: str) -> tuple[Callable[[], object], str, str]:
@@ -65,7 +82,7 @@ def _in_package(name: str) -> tuple[Callable[[], object], str, str]:
 def _in_file(spec: str) -> tuple[Callable[[], object], str, str]:
     """The file's name stands for the package, and a hash of its text for the version."""
     file, _, attribute = spec.rpartition(":")
-    path = Path(file).expanduser()
+    path = Path(os.path.expanduser(file))  # noqa: PTH111 (pathlib raises on an unknown ~user)
     if path.suffix != ".py" or not attribute.isidentifier():
         raise DebiasQAError(f"'{spec}' is not a plugin's name, nor path/to/file.py:Class.")
     try:

@@ -5,20 +5,29 @@ from __future__ import annotations
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
-from typing import Any, NamedTuple, get_args
+from functools import cached_property
+from typing import Any, NamedTuple, TypeVar, get_args
 
 import pluggy
-import pydantic
 
 from debiasqa import hookspecs
-from debiasqa._errors import DebiasQAError, choices, first_line
-from debiasqa._plugins.base import Plugin
-from debiasqa._plugins.discovery import find, installed, name_of
+from debiasqa._errors import DebiasQAError, choices
+from debiasqa._plugins.base import Calibration, Plugin, Tuning
+from debiasqa._plugins.blame import blaming
+from debiasqa._plugins.discovery import Found, code_hash, find, installed, name_of
+from debiasqa._plugins.role import Role, role_of
+from debiasqa._validation import check_booleans, validated
+
+T = TypeVar("T")
 
 
 class Hook(NamedTuple):
     function: Callable[..., Any]
     argnames: tuple[str, ...]
+    keywords: tuple[str, ...]
+    """The hook's arguments that have a default here, or are keyword-only. pluggy would not pass them."""
+    rank: int
+    """-1 for `tryfirst`, 1 for `trylast`, and otherwise 0."""
 
 
 @dataclass(frozen=True)
@@ -32,16 +41,38 @@ class Loaded:
     version: str
     plugin: Plugin
     hooks: dict[str, Hook]
+    role: Role
 
     @property
     def options(self) -> dict[str, Any]:
         return self.plugin.options.model_dump(mode="json")
 
-    @property
-    def trains(self) -> bool:
-        """Whether a model trained with this plugin can differ from one trained without it."""
-        shaping = {"examples", "logits", "loss", *(["embed"] if self.plugin.embeds_in_training else [])}
-        return "inference" not in self.hooks or not shaping.isdisjoint(self.hooks)
+    @cached_property
+    def code(self) -> str:
+        return code_hash(type(self.plugin), self.package)
+
+    def with_option(self, option: str, value: Any) -> Loaded:
+        """A new plugin of the same class, not yet set up."""
+        found = Found(type(self.plugin), self.package, self.version)
+        return _build(self.spec, found, self.options, {option: value})
+
+    def calibration(self) -> Calibration | None:
+        return self._request("calibration", Calibration)
+
+    def tuning(self) -> Tuning | None:
+        request = self._request("tuning", Tuning)
+        if request and not len(request.values):
+            raise DebiasQAError(f"Plugin '{self.name}' asks to tune {request.option}, but gives no value.")
+        return request
+
+    def _request(self, method: str, kind: type[T]) -> T | None:
+        with blaming(self.name, f"failed in {method}()"):
+            request = getattr(self.plugin, method)()
+        if request and not isinstance(request, kind):
+            raise DebiasQAError(
+                f"Plugin '{self.name}' must return a {kind.__name__} or None from {method}()."
+            )
+        return request or None
 
 
 def list_plugins() -> list[dict[str, Any]]:
@@ -64,19 +95,28 @@ def load(
 ) -> Loaded:
     """Build a plugin. `options` win over `saved` ones, and those over the first of `forms` that it has."""
     found = find(spec)
+    preset = next((found.kind.forms[form] for form in forms if form in found.kind.forms), {})
+    return _build(spec, found, {**preset, **(saved or {})}, dict(options or {}))
+
+
+def _build(spec: str, found: Found, values: dict[str, Any], given: dict[str, Any]) -> Loaded:
     name, kind = name_of(spec), found.kind
-    given = dict(options or {})
-    values = dict(next((kind.forms[form] for form in forms if form in kind.forms), {})) | dict(saved or {})
     if (form := given.pop("form", None)) is not None:
         if str(form) not in kind.forms:
             raise DebiasQAError(f"Plugin '{name}' has no form '{form}'. {choices(str(form), kind.forms)}")
         values |= kind.forms[form]
-    checked = _validate(name, kind, values | given)
-    try:
-        plugin = kind(checked)
-    except Exception as error:
-        raise DebiasQAError(f"Plugin '{name}' failed in __init__: {first_line(error)}") from error
-    return Loaded(name, spec, found.package, found.version, plugin, _hooks(name, plugin))
+    with blaming(name, "failed in __init__"):
+        plugin = kind(_validate(name, kind, values | given))
+    hooks = _hooks(name, plugin)
+    with blaming(name, "has no clear role"):
+        role = role_of(hooks, kind.acts_in if kind.interface > 1 else None, plugin.embeds_in_training)
+    loaded = Loaded(name, spec, found.package, found.version, plugin, hooks, role)
+    if len({"calibrate" in hooks, "calibrated" in hooks, loaded.calibration() is not None}) > 1:
+        raise DebiasQAError(
+            f"Plugin '{name}' must ask for a pass in calibration() and implement calibrate() and "
+            "calibrated(): all three, or none."
+        )
+    return loaded
 
 
 def options_by_plugin(options: Mapping[str, Any], specs: Sequence[str]) -> dict[str, dict[str, Any]]:
@@ -108,13 +148,13 @@ def _validate(name: str, kind: type[Plugin], values: Mapping[str, Any]) -> Any:
         for option, value in values.items()
         if value == "none" and type(None) in get_args(kind.Options.model_fields[option].annotation)
     }
-    try:
-        return kind.Options.model_validate({**values, **unset})
-    except pydantic.ValidationError as error:
-        fault = error.errors()[0]
-        subject = f"{name}.{fault['loc'][0]}" if fault["loc"] else f"The options of '{name}'"
-        given = f" cannot be {fault['input']!r}" if fault["loc"] and fault["type"] != "missing" else ""
-        raise DebiasQAError(f"{subject}{given}: {fault['msg'].removeprefix('Value error, ')}.") from error
+
+    def subject(option: str) -> str:
+        return f"{name}.{option.partition('.')[0]}" if option else f"The options of '{name}'"
+
+    options = validated(kind.Options, {**values, **unset}, subject)
+    check_booleans(values, options, subject)
+    return options
 
 
 def _hooks(name: str, plugin: Plugin) -> dict[str, Hook]:
@@ -136,14 +176,13 @@ def _hooks(name: str, plugin: Plugin) -> dict[str, Hook]:
         if len(found) > 1 or any(impl.wrapper or impl.hookwrapper for impl in found):
             raise DebiasQAError(f"Plugin '{name}' must implement {hook}() as one plain method.")
         if found:
-            hooks[hook] = Hook(found[0].function, found[0].argnames)
+            [impl] = found
+            offered = inspect.signature(getattr(hookspecs, hook)).parameters
+            named = inspect.signature(impl.function).parameters
+            keywords = tuple(name for name in offered if name in named and name not in impl.argnames)
+            hooks[hook] = Hook(impl.function, impl.argnames, keywords, impl.trylast - impl.tryfirst)
     if not hooks:
         raise DebiasQAError(f"Plugin '{name}' implements no hook, so it would do nothing.")
-    if len({"calibrate" in hooks, "calibrated" in hooks, plugin.calibration() is not None}) > 1:
-        raise DebiasQAError(
-            f"Plugin '{name}' must ask for a pass in calibration() and implement calibrate() and "
-            "calibrated(): all three, or none."
-        )
     return hooks
 
 
@@ -157,6 +196,7 @@ def _describe(loaded: Loaded) -> dict[str, Any]:
         "interface": kind.interface,
         "summary": (kind.__doc__ or "").strip().partition("\n")[0],
         "hooks": list(loaded.hooks),
+        "acts_in": loaded.role.acts_in,
         "options": {
             option: {
                 "default": default,

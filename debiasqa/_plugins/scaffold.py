@@ -7,7 +7,7 @@ import re
 from pathlib import Path
 from string import Template
 
-from debiasqa._errors import DebiasQAError
+from debiasqa._errors import DebiasQAError, explaining_file_errors
 from debiasqa._files import atomic
 from debiasqa._plugins.base import INTERFACE
 from debiasqa._plugins.discovery import installed
@@ -21,6 +21,7 @@ _FILES = {
 }
 
 
+@explaining_file_errors()
 def new_plugin(name: str, *, parent: str | os.PathLike[str] = ".") -> Path:
     """Write an installable package with a working plugin into the new folder `parent/name`."""
     if not re.fullmatch(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*", name):

@@ -3,17 +3,16 @@
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
-from contextlib import contextmanager
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
-import torch
 from torch import Tensor, nn
 
 from debiasqa._data.example import Example
-from debiasqa._errors import DebiasQAError, first_line
+from debiasqa._errors import DebiasQAError
+from debiasqa._plugins.blame import blaming
 from debiasqa._plugins.context import PADDING_LOGIT, Context, Embedding, ModelInfo
 from debiasqa._plugins.registry import Loaded
 
@@ -35,10 +34,15 @@ class Stack(nn.Module):
                     )
 
     def having(self, hook: str) -> list[Loaded]:
-        return [member for member in self.members if hook in member.hooks]
+        """In the order in which they are called."""
+        return sorted((m for m in self.members if hook in m.hooks), key=lambda m: m.hooks[hook].rank)
+
+    @property
+    def inference(self) -> list[Loaded]:
+        return [member for member in self.members if member.role.is_inference]
 
     def without_inference(self) -> Stack:
-        return Stack(member for member in self.members if "inference" not in member.hooks)
+        return Stack(member for member in self.members if not member.role.is_inference)
 
     def setup(self, model: ModelInfo, lacks: Mapping[str, str | None]) -> None:
         """Attach to a model. `lacks` gives, for each thing a plugin can need, why this model has none."""
@@ -68,6 +72,8 @@ class Stack(nn.Module):
     def embed(self, embedding: Embedding, ctx: Context) -> Embedding:
         """Return `embedding` itself if no plugin changes it."""
         for member in self.having("embed"):
+            if not (member.role.trains if ctx.phase == "train" else member.role.predicts):
+                continue
             changed = call(member, "embed", embedding=embedding, ctx=ctx)
             if changed is None or changed is embedding:
                 continue
@@ -96,6 +102,8 @@ class Stack(nn.Module):
             for name, term in named_tensors(member, "loss", logits, ctx).items():
                 if term.shape not in (logits.shape[:1], ()):
                     raise _wrong(member, "loss", term, f"one value for each of the {len(logits)} windows")
+                if not term.is_floating_point():
+                    raise _wrong(member, "loss", term, "a float tensor")
                 terms[f"{member.name}.{name}"] = term.mean()
         return terms
 
@@ -103,6 +111,10 @@ class Stack(nn.Module):
         return {
             f"{m.name}/{key}": value for m in self.members for key, value in m.plugin.state_dict().items()
         }
+
+
+def names(members: Iterable[Loaded]) -> str:
+    return " and ".join(f"'{member.name}'" for member in members)
 
 
 def restore(member: Loaded, state: Mapping[str, Tensor]) -> None:
@@ -120,8 +132,10 @@ def restore(member: Loaded, state: Mapping[str, Tensor]) -> None:
 
 def call(member: Loaded, hook: str, **arguments: object) -> Any:
     impl = member.hooks[hook]
-    with _blaming(member, hook):
-        return impl.function(*(arguments[name] for name in impl.argnames))
+    with blaming(member.name, f"failed in {hook}()"):
+        return impl.function(
+            *(arguments[name] for name in impl.argnames), **{name: arguments[name] for name in impl.keywords}
+        )
 
 
 def named_tensors(member: Loaded, hook: str, logits: Tensor, ctx: Context) -> Mapping[str, Tensor]:
@@ -134,22 +148,10 @@ def named_tensors(member: Loaded, hook: str, logits: Tensor, ctx: Context) -> Ma
 
 
 def _apply(member: Loaded, change: Callable[[Tensor], Tensor], vectors: Tensor) -> Tensor:
-    with _blaming(member, "embed"):
+    with blaming(member.name, "failed in embed()"):
         changed = change(vectors)
     _check(member, "embed", changed, like=vectors)
     return changed
-
-
-@contextmanager
-def _blaming(member: Loaded, hook: str) -> Iterator[None]:
-    try:
-        yield
-    except (DebiasQAError, torch.OutOfMemoryError):
-        raise
-    except Exception as error:
-        raise DebiasQAError(
-            f"Plugin '{member.name}' failed in {hook}(): {type(error).__name__}: {first_line(error)}"
-        ) from error
 
 
 def _check(member: Loaded, hook: str, returned: object, *, like: Tensor) -> None:

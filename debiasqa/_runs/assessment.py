@@ -1,4 +1,4 @@
-"""What `run` and `evaluate` both end with: choosing null thresholds, answering and scoring."""
+"""The step "evaluate": choosing null thresholds, answering and scoring."""
 
 from __future__ import annotations
 
@@ -10,8 +10,8 @@ from dataclasses import dataclass
 from debiasqa._data.sampling import passage_numbers
 from debiasqa._evaluation.metrics import f1_by_question, score_examples
 from debiasqa._evaluation.threshold import best_null_threshold
-from debiasqa._inference.answers import abstaining
-from debiasqa._inference.reader import System
+from debiasqa._inference.answers import Answer, abstaining
+from debiasqa._inference.reader import Reader
 from debiasqa._inference.sweep import Variant
 from debiasqa._plugins.stack import Stack
 from debiasqa._runs.inputs import Inputs, Selection
@@ -34,56 +34,57 @@ class Assessment:
 
 
 def assess(
-    entrants: Sequence[tuple[System, Sequence[Variant]]],
+    reader: Reader,
+    entrants: Sequence[tuple[Stack, Sequence[Variant]]],
     inputs: Inputs,
     settings: ScoringSettings,
-    saved_threshold: Callable[[Stack], float | None] = lambda _: None,
+    saved_threshold: Callable[[Stack, bool], float | None] | None = None,
 ) -> list[Assessment]:
-    """Score each system, its variants, and its model without inference plugins.
-
-    The systems must share their model, because they share its passes.
-    """
+    """Score each stack, its variants, and the model without its inference plugins, in shared passes."""
     began = time.perf_counter()
-    system = entrants[0][0]
-    groups = [[own.stack, *(v.ready(own) for v in variants), *_bare(own.stack)] for own, variants in entrants]
+    groups = [
+        [
+            own,
+            *(v.within(own, reader) for v in variants),
+            *([own.without_inference()] if own.inference else []),
+        ]
+        for own, variants in entrants
+    ]
     stacks = [stack for group in groups for stack in group]
-    thresholds = _thresholds(system, stacks, inputs, settings, saved_threshold)
+    answers: dict[Stack, dict[str, list[Answer]]] = {own: {} for own, _ in entrants}
+    thresholds = _thresholds(
+        reader,
+        stacks,
+        inputs,
+        settings,
+        lambda s: saved_threshold(s, s in answers) if saved_threshold else None,
+    )
     outcomes = {
         stack: Outcome(null_threshold=threshold, scores={})
         for stack, threshold in zip(stacks, thresholds, strict=True)
     }
-    predictions: dict[Stack, dict[str, dict[str, str]]] = {own.stack: {} for own, _ in entrants}
-    spans: dict[Stack, dict[str, SetSpans]] = {own.stack: {} for own, _ in entrants}
     data = {"threshold": inputs.threshold.record()} if inputs.threshold else {}
     for selection in inputs.evals:
-        name, examples = selection.name, selection.examples
-        windows = system.windows(examples)
+        name, windows = selection.name, reader.windower.cut(selection.examples)
         data[f"eval/{name}"] = selection.record().model_copy(update={"questions_cut": windows.questions_cut})
         for stack, found in zip(
-            stacks, system.answer(windows, stacks, label=f"Evaluating {name}"), strict=True
+            stacks, reader.answer(windows, stacks, label=f"Evaluating {name}"), strict=True
         ):
-            answers = [abstaining(answer, outcomes[stack].null_threshold) for answer in found]
-            texts = {answer.id: answer.text for answer in answers}
-            outcomes[stack].scores[name] = score_examples(examples, texts, settings.language)
-            if stack in predictions:
-                predictions[stack][name] = texts
-                spans[stack][name] = SetSpans(
-                    ids=list(texts),
-                    passages=passage_numbers(examples),
-                    starts=[answer.start for answer in answers],
-                    ends=[answer.end for answer in answers],
-                    f1=f1_by_question(examples, texts, settings.language),
-                )
+            final = [abstaining(answer, outcomes[stack].null_threshold) for answer in found]
+            outcomes[stack].scores[name] = score_examples(
+                selection.examples, _texts(final), settings.language
+            )
+            answers.get(stack, {})[name] = final
     return [
         Assessment(
             outcome=outcomes[own],
-            without_inference_plugins=outcomes[others[-1]] if own.having("inference") else None,
+            without_inference_plugins=outcomes[others[-1]] if own.inference else None,
             sweep=[
                 SweepPoint(option=variant.option, value=variant.value, **outcomes[stack].model_dump())
                 for variant, stack in zip(variants, others, strict=False)
             ],
-            predictions=predictions[own],
-            spans=spans[own],
+            predictions={name: _texts(final) for name, final in answers[own].items()},
+            spans={s.name: _spans(s, answers[own][s.name], settings.language) for s in inputs.evals},
             data=data,
             seconds=time.perf_counter() - began,
         )
@@ -91,12 +92,22 @@ def assess(
     ]
 
 
-def _bare(stack: Stack) -> list[Stack]:
-    return [stack.without_inference()] if stack.having("inference") else []
+def _texts(answers: Sequence[Answer]) -> dict[str, str]:
+    return {answer.id: answer.text for answer in answers}
+
+
+def _spans(selection: Selection, answers: Sequence[Answer], language: str) -> SetSpans:
+    return SetSpans(
+        ids=[answer.id for answer in answers],
+        passages=passage_numbers(selection.examples),
+        starts=[answer.start for answer in answers],
+        ends=[answer.end for answer in answers],
+        f1=f1_by_question(selection.examples, _texts(answers), language),
+    )
 
 
 def _thresholds(
-    system: System,
+    reader: Reader,
     stacks: Sequence[Stack],
     inputs: Inputs,
     settings: ScoringSettings,
@@ -105,7 +116,15 @@ def _thresholds(
     if settings.null_threshold is not None:
         return [settings.null_threshold] * len(stacks)
     if inputs.threshold:
-        return _choose_thresholds(system, stacks, inputs.threshold, settings.language)
+        held = inputs.threshold.examples
+        return [
+            best_null_threshold(
+                held, [a.text for a in answers], [a.null_margin or 0.0 for a in answers], settings.language
+            )
+            for answers in reader.answer(
+                reader.windower.cut(held), stacks, label="Choosing the null threshold"
+            )
+        ]
     thresholds = [saved(stack) for stack in stacks]
     if None in thresholds and any(selection.has_unanswerable for selection in inputs.evals):
         _log.warning(
@@ -114,16 +133,3 @@ def _thresholds(
         )
         return [0.0] * len(stacks)
     return thresholds
-
-
-def _choose_thresholds(
-    system: System, stacks: Sequence[Stack], held: Selection, language: str
-) -> list[float]:
-    return [
-        best_null_threshold(
-            held.examples, [a.text for a in answers], [a.null_margin or 0.0 for a in answers], language
-        )
-        for answers in system.answer(
-            system.windows(held.examples), stacks, label="Choosing the null threshold"
-        )
-    ]

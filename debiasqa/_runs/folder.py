@@ -2,10 +2,9 @@
 
 from __future__ import annotations
 
-import json
 import re
 from collections.abc import Iterator, Mapping
-from contextlib import contextmanager, suppress
+from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
@@ -13,14 +12,14 @@ from filelock import FileLock, Timeout
 from torch import Tensor
 
 from debiasqa._errors import DebiasQAError
-from debiasqa._files import PARTIAL, remove, write_json
+from debiasqa._files import PARTIAL, checksum, remove, write_json
 from debiasqa._modeling.pretrained import Pretrained
 from debiasqa._modeling.tensors import atomic_tensors, write_tensors
-from debiasqa._runs.result import FORMAT_VERSION, Result, read_versioned
+from debiasqa._runs.identity import Identity, changes, digest, of_run
+from debiasqa._runs.result import Begun, Result, read_record
 from debiasqa._runs.spans import SetSpans, write_spans
+from debiasqa._training.checkpoints import Checkpoints
 from debiasqa._training.runtime import Runtime
-
-_LOCK = ".lock"
 
 
 class RunFolder:
@@ -32,8 +31,12 @@ class RunFolder:
         self.checkpoint = path / "checkpoint.safetensors"
         self.model = path / "model"
         self.plugin_state = path / "plugins.safetensors"
+        self.predictions = path / "predictions"
         self.spans = path / "spans.json"
         self.result = path / "result.json"
+        self._unfinished = path / ".unfinished"
+        """Says that the outputs here are those of an attempt that failed, and not the user's."""
+        self._outputs = self.model, self.plugin_state, self.checkpoint, self.predictions, self.spans
 
     def check_free(self, *, resume: bool = False) -> None:
         if self.path.exists() and not self.path.is_dir():
@@ -44,72 +47,83 @@ class RunFolder:
                     f"{self.path} already holds a run. Choose another --out, or use `run --resume`."
                 )
         elif taken := [
-            p
-            for p in (self.result, self.model, self.plugin_state, self.checkpoint, self.path / "predictions")
-            if p.exists()
+            p for p in (self.result, *(() if self._unfinished.exists() else self._outputs)) if p.exists()
         ]:
             raise DebiasQAError(f"{self.path} already holds {taken[0].name}. Choose another --out.")
 
     @contextmanager
     def claimed(self, runtime: Runtime, *, resume: bool = False) -> Iterator[None]:
         """Hold the folder against other runs. The system frees the lock if this process is killed."""
-        lock = FileLock(self.path / _LOCK, blocking=False)
+        lock = FileLock(self.path / ".lock", blocking=False)
 
         def claim() -> None:
             try:
                 self.path.mkdir(parents=True, exist_ok=True)
                 lock.acquire()
+                self.check_free(resume=resume)
+                if not self.begun.exists():
+                    for leftover in self._outputs:
+                        remove(leftover)
+                    self._unfinished.touch()
             except Timeout as error:
                 raise DebiasQAError(f"Another run is writing {self.path}. Choose another --out.") from error
             except OSError as error:
                 raise DebiasQAError(
                     f"Cannot write to {self.path}: {error.strerror}. Choose another --out."
                 ) from error
-            self.check_free(resume=resume)
-            for draft in self.path.rglob(f"{PARTIAL}*"):
-                remove(draft)
+            for folder in (self.path, self.predictions):
+                for draft in folder.glob(f"{PARTIAL}????????-*"):
+                    remove(draft)
 
         try:
             runtime.on_main(claim)
             yield
         finally:
+            if lock.is_locked and not any(path.exists() for path in self._outputs):
+                remove(self._unfinished)
             lock.release()
 
-    def begin(self, config: Mapping[str, Any], identity: Mapping[str, Any]) -> None:
+    def read_begun(self) -> Begun:
+        return read_record(self.begun, Begun)
+
+    def begin(self, config: Mapping[str, Any], identity: Identity) -> Checkpoints:
         """Record what decides this run's result. If the run has begun before, that must not have changed."""
         if not self.begun.exists():
-            write_json(self.begun, {"format_version": FORMAT_VERSION, "config": config, "identity": identity})
-            return
-        before, now = read_versioned(self.begun).get("identity", {}), json.loads(json.dumps(identity))
-        if changed := [key for key in before | now if before.get(key) != now.get(key)]:
-            lines = "".join(
-                f"\n  {key} was {before.get(key)!r}, and is now {now.get(key)!r}" for key in changed
-            )
+            write_json(self.begun, Begun(config=dict(config), identity=identity).model_dump())
+        stored = of_run(self.read_begun())
+        if changed := changes(stored, identity):
+            lines = "".join(f"\n  {change}" for change in changed)
             raise DebiasQAError(
                 f"Cannot resume {self.path}, because the configuration changed:{lines}\n"
                 "Restore it, or start a new run with another --out."
             )
+        return Checkpoints(self.checkpoint, digest(stored))
 
     def abandon(self) -> None:
         """Free the folder after a failure that left nothing to resume from."""
-        if not (self.checkpoint.exists() or self.result.exists()):
-            with suppress(OSError):
-                self.begun.unlink()
+        if not self.checkpoint.exists():
+            remove(self.begun)
 
-    def save_model(self, pretrained: Pretrained, plugin_state: Mapping[str, Tensor]) -> None:
+    def save_model(self, pretrained: Pretrained, plugin_state: Mapping[str, Tensor]) -> str:
+        """Returns the weights' checksum."""
         remove(self.model)  # From an earlier attempt at this same run.
         with atomic_tensors(self.model) as draft:
             pretrained.save(draft)
         write_tensors(self.plugin_state, plugin_state)
+        return self.weights_checksum()
+
+    def weights_checksum(self) -> str:
+        return checksum(self.model.glob("*.safetensors"))
 
     def finish(
         self, result: Result, predictions: Mapping[str, Mapping[str, str]], spans: Mapping[str, SetSpans]
     ) -> None:
         for name, answers in predictions.items():
-            write_json(self.path / "predictions" / f"{file_name(name)}.json", answers)
+            write_json(self.predictions / f"{file_name(name)}.json", answers)
         write_spans(self.spans, spans)
         write_json(self.result, result.model_dump(mode="json"))
         remove(self.checkpoint)
+        remove(self._unfinished)
 
 
 def file_name(name: str) -> str:

@@ -6,11 +6,12 @@ import logging
 from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 from debiasqa._data.corpus import load
 from debiasqa._data.example import POSITIONS, Example
 from debiasqa._data.sampling import fingerprint, hold_out, sample
-from debiasqa._errors import DebiasQAError
+from debiasqa._errors import DebiasQAError, some
 from debiasqa._runs.folder import file_name
 from debiasqa._runs.result import DataRecord
 from debiasqa._runs.settings import RunSettings, ScoringSettings
@@ -37,6 +38,10 @@ class Selection:
     def has_unanswerable(self) -> bool:
         return any(not example.answers for example in self.examples)
 
+    @cached_property
+    def sha256(self) -> str:
+        return fingerprint(self.examples)
+
     def sampled(self, size: int | None) -> Selection:
         return replace(self, examples=sample(self.examples, size))
 
@@ -44,7 +49,7 @@ class Selection:
         return DataRecord(
             source=self.source,
             questions=len(self.examples),
-            sha256=fingerprint(self.examples),
+            sha256=self.sha256,
             repairs=self.repairs,
             skipped=self.skipped,
             source_sha256=self.source_sha256,
@@ -60,6 +65,22 @@ class Inputs:
     """What the null threshold is chosen on."""
     tuning: Selection | None = None
     """What plugins have their options chosen on, once rotated."""
+
+    def by_source(self) -> dict[str, list[Example]]:
+        """What a plugin's calibration can ask for."""
+        evals = [example for selection in self.evals for example in selection.examples]
+        return {"train": self.train.examples if self.train else [], "eval": evals}
+
+    def described(self) -> dict[str, str]:
+        """The questions, as part of a run's identity."""
+        roles: dict[str, Sequence[Selection | None]] = {
+            "--train": [self.train, self.threshold, self.tuning],
+            "--eval": self.evals,
+        }
+        return {
+            role: "; ".join(f"{len(p.examples)} questions with hash {p.sha256[:12]}" for p in parts if p)
+            for role, parts in roles.items()
+        }
 
     def overlap(self) -> int:
         """How many evaluation questions are on passages that the other parts have too."""
@@ -99,7 +120,7 @@ def read_evals(settings: ScoringSettings) -> list[Selection]:
 
 def read_train(settings: RunSettings) -> Selection:
     source = read(settings.train, settings)
-    return replace(source, source_sha256=fingerprint(source.examples))
+    return replace(source, source_sha256=source.sha256)
 
 
 def read_for_run(settings: RunSettings, tuning_size: int) -> Inputs:
@@ -174,7 +195,3 @@ def _at_position(train: Selection, position: str) -> Selection:
             "Choose another --answer-sentence or --train."
         )
     return replace(train, examples=[e for e in train.examples if e.training_position in (*wanted, None)])
-
-
-def some(ids: Sequence[str]) -> str:
-    return ", ".join(ids[:5]) + (", ..." if len(ids) > 5 else "")

@@ -3,12 +3,15 @@
 from __future__ import annotations
 
 import json
+from collections.abc import Iterable
 from pathlib import Path
-from typing import Any, Literal, TypeVar
+from typing import Any, Literal, Self, TypeVar
 
 import pydantic
 
 from debiasqa._errors import DebiasQAError, first_line
+from debiasqa._plugins.role import ActsIn, Role, role_of
+from debiasqa._validation import validated
 
 FORMAT_VERSION = 1
 
@@ -30,12 +33,26 @@ class PluginRecord(_Record):
     hooks: list[str]
     options: dict[str, Any]
     calibration: dict[str, Any] | None
+    acts_in: ActsIn | None = None
+    code: str | None = None
+    """A hash of its source. The first release recorded neither this nor `acts_in`."""
+
+    @property
+    def role(self) -> Role:
+        return role_of(self.hooks, self.acts_in)
+
+    @pydantic.model_validator(mode="after")
+    def _has_a_role(self) -> Self:
+        role_of(self.hooks, self.acts_in)
+        return self
 
 
 class ModelRecord(_Record):
     name: str
     revision: str | None
     architecture: str
+    sha256: str | None = None
+    """Of the files of a model that came from a folder."""
 
 
 class DataRecord(_Record):
@@ -83,7 +100,7 @@ class CellRecord(_Record):
 
     method: str
     asked: dict[str, Any]
-    """The settings and plugin options, before the model or a tuning had a say."""
+    """The cell's identity, but for its data."""
 
 
 class Result(Outcome):
@@ -108,9 +125,24 @@ class Result(Outcome):
     without_inference_plugins: Outcome | None
     sweep: list[SweepPoint]
     cell: CellRecord | None = None
+    weights_sha256: str | None = None
+    """Of the weights in the `model` folder beside this result."""
 
 
-def read_versioned(path: Path) -> dict[str, Any]:
+class Begun(_Record):
+    """What `run.json` holds."""
+
+    format_version: int = FORMAT_VERSION
+    config: dict[str, Any]
+    identity: dict[str, Any]
+
+
+def label(plugins: Iterable[PluginRecord]) -> str:
+    """Such as "a,b", with inference plugins last."""
+    return ",".join(p.name for p in sorted(plugins, key=lambda p: (p.role.is_inference, p.name))) or "none"
+
+
+def _read_versioned(path: Path) -> dict[str, Any]:
     """Read one of a run folder's JSON files, unless a newer debiasqa wrote it."""
     try:
         document: dict[str, Any] = json.loads(path.read_bytes())
@@ -130,10 +162,4 @@ def read_result(path: Path) -> Result:
 
 
 def read_record(path: Path, kind: type[M]) -> M:
-    try:
-        return kind.model_validate(read_versioned(path))
-    except pydantic.ValidationError as error:
-        fault = error.errors()[0]
-        raise DebiasQAError(
-            f"{path} is damaged at {'.'.join(map(str, fault['loc']))}: {fault['msg']}."
-        ) from error
+    return validated(kind, _read_versioned(path), lambda place: f"{path} is damaged: {place}")

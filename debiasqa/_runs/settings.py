@@ -12,7 +12,10 @@ import pydantic
 from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
 
 from debiasqa._data.sources import DEMO
-from debiasqa._errors import DebiasQAError, choices
+from debiasqa._errors import DebiasQAError, choices, first_line
+from debiasqa._evaluation.metrics import scorer_name
+from debiasqa._modeling.windows import WindowShape
+from debiasqa._validation import check_booleans, last_wins, validated
 
 _SQUAD = {"train": "rajpurkar/squad:train", "eval": ["rajpurkar/squad:validation"], "answer_sentence": "1"}
 PRESETS: dict[str, dict[str, Any]] = {
@@ -20,6 +23,16 @@ PRESETS: dict[str, dict[str, Any]] = {
     "small": _SQUAD | {"max_train": 1500, "max_eval": 2000, "lr": 1e-4, "warmup": 0.05, "epochs": 1},
 }
 _PRESET_FORMS = {"paper": ("paper", "authors")}
+
+FREE_TO_CHANGE = {
+    "device",
+    "precision",
+    "compile",
+    "micro_batch_size",
+    "checkpoint_minutes",
+    "checkpoint_steps",
+}
+"""Settings that say how a run is carried out, and not what it is."""
 
 
 def _text(value: Any) -> Any:
@@ -44,11 +57,11 @@ def _dotted(options: Any) -> Any:
     """Accept {"plugin": {"option": value}}, as TOML gives it, for {"plugin.option": value}."""
     if not isinstance(options, Mapping):
         return options
-    flat: dict[str, Any] = {}
+    pairs: list[tuple[str, Any]] = []
     for key, value in options.items():
         nested = isinstance(value, Mapping) and "." not in key
-        flat |= {f"{key}.{inner}": v for inner, v in value.items()} if nested else {key: value}
-    return flat
+        pairs += [(f"{key}.{inner}", v) for inner, v in value.items()] if nested else [(key, value)]
+    return last_wins(pairs, "option")
 
 
 Source = Annotated[str, BeforeValidator(_text), Field(min_length=1)]
@@ -87,14 +100,14 @@ class Settings(pydantic.BaseModel):
                     value = values.get(name, {}) | _dotted(value)
                 if value is not None:
                     values[name] = value
-        try:
-            return cls.model_validate(values)
-        except pydantic.ValidationError as error:
-            fault = error.errors()[0]
-            reason = fault["msg"].removeprefix("Value error, ")
-            raise DebiasQAError(
-                f"{flag(str(fault['loc'][0]))} cannot be {fault['input']!r}: {reason}."
-            ) from error
+        settings = validated(cls, values, flag)
+        check_booleans(values, settings, flag)
+        scorer_name(settings.language)
+        return settings
+
+    @property
+    def window_shape(self) -> WindowShape:
+        return WindowShape(self.max_length, self.advance, self.max_question, self.max_answer)
 
 
 class ScoringSettings(Settings):
@@ -116,7 +129,7 @@ class RunSettings(ScoringSettings):
     train: Source = "demo:train"
     answer_sentence: Annotated[Literal["1", "2", "3", "4", "5+", "all"], BeforeValidator(str)] = "all"
     max_train: PositiveInt | None = None
-    epochs: PositiveInt = 2
+    epochs: PositiveInt = Field(2, le=10_000)
     batch_size: PositiveInt = 12
     lr: PositiveFloat = 1e-4
     warmup: float = Field(0.05, ge=0, le=1)
@@ -141,10 +154,11 @@ class RunSettings(ScoringSettings):
         base = dict(PRESETS[user.preset]) if user.preset else {"eval": ["demo:test"]}
         if "train" in user.model_fields_set and user.train not in DEMO:
             del base["eval"]
-        return cls.layered(base, written, given)
+        return cls.layered(base, user.model_dump(exclude_unset=True))
 
 
 def flag(setting: str) -> str:
+    setting = setting.partition(".")[0]
     return "--set" if setting == "options" else "--" + setting.replace("_", "-")
 
 
@@ -154,5 +168,13 @@ def read_toml(path: Path) -> dict[str, Any]:
     except OSError as error:
         raise DebiasQAError(f"Cannot read the configuration {path}: {error.strerror}.") from error
     except ValueError as error:
-        raise DebiasQAError(f"{path} is not TOML in UTF-8: {error}.") from error
-    return {key.replace("-", "_"): value for key, value in document.items()}
+        raise DebiasQAError(f"{path} is not TOML in UTF-8: {first_line(error)}.") from error
+    except RecursionError:
+        raise DebiasQAError(
+            f"{path} is nested too deeply to be read. Settings need three levels at most."
+        ) from None
+    return with_underscores(document)
+
+
+def with_underscores(table: Mapping[str, Any]) -> dict[str, Any]:
+    return last_wins(((key.replace("-", "_"), value) for key, value in table.items()), "setting")

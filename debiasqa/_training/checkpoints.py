@@ -10,6 +10,7 @@ from pathlib import Path
 import torch
 from torch import Tensor, nn
 
+from debiasqa._errors import DebiasQAError, is_out_of_memory
 from debiasqa._modeling.tensors import read_tensors, write_tensors
 
 _log = logging.getLogger("debiasqa")
@@ -25,6 +26,8 @@ class TrainingState:
 @dataclass(frozen=True)
 class Checkpoints:
     path: Path
+    run: str = ""
+    """Names the run, so that another run's checkpoint is refused."""
 
     def save(
         self,
@@ -36,7 +39,9 @@ class Checkpoints:
         tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
         for number, moments in optimizer.state_dict()["state"].items():
             tensors |= {f"{number}/{name}": tensor for name, tensor in moments.items()}
-        write_tensors(self.path, tensors, {"state": asdict(state), "scaler": scaler.state_dict()})
+        write_tensors(
+            self.path, tensors, {"state": asdict(state), "scaler": scaler.state_dict(), "run": self.run}
+        )
 
     def load(
         self, model: nn.Module, optimizer: torch.optim.Optimizer, scaler: torch.amp.GradScaler
@@ -44,14 +49,28 @@ class Checkpoints:
         """Restore the last checkpoint. With none, give the state before the first step."""
         if not self.path.exists():
             return TrainingState()
-        tensors, notes = read_tensors(self.path)
-        groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
-        for key, tensor in tensors.items():
-            owner, _, name = key.partition("/")
-            groups[owner][name] = tensor
-        model.load_state_dict(groups.pop("model"))
-        moments = {int(number): group for number, group in groups.items()}
-        optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
-        scaler.load_state_dict(notes["scaler"])
-        _log.info("Resuming after step %d.", notes["state"]["step"])
-        return TrainingState(**notes["state"])
+        try:
+            tensors, notes = read_tensors(self.path)
+            groups: dict[str, dict[str, Tensor]] = defaultdict(dict)
+            for key, tensor in tensors.items():
+                owner, _, name = key.partition("/")
+                groups[owner][name] = tensor
+            if notes.get("run", self.run) != self.run:
+                raise ValueError("it belongs to another run")
+            model.load_state_dict(groups.pop("model"))
+            moments = {int(number): group for number, group in groups.items()}
+            optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
+            if notes["scaler"]:  # Only fp16 has a loss scale, and the precision may have changed.
+                scaler.load_state_dict(notes["scaler"])
+            state = TrainingState(**notes["state"])
+        except (DebiasQAError, AttributeError, KeyError, RuntimeError, TypeError, ValueError) as error:
+            if is_out_of_memory(error):
+                raise
+            cause = (
+                str(error)
+                if isinstance(error, DebiasQAError)
+                else f"{self.path} is not a checkpoint of this run."
+            )
+            raise DebiasQAError(f"{cause} Restore it, or delete it to train from the start.") from error
+        _log.info("Resuming after step %d.", state.step)
+        return state

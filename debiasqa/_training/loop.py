@@ -7,88 +7,152 @@ import math
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
+from dataclasses import dataclass
 from typing import Any
 
 import numpy as np
 import torch
-from accelerate.utils import set_seed
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from debiasqa._inference.reader import System
+from debiasqa._errors import DebiasQAError, first_line, is_out_of_memory
 from debiasqa._modeling.batching import collate, pieces, training_batches
+from debiasqa._modeling.hooked import HookedModel
 from debiasqa._modeling.prior import AnswerPrior
 from debiasqa._modeling.tokens import Ints
 from debiasqa._modeling.windows import Windows
+from debiasqa._plugins.stack import names
 from debiasqa._progress import progress
-from debiasqa._runs.settings import RunSettings
 from debiasqa._training.checkpoints import Checkpoints, TrainingState
 from debiasqa._training.interrupts import deferred_interrupts
-from debiasqa._training.losses import LossLog
+from debiasqa._training.losses import LossLog, check_finite
 from debiasqa._training.runtime import Runtime
+from debiasqa._training.seeds import set_seed
 
 _CUDA_STEPS_UNWATCHED = 25
 """Reading a loss makes the host wait for the GPU, so it is done once in this many steps."""
 
 
-def train(
-    system: System, epochs: Sequence[Windows], settings: RunSettings, checkpoints: Checkpoints
-) -> TrainingState:
-    """Train on each epoch's windows in turn, from the last checkpoint if there is one.
+@dataclass(frozen=True, kw_only=True)
+class Recipe:
+    """The settings of a run that the loop reads."""
 
-    Data order, learning rate and random state all follow from the seed and the step's number, so a
-    checkpoint need not hold them.
-    """
-    began = saved_at = time.perf_counter()
-    model, runtime = system.model.train(), system.runtime
-    priors = [AnswerPrior(windows).to(runtime.device) for windows in epochs]
-    optimizer = _optimizer(model, settings)
-    scaler = torch.amp.GradScaler(runtime.device.type, enabled=runtime.precision == "fp16")
-    state = checkpoints.load(model, optimizer, scaler)
-    began -= state.seconds
-    module: nn.Module = model
-    if runtime.processes > 1:
-        module = _replicated(model)
+    batch_size: int
+    micro_batch_size: int | None
+    lr: float
+    warmup: float
+    weight_decay: float
+    max_grad_norm: float
+    seed: int
+    checkpoint_minutes: float
+    checkpoint_steps: int | None
 
-    plan = [
-        (epoch, batch)
-        for epoch, windows in enumerate(epochs)
-        for batch in training_batches(windows.lengths, settings.batch_size, settings.seed, epoch)
-    ]
-    losses = LossLog(state.loss_sums)
-    total, done = sum(map(len, epochs)), sum(len(batch) for _, batch in plan[: state.step])
-    with (
-        runtime.computing(),
-        deferred_interrupts() as interrupts,
-        progress("Training", total, done=done, shown=runtime.is_main) as advance,
-    ):
-        for epoch, batch in plan[state.step :]:
-            for group in optimizer.param_groups:
-                group["lr"] = settings.lr * schedule(state.step, len(plan), settings.warmup)
-            model.prior = priors[epoch]
-            terms = _accumulate(module, epochs[epoch], batch, state.step, settings, scaler, runtime)
-            scaler.unscale_(optimizer)
-            norm = nn.utils.clip_grad_norm_(model.parameters(), settings.max_grad_norm, foreach=True)
-            scaler.step(optimizer)
-            scaler.update()
-            optimizer.zero_grad()
-            state.step += 1
-            # In fp16 an overflowing gradient is routine: the scaler skips that step.
-            losses.record(state.step, epoch, len(batch), terms, None if scaler.is_enabled() else norm)
 
-            due = state.step % (settings.checkpoint_steps or len(plan)) == 0 or state.step == len(plan)
-            if runtime.is_cuda and not due and state.step % _CUDA_STEPS_UNWATCHED:
-                continue
-            advance(*losses.settle(runtime))
-            overdue = time.perf_counter() - saved_at > 60 * settings.checkpoint_minutes
-            stop, overdue = np.any(runtime.gather((bool(interrupts), overdue)), axis=0)
-            state.seconds = time.perf_counter() - began
-            if due or overdue or stop:
-                runtime.on_main(lambda: checkpoints.save(model, optimizer, scaler, state))
-                saved_at = time.perf_counter()
-            if stop:
-                raise KeyboardInterrupt(f"Stopped and saved after step {state.step} of {len(plan)}.")
-    return state
+class Trainer:
+    """Data order, learning rate and random state follow from the seed and the step, and are not saved."""
+
+    def __init__(self, model: HookedModel, recipe: Recipe, runtime: Runtime) -> None:
+        self._model, self._recipe, self._runtime = model, recipe, runtime
+        trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
+        groups = [
+            {"params": [p for p in trained if p.ndim > 1], "weight_decay": recipe.weight_decay},
+            {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
+        ]
+        self._trained = trained
+        self._optimizer = torch.optim.AdamW(groups, lr=recipe.lr, eps=1e-8, fused=True)
+        self._scaler = torch.amp.GradScaler(runtime.device.type, enabled=runtime.precision == "fp16")
+
+    def train(self, epochs: Sequence[Windows], checkpoints: Checkpoints) -> TrainingState:
+        """Train on each epoch's windows in turn, from the last checkpoint if there is one."""
+        began = saved_at = time.perf_counter()
+        model, recipe, runtime = self._model.train(), self._recipe, self._runtime
+        plan = [
+            (epoch, batch)
+            for epoch, windows in enumerate(epochs)
+            for batch in training_batches(windows.lengths, recipe.batch_size, recipe.seed, epoch)
+        ]
+        with runtime.computing(), deferred_interrupts() as interrupts:
+            priors = [AnswerPrior(windows).to(runtime.device) for windows in epochs]
+            state = checkpoints.load(model, self._optimizer, self._scaler)
+            began -= state.seconds
+            module = _replicated(model) if runtime.processes > 1 else model
+            losses = LossLog(state.loss_sums)
+            done = sum(len(batch) for _, batch in plan[: state.step])
+            with progress(
+                "Training" if runtime.is_main else None, sum(map(len, epochs)), done=done
+            ) as advance:
+                for epoch, batch in plan[state.step :]:
+                    terms = self._accumulate(module, epochs[epoch], priors[epoch], batch, state.step)
+                    norm = self._update(recipe.lr * schedule(state.step, len(plan), recipe.warmup))
+                    state.step += 1
+                    losses.record(state.step, epoch, len(batch), terms, norm)
+
+                    due = state.step % (recipe.checkpoint_steps or len(plan)) == 0 or state.step == len(plan)
+                    if runtime.is_cuda and not due and state.step % _CUDA_STEPS_UNWATCHED:
+                        continue
+                    advance(*losses.settle(runtime))
+                    overdue = time.perf_counter() - saved_at > 60 * recipe.checkpoint_minutes
+                    state.seconds = time.perf_counter() - began
+                    if any(runtime.gather(due or overdue or bool(interrupts.received))):
+                        check_finite(state.step, {"norm of the weights": float(self._weight_norm())})
+                        runtime.on_main(lambda: checkpoints.save(model, self._optimizer, self._scaler, state))
+                        saved_at = time.perf_counter()
+                        if any(runtime.gather(interrupts.pass_on())):
+                            raise KeyboardInterrupt(
+                                f"Stopped and saved after step {state.step} of {len(plan)}."
+                            )
+        model.eval()
+        return state
+
+    def _accumulate(
+        self, module: nn.Module, windows: Windows, prior: AnswerPrior, batch: Ints, step: int
+    ) -> dict[str, Tensor]:
+        """Find the gradient of the batch's mean loss. Returns this process's part of each term's mean."""
+        recipe, runtime = self._recipe, self._runtime
+        mine = batch[runtime.rank :: runtime.processes]
+        parts = [
+            (part, len(part) / len(batch)) for part in pieces(mine, recipe.micro_batch_size or len(batch))
+        ]
+        # A process left without a window must still join the others' backward pass.
+        parts = parts or [(batch[:1], 0.0)]
+        means: dict[str, Tensor] = {}
+        for number, (part, weight) in enumerate(parts, 1):
+            seeds = np.random.SeedSequence([recipe.seed, step, runtime.rank, number]).generate_state(2)
+            set_seed(int(seeds[0]), runtime.device)
+            more_to_come = isinstance(module, DistributedDataParallel) and number < len(parts)
+            with module.no_sync() if more_to_come else nullcontext():  # type: ignore[operator]
+                terms = module(runtime.move(collate(windows, part)), prior, int(seeds[1]))
+                # DDP averages the processes' gradients, where their sum is wanted.
+                self._backward(torch.stack(list(terms.values())).sum() * (weight * runtime.processes))
+            for name, term in terms.items():
+                means[name] = term.detach() * weight + means.get(name, 0)
+        return means
+
+    def _backward(self, loss: Tensor) -> None:
+        try:
+            self._scaler.scale(loss).backward()
+        except RuntimeError as error:
+            suspects = [member for member in self._model.stack.members if member.role.trains]
+            if is_out_of_memory(error) or not suspects:
+                raise
+            raise DebiasQAError(
+                f"The backward pass failed ({first_line(error)}). "
+                f"Test plugin {names(suspects)} with `debiasqa plugins check`."
+            ) from error
+
+    def _update(self, lr: float) -> Tensor | None:
+        """Take a step. Returns the gradient's norm, except in fp16, where the scaler skips an overflow."""
+        for group in self._optimizer.param_groups:
+            group["lr"] = lr
+        self._scaler.unscale_(self._optimizer)
+        norm = nn.utils.clip_grad_norm_(self._trained, self._recipe.max_grad_norm, foreach=True)
+        self._scaler.step(self._optimizer)
+        self._scaler.update()
+        self._optimizer.zero_grad()
+        return None if self._scaler.is_enabled() else norm
+
+    def _weight_norm(self) -> Tensor:
+        return nn.utils.get_total_norm([p.detach() for p in self._model.backbone.parameters()])
 
 
 def schedule(step: int, steps: int, warmup: float) -> float:
@@ -102,40 +166,3 @@ def _replicated(model: nn.Module) -> nn.Module:
     renamed = "forward_sync_buffers" in inspect.signature(DistributedDataParallel).parameters
     own_buffers: dict[str, Any] = {"forward_sync_buffers" if renamed else "broadcast_buffers": False}
     return DistributedDataParallel(model, gradient_as_bucket_view=True, **own_buffers)
-
-
-def _optimizer(model: nn.Module, settings: RunSettings) -> torch.optim.Optimizer:
-    trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
-    groups = [
-        {"params": [p for p in trained if p.ndim > 1], "weight_decay": settings.weight_decay},
-        {"params": [p for p in trained if p.ndim <= 1], "weight_decay": 0.0},
-    ]
-    return torch.optim.AdamW(groups, lr=settings.lr, eps=1e-8, fused=True)
-
-
-def _accumulate(
-    module: nn.Module,
-    windows: Windows,
-    batch: Ints,
-    step: int,
-    settings: RunSettings,
-    scaler: torch.amp.GradScaler,
-    runtime: Runtime,
-) -> dict[str, Tensor]:
-    """Find the gradient of the batch's mean loss. Returns this process's part of each term's mean."""
-    mine = batch[runtime.rank :: runtime.processes]
-    parts = [(part, len(part) / len(batch)) for part in pieces(mine, settings.micro_batch_size or len(batch))]
-    # A process left without a window must still join the others' backward pass.
-    parts = parts or [(batch[:1], 0.0)]
-    means: dict[str, Tensor] = {}
-    for number, (part, weight) in enumerate(parts, 1):
-        seeds = np.random.SeedSequence([settings.seed, step, runtime.rank, number]).generate_state(2)
-        set_seed(int(seeds[0]))
-        more_to_come = isinstance(module, DistributedDataParallel) and number < len(parts)
-        with module.no_sync() if more_to_come else nullcontext():  # type: ignore[operator]
-            terms = module(runtime.move(collate(windows, part)), int(seeds[1]))
-            # DDP averages the processes' gradients, where their sum is wanted.
-            scaler.scale(torch.stack(list(terms.values())).sum() * (weight * runtime.processes)).backward()
-        for name, term in terms.items():
-            means[name] = term.detach() * weight + means.get(name, 0)
-    return means

@@ -35,8 +35,8 @@ class LossLog:
             for share in shares:
                 for name, value in share.items():
                     means[name] += value
-            _check(step, {f"loss term '{name}'": value for name, value in means.items()})
-            _check(step, {} if norm is None else {"gradient of the loss": float(norm)})
+            check_finite(step, {f"loss term '{name}'": value for name, value in means.items()})
+            check_finite(step, {} if norm is None else {"gradient of the loss": float(norm)})
             if epoch == len(self._sums):
                 self._sums.append({})
             for name, value in means.items():
@@ -46,7 +46,7 @@ class LossLog:
         return sum(size for _, _, size, *_ in unread), note
 
 
-def _check(step: int, values: Mapping[str, float]) -> None:
+def check_finite(step: int, values: Mapping[str, float]) -> None:
     if faults := [f"the {name} is {value}" for name, value in values.items() if not math.isfinite(value)]:
         raise DebiasQAError(
             f"Training stopped at step {step}: {' and '.join(faults)}. "

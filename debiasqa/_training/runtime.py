@@ -2,9 +2,6 @@
 
 from __future__ import annotations
 
-import atexit
-import gc
-import importlib
 import logging
 import os
 import re
@@ -14,12 +11,13 @@ from dataclasses import dataclass
 from typing import TypeVar
 
 import torch
-from accelerate import PartialState
-from accelerate.utils import gather_object, send_to_device
+from torch import Tensor
 
-from debiasqa._errors import DebiasQAError
-from debiasqa._modeling.batching import Batch
+from debiasqa._errors import DebiasQAError, is_out_of_memory
+from debiasqa._host import held_by_any
+from debiasqa._modeling.batching import Array, Batch
 from debiasqa._modeling.cpu_kernels import CpuKernels
+from debiasqa._training.processes import Group, is_launched, join_group
 
 T = TypeVar("T")
 
@@ -39,21 +37,23 @@ class Runtime:
     compiled: bool = False
     rank: int = 0
     processes: int = 1
+    group: Group | None = None
 
     @classmethod
     def start(cls, device: str, precision: str, *, compiled: bool = False, join: bool = True) -> Runtime:
         """With `join`, work together with the other processes of a launcher, if one started us."""
         chosen = _choose_device(device)
-        rank, processes = 0, 1
-        if join and int(os.environ.get("WORLD_SIZE", "1")) > 1 and "RANK" in os.environ:
-            if chosen.index is not None:
-                raise DebiasQAError("A launcher gives each process its own GPU. Pass --device cuda.")
-            state = _join_processes(chosen)
-            chosen = state.device if chosen.type == "cuda" else chosen
-            rank, processes = state.process_index, state.num_processes
-            if rank:
-                logging.getLogger("debiasqa").setLevel(logging.ERROR)
-        return cls(chosen, _choose_precision(precision, chosen), compiled, rank, processes)
+        if not (join and is_launched()):
+            return cls(chosen, _choose_precision(precision, chosen), compiled)
+        if chosen.index is not None:
+            raise DebiasQAError("A launcher gives each process its own GPU. Pass --device cuda.")
+        group = join_group(chosen.type == "cpu")
+        state = group.state
+        chosen = state.device if chosen.type == "cuda" else chosen
+        if state.process_index:
+            logging.getLogger("debiasqa").setLevel(logging.ERROR)
+        precision = _choose_precision(precision, chosen)
+        return cls(chosen, precision, compiled, state.process_index, state.num_processes, group)
 
     @property
     def is_main(self) -> bool:
@@ -64,20 +64,27 @@ class Runtime:
         return self.device.type == "cuda"
 
     @property
+    def dtype(self) -> torch.dtype:
+        return _HALF.get(self.precision, torch.float32)
+
+    @property
     def device_name(self) -> str:
         if self.is_cuda:
             return f"cuda ({torch.cuda.get_device_name(self.device)})"
         return f"cpu ({torch.cpu.get_capabilities().get('cpu_name')}, {torch.get_num_threads()} threads)"
 
-    def move(self, batch: Batch) -> Batch:
+    def move(self, batch: Batch[Array]) -> Batch[Tensor]:
+        tensors = map(torch.from_numpy, batch)
         if self.is_cuda:
-            batch = Batch(*(tensor.pin_memory() for tensor in batch))
-        moved: Batch = send_to_device(batch, self.device, non_blocking=True)
-        return moved
+            return Batch(*(tensor.pin_memory().to(self.device, non_blocking=True) for tensor in tensors))
+        return Batch(*tensors)
 
     def gather(self, value: T) -> list[T]:
         """Every process's value, by rank."""
-        return list(gather_object([value])) if self.processes > 1 else [value]
+        values = [value] * self.processes
+        if self.processes > 1:
+            torch.distributed.all_gather_object(values, value)
+        return values
 
     def on_main(self, action: Callable[[], T]) -> T:
         """Have the main process act for all. Each gets its result, or its error."""
@@ -98,51 +105,46 @@ class Runtime:
         """Mixed precision if asked for, and otherwise the fastest float32 kernels."""
         with ExitStack() as modes:
             if self.precision in _HALF:
-                modes.enter_context(torch.autocast(self.device.type, _HALF[self.precision]))
+                modes.enter_context(torch.autocast(self.device.type, self.dtype))
             elif self.device.type == "cpu" and not self.compiled:
                 modes.enter_context(CpuKernels())
             yield
 
     @contextmanager
     def computing(self) -> Iterator[None]:
-        """Surround long work: allow TF32 on CUDA, and explain a lack of memory."""
-        before = torch.backends.cuda.matmul.fp32_precision
-        if self.is_cuda:
-            torch.backends.cuda.matmul.fp32_precision = "tf32"
+        """Surround all work on the device: make it current, choose its kernels, explain a lack of memory."""
         try:
-            yield
-        except (RuntimeError, MemoryError) as error:
-            if not isinstance(error, torch.OutOfMemoryError | MemoryError) and "can't allocate" not in str(
-                error
-            ):
+            with ExitStack() as modes:
+                if self.is_cuda:
+                    modes.enter_context(torch.cuda.device(self.device))
+                    modes.enter_context(cuda_kernels())
+                yield
+        except BaseException as error:
+            if self.group:
+                self.group.in_step = False
+            if not is_out_of_memory(error):
                 raise
             raise DebiasQAError(
                 f"The {self.device.type} device ran out of memory. Pass a smaller --micro-batch-size. "
                 "Gradients then accumulate, so the batch size stays, and --resume accepts the change. "
-                "A lower --max-length or a smaller model also helps."
+                "A lower --max-length or a smaller model also helps, and other programs may hold memory."
             ) from error
-        finally:
-            if self.is_cuda:
-                torch.backends.cuda.matmul.fp32_precision = before
 
 
-def _join_processes(device: torch.device) -> PartialState:
-    """Join the launcher's process group until exit.
-
-    Nothing may refer to the group by then, or its threads outlive it. One that frees a tensor while
-    Python shuts down aborts the process, and the launcher reports a finished run as failed.
-    """
-    # This module keeps the current group in its default arguments, so it must load before there is one.
-    # transformers would import it later, with the first model.
-    importlib.import_module("torch.distributed.nn")
-    state = PartialState(cpu=device.type == "cpu")
-
-    @atexit.register
-    def leave() -> None:
-        gc.collect()  # An error's traceback can keep DistributedDataParallel, and so the group, in a cycle.
-        state.destroy_process_group()
-
-    return state
+@held_by_any
+def cuda_kernels() -> Iterator[None]:
+    """Allow TF32, and keep attention from cuDNN, which builds a plan for each new shape of batch."""
+    cuda = torch.backends.cuda
+    precision, cudnn = cuda.matmul.fp32_precision, cuda.cudnn_sdp_enabled()
+    # `allow_tf32` keeps torch's two flags in step. With `fp32_precision` alone, reading the other one raises.
+    if precision != "tf32":
+        cuda.matmul.allow_tf32 = True
+    cuda.enable_cudnn_sdp(False)
+    yield
+    cuda.enable_cudnn_sdp(cudnn)
+    if precision != "tf32":
+        cuda.matmul.allow_tf32 = False
+        cuda.matmul.fp32_precision = precision
 
 
 def _choose_device(name: str) -> torch.device:
@@ -167,4 +169,5 @@ def _choose_precision(name: str, device: torch.device) -> str:
         return str(launched)
     if device.type != "cuda":
         return "fp32"
-    return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"
+    with torch.cuda.device(device):
+        return "bf16" if torch.cuda.is_bf16_supported(including_emulation=False) else "fp16"

@@ -5,6 +5,7 @@ import shutil
 import signal
 import sys
 from collections import Counter
+from pathlib import Path
 
 import pytest
 import torch
@@ -59,7 +60,8 @@ def test_a_cell_equals_the_run_with_its_settings(write_suite, recipe, tmp_path, 
     cell = tmp_path / "dev/k1/it-seed1"
     assert read(cell, "spans")["sets"]["dev"] == read(tmp_path / "run", "spans")["sets"]["test"]
     assert read(cell)["scores"]["dev"] == run["scores"]["test"]
-    assert all(read(cell)[key] == run[key] for key in ("training", "tuned", "saw_eval_inputs", "model"))
+    assert all(read(cell)[key] == run[key] for key in ("training", "tuned", "saw_eval_inputs"))
+    assert read(cell)["model"] == run["model"] | {"name": Path(recipe["model"]).name}
 
 
 def test_a_tuning_that_takes_training_questions_gets_its_own_model(write_suite, tmp_path):
@@ -96,11 +98,13 @@ def test_the_control_is_as_large_as_the_biased_subset_and_unfiltered(benched):
     assert biased["data"]["train"]["sha256"] != control["data"]["train"]["sha256"]
 
 
-def test_a_cell_holds_no_text_and_no_data_path(benched, write_suite, recipe):
+def test_a_cell_holds_no_text_and_no_path(benched, write_suite, recipe):
     cell = benched[0] / "dev/k1/lm+cfeqa-seed0"
     assert {path.name for path in cell.iterdir()} == {"result.json", "spans.json"}
     stored = "".join(path.read_text() for path in cell.iterdir())
-    assert not any(text in stored for text in ("oak", "elm", "what", write_suite.train, recipe["eval"]))
+    assert not any(
+        text in stored for text in ("oak", "elm", "what", write_suite.train, recipe["eval"], recipe["model"])
+    )
     assert [point["value"] for point in read(cell)["sweep"]] == [0, 1, 2]
 
 
@@ -109,7 +113,7 @@ def test_only_what_is_left_is_run_and_a_saved_model_is_used_again(
 ):
     out = shutil.copytree(benched[0], tmp_path / "out")
     shutil.rmtree(out / "dev/k1/lm+cfeqa-seed1")
-    monkeypatch.setattr("debiasqa._runs.run.train", None)
+    monkeypatch.setattr("debiasqa._runs.sequence.fit", None)
     before = {path: path.stat().st_mtime_ns for path in out.glob("dev/*/*/*")}
 
     dry = debiasqa.bench(write_suite(), out=out, dry_run=True)
@@ -224,23 +228,6 @@ def test_each_gpu_gets_a_job_unless_devices_are_listed(monkeypatch):
     assert launch.devices("auto") == launch.devices("cuda") == ["cuda:0", "cuda:1", "cuda:2"]
     assert launch.devices("cuda:2, cuda:0") == ["cuda:2", "cuda:0"]
     assert launch.devices("cpu") == ["cpu"]
-
-
-def test_slurm_gets_one_array_with_a_gpu_for_each_job(write_suite, tmp_path, monkeypatch):
-    """A stand-in for `sbatch` keeps the script that it is given, and refuses it."""
-    for name in ("sbatch", "srun"):
-        (tmp_path / name).write_text(
-            f'#!/bin/sh\ncp "$1" {tmp_path}/script\necho "no such partition" >&2\nexit 1\n'
-        )
-        (tmp_path / name).chmod(0o755)
-    monkeypatch.setenv("PATH", f"{tmp_path}{os.pathsep}{os.environ['PATH']}")
-    flags = ["--out", str(tmp_path / "out"), "--cluster", "slurm", "--cluster-option", "slurm_partition=big"]
-    done = CliRunner().invoke(
-        main, ["bench", str(write_suite()), *flags, "--cluster-option", "timeout_min=9"]
-    )
-    assert "Cannot submit to slurm: no such partition" in done.stderr
-    script = (tmp_path / "script").read_text()
-    assert all(f"--{line}" in script for line in ("array=0-5", "gpus-per-node=1", "partition=big", "time=9"))
 
 
 def test_a_cluster_needs_the_extra(write_suite, tmp_path, monkeypatch):

@@ -193,7 +193,7 @@ def test_run_folders_rank_too_and_what_cannot_is_named(finished, recipe, tmp_pat
     [
         ("result", lambda r: r.update(format_version=99), "has format 99"),
         ("spans", lambda s: s.update(format_version=99), "has format 99"),
-        ("result", lambda r: r.pop("model"), "damaged at model"),
+        ("result", lambda r: r.pop("model"), "damaged: model is missing"),
         ("result", lambda r: r["config"].pop("lr"), "nothing valid for 'lr'"),
         ("result", lambda r: r["scores"]["dev"]["first"].update(f1="high"), "not a valid number"),
         ("result", lambda r: r["scores"]["dev"]["all"].update(f1=math.nan), "not a valid number"),

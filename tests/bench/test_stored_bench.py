@@ -33,3 +33,11 @@ def test_its_model_serves_a_new_cell():
     assert states() == {"finished"}
     assert json.loads((CELL / "spans.json").read_text()) == spans
     assert len(list(Path("results/models").glob("*/result.json"))) == 1
+
+
+def test_it_says_that_its_plugins_code_cannot_be_checked(caplog):
+    states()
+    assert (
+        "2 finished cells come from an earlier release, so their plugins' code cannot be checked"
+        in caplog.text
+    )

@@ -69,7 +69,7 @@ def run_until_killed(target, number, out, settings):
             [("torch:Tensor.backward", 11), ("torch:Tensor.backward", 11)], id="twice while accumulating"
         ),
         pytest.param([("debiasqa._modeling.tensors:save_file", 3)], id="during a save"),
-        pytest.param([("debiasqa._inference.reader:best_spans", 1)], id="while evaluating"),
+        pytest.param([("debiasqa._inference.reader:span_scores", 1)], id="while evaluating"),
         pytest.param([("debiasqa._runs.folder:write_json", 2)], id="just before the result"),
     ],
 )

@@ -12,7 +12,7 @@ FIRST = [tiny.example("Oak elm. Ash fir. Yew bay.", "elm", id=str(number)) for n
 
 
 def test_rotate_spreads_the_answers_anew_for_each_epoch_and_seed():
-    stack = tiny.system("rotate", {"rotate.share": 1}).stack
+    stack = tiny.System("rotate", {"rotate.share": 1}).stack
     rotated = stack.examples(FIRST, 0, 0)
     assert {(e.context, e.spans) for e in rotated} == {
         ("Oak elm. Ash fir. Yew bay.", ((4, 7),)),
@@ -26,13 +26,13 @@ def test_rotate_spreads_the_answers_anew_for_each_epoch_and_seed():
 
 
 def test_rotate_can_leave_a_share_as_written():
-    rotated = tiny.system("rotate", {"rotate.share": 0.25}).stack.examples(FIRST, 0, 0)
+    rotated = tiny.System("rotate", {"rotate.share": 0.25}).stack.examples(FIRST, 0, 0)
     assert 225 < sum(e.position == "1" for e in rotated) < 275  # 3/4 + 1/4 · 1/3 of 300 is 250.
 
 
 def test_rotate_refuses_data_that_it_cannot_change():
     with pytest.raises(DebiasQAError, match="no training passage has a second sentence"):
-        tiny.system("rotate").stack.examples([tiny.example("oak elm", "elm")], 0, 0)
+        tiny.System("rotate").stack.examples([tiny.example("oak elm", "elm")], 0, 0)
 
 
 def test_each_epoch_trains_on_its_own_examples_with_their_own_prior(install, recipe, tmp_path):

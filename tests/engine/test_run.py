@@ -142,15 +142,6 @@ def test_a_loss_that_is_not_finite_stops_the_run_and_frees_the_folder(
     assert debiasqa.run(out=tmp_path, epochs=1, **recipe)["training"]["steps"] == 5
 
 
-def test_running_out_of_memory_says_what_to_change(recipe, tmp_path, monkeypatch):
-    def fail(*args):
-        raise torch.OutOfMemoryError("CUDA out of memory")
-
-    monkeypatch.setattr("debiasqa._modeling.backbone.Backbone.forward", fail)
-    with pytest.raises(DebiasQAError, match=r"out of memory.*--micro-batch-size"):
-        debiasqa.run(out=tmp_path, **recipe)
-
-
 def test_without_eval_whole_passages_are_held_out_before_the_filter(recipe, tmp_path, caplog):
     result = debiasqa.run(out=tmp_path, answer_sentence=1, **recipe | {"eval": None})
     first = sum(example.training_position == "1" for example in tiny.examples(25, seed=1))

@@ -109,7 +109,8 @@ def test_a_run_whose_inference_plugin_is_missing_says_so(finished, install):
         ("result.json", "{", "result.json is damaged"),
         ("result.json", None, "unfinished"),
         ("plugins.safetensors", "junk", "plugins.safetensors is missing or damaged"),
-        ("model/model.safetensors", "junk", "Cannot load the model"),
+        ("model/model.safetensors", "junk", "weights in .* are damaged"),
+        ("model/config.json", "junk", "Cannot load the model"),
         ("model/tokenizer.json", None, "no tokenizer files"),
     ],
 )

@@ -11,29 +11,28 @@ import torch
 
 import debiasqa
 from debiasqa._cli import main
-from debiasqa._inference import reader as system
-from debiasqa._modeling.hooked import HookedModel
+from debiasqa._inference import logits, reader
 from debiasqa._training.checkpoints import Checkpoints
 from tests.engine.test_faults import FORWARD, after_call
 
 if __name__ == "__main__":
     folder, rank = Path(sys.argv[1]), int(os.environ["RANK"])
     seen = {"answered": 0, "saves": 0}
-    infer, save = HookedModel.infer, Checkpoints.save
+    infer, save = reader.infer, Checkpoints.save
 
-    def watched_infer(self, batch, stacks):
+    def watched_infer(backbone, stacks, batch):
         seen["answered"] += len(batch.mask)
-        seen["state"] = {name: tensor.tolist() for name, tensor in self.stack.saved_state().items()}
-        return infer(self, batch, stacks)
+        seen["state"] = {name: tensor.tolist() for name, tensor in stacks[0].saved_state().items()}
+        return infer(backbone, stacks, batch)
 
     def watched_save(*args):
         seen["saves"] += 1
         save(*args)
 
     with pytest.MonkeyPatch.context() as patch:
-        patch.setattr(HookedModel, "infer", watched_infer)
+        patch.setattr(reader, "infer", watched_infer)
         patch.setattr(Checkpoints, "save", watched_save)
-        patch.setitem(system._TOKEN_BUDGET, "cpu", 150)
+        patch.setitem(logits.TOKEN_BUDGET, "cpu", 150)
         main(
             ["run", "--config", str(folder / "run.toml"), "--out", str(folder / "two"), "--json"],
             standalone_mode=False,
@@ -42,7 +41,7 @@ if __name__ == "__main__":
 
     # One process alone gets a signal: both must stop at the same step, and resume together.
     with pytest.MonkeyPatch.context() as patch:
-        patch.setitem(system._TOKEN_BUDGET, "cpu", 150)
+        patch.setitem(logits.TOKEN_BUDGET, "cpu", 150)
         after_call(patch.setattr, FORWARD, 5, lambda: rank and signal.raise_signal(signal.SIGTERM))
         with pytest.raises(KeyboardInterrupt):
             debiasqa.run(config=folder / "run.toml", out=folder / "resumed")

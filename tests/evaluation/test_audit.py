@@ -33,7 +33,7 @@ def loaded(monkeypatch):
         return SimpleNamespace(_answer_examples=fake_model(["1"]))
 
     monkeypatch.setitem(sys.modules, "debiasqa._inference.answerer", SimpleNamespace(Answerer=answerer))
-    saved = SimpleNamespace(settings=SimpleNamespace(language="de"))
+    saved = SimpleNamespace(settings=lambda *_: SimpleNamespace(language="de"))
     monkeypatch.setitem(sys.modules, "debiasqa._runs.saved", SimpleNamespace(SavedModel=lambda *_: saved))
     return calls
 

@@ -1,4 +1,4 @@
-from math import e, exp
+from math import e
 
 import numpy as np
 import pytest
@@ -6,8 +6,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from debiasqa._inference.answers import abstaining, collect_answers
-from debiasqa._inference.decoding import best_spans
+from debiasqa._inference.answers import abstaining, best_answer
+from debiasqa._inference.decoding import pair_up, ranked, span_scores
+from debiasqa._inference.logits import Reading
 from debiasqa._modeling.batching import collate
 from tests import tiny
 from tests.modeling.test_windows import cut
@@ -26,12 +27,13 @@ def test_the_best_spans_are_those_that_a_double_loop_finds(seed, length, max_ans
         if allowed[i] and allowed[j]
     ]
     expected = sorted(pairs, key=lambda pair: -(start[pair[0]] + end[pair[1]]))[:n]
-    spans = best_spans(logits[None], allowed[None], max_answer, n)
-    real = spans.score[0].isfinite()
-    assert list(zip(spans.first[0, real].tolist(), spans.last[0, real].tolist(), strict=True)) == expected
-    assert spans.log_total.exp().item() == pytest.approx(
-        sum(exp(start[i] + end[j]) for i, j in pairs), rel=1e-4
-    )
+    first, last = ranked(pair_up(logits.where(allowed, -torch.inf).numpy(), max_answer), n)
+    assert list(zip(first.tolist(), last.tolist(), strict=True)) == expected
+
+
+def answers(windows, logits, n_best=1):
+    readings = (Reading(n, rows, list(logits.numpy()[rows])) for n, rows in enumerate(windows.by_example()))
+    return [best_answer(span_scores(windows, reading, 30), n_best) for reading in readings]
 
 
 def decode(example, peaks, n_best=1, **shape):
@@ -41,7 +43,7 @@ def decode(example, peaks, n_best=1, **shape):
     logits = torch.zeros(len(windows), 2, batch.mask.shape[1])
     for (window, token), value in peaks.items():
         logits[window, :, token] = value
-    return collect_answers(windows, best_spans(logits, batch.can_bound, 30, 2 * n_best), n_best)[0]
+    return answers(windows, logits, n_best)[0]
 
 
 def test_the_answer_comes_from_the_passage_even_if_the_question_scores_higher():
@@ -60,6 +62,16 @@ def test_the_best_window_wins_and_overlaps_are_listed_once():
     assert abstaining(answer, 1.0) == abstaining(answer, None) == answer
     silent = abstaining(answer, 0.5)
     assert (silent.text, silent.start, silent.end, silent.n_best) == ("", None, None, answer.n_best)
+
+
+def test_scores_are_shares_of_all_the_passages_spans_each_counted_once():
+    # The windows hold oak elm, elm ash and ash fir: four single words and three pairs.
+    answer = decode(
+        tiny.example("oak elm ash fir"), {(0, 4): 1, (2, 5): 1}, n_best=99, max_length=7, advance=1
+    )
+    total = 2 * e**2 + 2 * e + 3
+    assert [span.score * total for span in answer.n_best] == pytest.approx([e**2, e**2, e, e, 1, 1, 1])
+    assert answer.text == "oak"
 
 
 def test_a_stripped_accent_stays_in_the_answer():

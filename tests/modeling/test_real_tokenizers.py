@@ -7,12 +7,11 @@ from transformers import AutoTokenizer
 
 from debiasqa._data.corpus import load
 from debiasqa._data.sources import DEMO
-from debiasqa._inference.answers import collect_answers
-from debiasqa._inference.decoding import best_spans
 from debiasqa._modeling.batching import collate
 from debiasqa._modeling.tokens import Tokens
-from debiasqa._modeling.windows import WindowShape, make_windows
+from debiasqa._modeling.windows import Windower, WindowShape
 from tests import tiny
+from tests.modeling import test_decoding
 
 pytestmark = pytest.mark.hub
 
@@ -50,10 +49,10 @@ def tokenizer(request):
 def test_gold_labels_decode_to_the_gold_text(tokenizer):
     examples = AWKWARD + load(DEMO["demo:test"]).examples[:60]
     tokens = Tokens(tokenizer)
-    windows = make_windows(examples, tokens, WindowShape(72, 16, 32, 30))
+    windows = Windower(tokens, WindowShape(72, 16, 32, 30)).cut(examples)
     batch = collate(windows, np.arange(len(windows)))
-    logits = torch.nn.functional.one_hot(batch.labels, batch.mask.shape[1]).float()
-    answers = collect_answers(windows, best_spans(logits, batch.can_bound, 30, 1), 1)
+    logits = torch.nn.functional.one_hot(torch.from_numpy(batch.labels), batch.mask.shape[1]).float()
+    answers = test_decoding.answers(windows, logits)
     assert [answer.text for answer in answers] == [example.answers[0] for example in examples]
 
     first = batch.input_ids[0, batch.mask[0]].tolist()

@@ -6,16 +6,17 @@ from hypothesis import strategies as st
 
 from debiasqa._modeling import windows as module
 from debiasqa._modeling.batching import collate, prediction_batches, training_batches
+from debiasqa._modeling.hooked import encode
 from debiasqa._modeling.prior import AnswerPrior
 from debiasqa._modeling.tokens import Tokens
-from debiasqa._modeling.windows import WindowShape, make_windows
+from debiasqa._modeling.windows import Windower, WindowShape
 from tests import tiny
 
 TOKENS = Tokens(tiny.tokenizer())
 
 
 def cut(examples, max_length=64, advance=128):
-    return make_windows(examples, TOKENS, WindowShape(max_length, advance, 64, 30).fitted(512, 3))
+    return Windower(TOKENS, WindowShape(max_length, advance, 64, 30).fitted(512, 3)).cut(examples)
 
 
 def whole(windows):
@@ -28,7 +29,7 @@ def test_a_batch_is_what_the_tokenizer_makes_of_the_pairs():
     expected = tiny.tokenizer()([e.question for e in examples], [e.context for e in examples], padding=True)
     assert batch.input_ids.tolist() == expected["input_ids"]
     assert batch.token_types.tolist() == expected["token_type_ids"]
-    assert batch.mask.long().tolist() == expected["attention_mask"]
+    assert batch.mask.astype(int).tolist() == expected["attention_mask"]
 
 
 @settings(max_examples=60)
@@ -73,15 +74,15 @@ def test_a_lone_surrogate_keeps_the_offsets():
 
 
 def test_the_prior_counts_each_answer_once_and_gives_no_answer_its_share_of_windows():
-    system = tiny.system(max_length=10, advance=2)
+    system = tiny.System(max_length=10, advance=2)
     examples = [
         tiny.example("oak elm. ash fir. yew", "ash"),  # Two windows, both with the answer.
         tiny.example("oak. elm", "oak. elm"),
         tiny.example("oak. elm", "oak"),
         tiny.example("oak. elm"),
     ]
-    system.model.prior = AnswerPrior(system.windows(examples))
-    _, ctx = system.model.encode(tiny.batch(system, examples[:1]), "train", system.stack)
+    prior = AnswerPrior(system.windows(examples))
+    _, ctx = encode(system.model.backbone, system.stack, tiny.batch(system, examples[:1]), "train", prior)
     # The second window is [CLS] what ? [SEP] . ash fir . yew [SEP].
     by_sentence = [[0.6, 0, 0, 0, 2, 1, 1, 1, 0, 0], [0.6, 0, 0, 0, 1, 2, 2, 2, 0, 0]]
     by_word = [[0.6, 0, 0, 0, 0, 1, 0, 0, 0, 0], [0.6, 0, 0, 0, 1, 1, 0, 0, 0, 0]]

@@ -122,7 +122,7 @@ def test_the_command_fails_on_the_broken_rule_alone(install):
 
 def test_a_plugin_for_a_newer_interface_is_explained(install):
     install(mine=with_hook("loss", lambda self: None, interface=99))
-    with pytest.raises(DebiasQAError, match=r"needs version 99.*has version 1\. Upgrade debiasqa"):
+    with pytest.raises(DebiasQAError, match=r"needs version 99.*has version 2\. Upgrade debiasqa"):
         load("mine")
 
 
@@ -176,7 +176,7 @@ def test_a_run_folder_never_runs_a_file_by_itself(tutorial, recipe, tmp_path):
     )
     result["plugins"][0]["name"] = spec
     (tmp_path / "result.json").write_text(json.dumps(result))
-    with pytest.raises(DebiasQAError, match=r"damaged at plugins\.0\.name"):
+    with pytest.raises(DebiasQAError, match=r"damaged: plugins\.0\.name"):
         Answerer(tmp_path)
 
 

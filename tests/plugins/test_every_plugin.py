@@ -4,8 +4,8 @@ import pytest
 import torch
 
 from debiasqa import DebiasQAError
-from debiasqa._inference.decoding import best_spans
 from debiasqa._modeling.batching import Batch
+from debiasqa._modeling.hooked import encode
 from debiasqa._plugins.checks.one_device import OneDevice
 from debiasqa._plugins.checks.rig import padded
 from debiasqa._plugins.stack import Stack, call, named_tensors
@@ -22,12 +22,12 @@ REFUSED = {
 
 def outputs(system, batch):
     """The loss, the logits at prediction, and the gradient."""
-    system.model.train().zero_grad()
-    loss = sum(system.model(batch, 7).values())
-    loss.backward()
+    system.model.zero_grad()
+    with system.runtime.computing():
+        loss = sum(system.losses(batch, 7).values())
+        loss.backward()
+        logits = system.infer(batch)[0]
     gradient = torch.cat([p.grad.flatten() for p in system.model.parameters()])
-    with torch.no_grad():
-        logits = system.model.eval().infer(batch, [system.stack])[0]
     return loss.detach().cpu(), logits.mT[batch.mask].cpu(), gradient.cpu()
 
 
@@ -36,9 +36,9 @@ def outputs(system, batch):
 def test_it_has_an_effect_that_padding_does_not_change_or_is_refused(architecture, name, options):
     if reason := REFUSED.get((architecture, name)):
         with pytest.raises(DebiasQAError, match=reason):
-            tiny.system(name, options, architecture=architecture)
+            tiny.System(name, options, architecture=architecture)
         return
-    system = tiny.system(name, options, architecture=architecture)
+    system = tiny.System(name, options, architecture=architecture)
     batch = tiny.batch(system, tiny.examples(3, seed=5))
     loss, logits, gradient = outputs(system, batch)
     torch.testing.assert_close(
@@ -46,7 +46,7 @@ def test_it_has_an_effect_that_padding_does_not_change_or_is_refused(architectur
     )
     assert all(parameter.grad.any() for parameter in system.stack.parameters())
 
-    plain_loss, plain_logits, _ = outputs(tiny.system(architecture=architecture), batch)
+    plain_loss, plain_logits, _ = outputs(tiny.System(architecture=architecture), batch)
     predicts = name == "cfeqa"
     assert torch.equal(loss, plain_loss) == predicts
     assert torch.equal(logits, plain_logits) != predicts
@@ -54,7 +54,7 @@ def test_it_has_an_effect_that_padding_does_not_change_or_is_refused(architectur
 
 @pytest.mark.parametrize("architecture", [*tiny.ARCHITECTURES, "albert"])
 def test_with_no_plugin_the_model_is_the_one_transformers_runs(architecture):
-    system = tiny.system(architecture=architecture)
+    system = tiny.System(architecture=architecture)
     batch = tiny.batch(system, tiny.examples(3, seed=5))
     typed = architecture in ("bert", "electra", "albert")
     with torch.no_grad():
@@ -64,39 +64,39 @@ def test_with_no_plugin_the_model_is_the_one_transformers_runs(architecture):
             **{"token_type_ids": batch.token_types} if typed else {},
         )
     expected = torch.stack([own.start_logits, own.end_logits], dim=-1)[batch.mask]
-    with torch.no_grad():
-        torch.testing.assert_close(system.model.eval().infer(batch, [Stack()])[0].mT[batch.mask], expected)
+    torch.testing.assert_close(system.infer(batch, [Stack()])[0].mT[batch.mask], expected)
 
 
 def test_an_unlisted_architecture_refuses_plugins_that_reach_inside_it():
     with pytest.raises(DebiasQAError, match="'rp' needs position ids, but debiasqa reaches inside only bert"):
-        tiny.system("rp", architecture="albert")
+        tiny.System("rp", architecture="albert")
 
 
 @pytest.mark.parametrize("architecture", ["roberta", "mpnet"])
 def test_rp_can_use_every_position_of_models_that_count_from_two(architecture):
-    system = tiny.system("rp", architecture=architecture)
+    system = tiny.System("rp", architecture=architecture)
     batch = tiny.batch(system, [tiny.example("oak " * 59, "oak")])
     assert batch.input_ids.shape == (1, 64)
-    torch.testing.assert_close(outputs(system, batch), outputs(tiny.system(architecture=architecture), batch))
+    torch.testing.assert_close(outputs(system, batch), outputs(tiny.System(architecture=architecture), batch))
 
 
 @every_form
 def test_no_hook_reads_on_the_host_or_leaves_a_tensor_there(name, options):
-    system = tiny.system(name, options)
+    system = tiny.System(name, options)
     batch = Batch(*(tensor.to("meta") for tensor in tiny.batch(system, tiny.examples(3))))
     model = system.model.to("meta")
+    system.prior.to("meta")
     with OneDevice():
-        loss = sum(model.train()(batch, 0).values())
+        loss = sum(system.losses(batch).values())
         loss.backward()
         with torch.no_grad():
             for member in system.stack.having("calibrate"):
                 sums = named_tensors(
-                    member, "calibrate", *model.eval().encode(batch, "calibrate", system.stack)
+                    member, "calibrate", *encode(model.eval().backbone, system.stack, batch, "calibrate")
                 )
                 call(member, "calibrated", totals={key: total.double() for key, total in sums.items()})
-            spans = best_spans(model.eval().infer(batch, [system.stack]), batch.can_bound, 30, 2)
-    assert all(tensor.is_meta for tensor in (loss, *spans, *(p.grad for p in model.parameters())))
+        logits = system.infer(batch)
+    assert all(tensor.is_meta for tensor in (loss, logits, *(p.grad for p in model.parameters())))
 
 
 @every_form
@@ -111,8 +111,8 @@ def test_no_hook_reads_on_the_host_or_leaves_a_tensor_there(name, options):
     ],
 )
 def test_it_agrees_with_float32_on_the_cpu(device, precision, tolerance, name, options):
-    reference = tiny.system(name, options)
-    other = tiny.system(name, options, runtime=Runtime(torch.device(device), precision))
+    reference = tiny.System(name, options)
+    other = tiny.System(name, options, runtime=Runtime(torch.device(device), precision))
     expected = outputs(reference, tiny.batch(reference, tiny.examples(4)))
     for got, wanted in zip(outputs(other, tiny.batch(other, tiny.examples(4))), expected, strict=True):
         assert got.dtype == torch.float32

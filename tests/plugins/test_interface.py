@@ -19,9 +19,9 @@ def with_hook(name, function, **attributes):
 
 
 def exercise(plugins, **settings):
-    system = tiny.system(plugins, **settings)
+    system = tiny.System(plugins, **settings)
     batch = tiny.batch(system, tiny.examples(2))
-    return system.model(batch, 0), system.model.infer(batch, [system.stack, system.stack.without_inference()])
+    return system.losses(batch), system.infer(batch, [system.stack, system.stack.without_inference()])
 
 
 def test_chained_hooks_run_by_order_and_name_however_they_are_listed(install):
@@ -142,3 +142,45 @@ def test_evaluation_inputs_are_never_rotated():
 def test_a_bundled_plugin_has_a_card_with_every_option(name):
     card = (Path(debiasqa_plugins.__file__).parent / name / "README.md").read_text(encoding="utf-8")
     assert [option for option in load(name).options if f"`{name}.{option}`" not in card] == []
+
+
+def test_tryfirst_and_trylast_go_before_the_order(install):
+    def made(function, **marks):
+        return type("Made", (Plugin,), {"inference": hookimpl(**marks)(function)})
+
+    install(
+        a=made(lambda self, logits: logits + 1, trylast=True),
+        b=made(lambda self, logits: logits * 2),
+        c=made(lambda self, logits: logits - 5, tryfirst=True),
+    )
+    changed, plain = exercise("a,b,c")[1][..., :5]
+    torch.testing.assert_close(changed, (plain - 5) * 2 + 1)
+
+
+@pytest.mark.parametrize(
+    "loss",
+    [
+        lambda self, logits, ctx=None, scale=1.0: {"windows": torch.tensor(scale * len(ctx.mask))},
+        lambda self, *, ctx: {"windows": torch.tensor(1.0 * len(ctx.mask))},
+    ],
+)
+def test_an_optional_or_keyword_argument_is_passed(install, loss):
+    install(mine=with_hook("loss", loss))
+    assert exercise("mine")[0]["mine.windows"] == 2
+
+
+@pytest.mark.parametrize(
+    ("acts_in", "phases", "is_inference"),
+    [(None, {"train", "predict"}, False), ("training", {"train"}, False), ("prediction", {"predict"}, True)],
+)
+def test_a_plugin_can_declare_its_role(install, acts_in, phases, is_inference):
+    seen = set()
+    install(mine=with_hook("embed", lambda self, ctx: seen.add(ctx.phase), interface=2, acts_in=acts_in))
+    exercise("mine")
+    assert (seen, load("mine").role.is_inference) == (phases, is_inference)
+
+
+def test_a_role_that_the_hooks_contradict_is_refused(install):
+    install(mine=with_hook("loss", lambda self: None, interface=2, acts_in="prediction"))
+    with pytest.raises(DebiasQAError, match="has a hook for training"):
+        load("mine")

@@ -9,6 +9,7 @@ import jinja2
 from debiasqa._audit.findings import notes
 from debiasqa._audit.report.charts import f1_plot, spread_plot
 from debiasqa._audit.report.excerpts import pieces
+from debiasqa._terminal import printable
 
 
 def render(findings: dict[str, Any]) -> str:
@@ -21,6 +22,7 @@ def render(findings: dict[str, Any]) -> str:
         lstrip_blocks=True,
     )
     environment.filters |= {"thousands": "{:,}".format, "decimal": "{:.1f}".format}
-    return environment.get_template("audit.html").render(
+    page = environment.get_template("audit.html").render(
         findings, notes=notes(findings), pieces=pieces, f1_plot=f1_plot, spread_plot=spread_plot
     )
+    return printable(page)

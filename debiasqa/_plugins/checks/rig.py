@@ -14,14 +14,15 @@ from transformers import BertConfig, BertForQuestionAnswering, BertTokenizer
 from debiasqa._data.example import Example
 from debiasqa._data.sentences import sentence_starts
 from debiasqa._inference.calibration import plan_tunings
-from debiasqa._inference.reader import System
+from debiasqa._inference.reader import Reader
 from debiasqa._modeling.batching import Batch, collate
+from debiasqa._modeling.hooked import HookedModel, encode, infer
 from debiasqa._modeling.pretrained import Pretrained
 from debiasqa._modeling.prior import AnswerPrior
+from debiasqa._modeling.windows import WindowShape
 from debiasqa._plugins.discovery import name_of
 from debiasqa._plugins.registry import Loaded, load, options_by_plugin
 from debiasqa._plugins.stack import Stack, named_tensors
-from debiasqa._runs.settings import Settings
 from debiasqa._training.runtime import Runtime
 
 _ROWS = [
@@ -47,20 +48,24 @@ class Rig:
     def __init__(self, member: Loaded, precision: str = "fp32") -> None:
         self.member = member
         self.examples = [_example(str(number), *row) for number, row in enumerate(_ROWS)]
-        runtime = Runtime(torch.device("cpu"), precision)
-        self.system = System(_tiny_bert(), Stack([member]), Settings(max_length=64), runtime)
-        self.model = self.system.model
-        self.windows = self.system.windows(self.examples)
-        self.model.prior = AnswerPrior(self.windows)
-        self.batch = collate(self.windows, np.arange(len(self.windows)))
+        self.stack = Stack([member])
+        self.reader = Reader.of(
+            _tiny_bert(), WindowShape(64, 128, 64, 30), Runtime(torch.device("cpu"), precision)
+        )
+        self.reader.attach(self.stack)
+        self.model = HookedModel(self.reader.backbone, self.stack)
+        self.windows = self.reader.windower.cut(self.examples)
+        self.prior = AnswerPrior(self.windows)
+        self.batch = self.reader.runtime.move(collate(self.windows, np.arange(len(self.windows))))
 
     def calibrate(self) -> None:
-        if "calibrate" in self.member.hooks:
-            self.system.calibrate(self.member, self.windows)
+        if self.member.calibration():
+            self.model.eval()
+            self.reader.calibrate(self.stack, self.member, self.windows)
 
-    def losses(self, batch: Batch) -> dict[str, Tensor]:
+    def losses(self, batch: Batch[Tensor]) -> dict[str, Tensor]:
         torch.manual_seed(0)
-        terms: dict[str, Tensor] = self.model.train()(batch, 0)
+        terms: dict[str, Tensor] = self.model.train()(batch, self.prior, 0)
         return terms
 
     def train(self) -> None:
@@ -73,22 +78,22 @@ class Rig:
                     parameter.data -= 0.05 * parameter.grad.sign()
 
     @torch.no_grad()
-    def predict(self, batch: Batch) -> Tensor:
+    def predict(self, batch: Batch[Tensor]) -> Tensor:
         """[windows, 2, tokens], with 0 for padding."""
-        return self.model.eval().infer(batch, [self.system.stack])[0].where(batch.mask[:, None], 0)
+        return infer(self.model.eval().backbone, [self.stack], batch)[0].where(batch.mask[:, None], 0)
 
-    def outputs(self, batch: Batch) -> dict[str, Tensor]:
+    def outputs(self, batch: Batch[Tensor]) -> dict[str, Tensor]:
         """All that the plugin has a say in, by a name that a message can use."""
         found = {f"the loss term '{name}'": term for name, term in self.losses(batch).items()}
-        if "calibrate" in self.member.hooks:
+        if self.member.calibration():
             with torch.no_grad():
-                encoded = self.model.eval().encode(batch, "calibrate", self.system.stack)
+                encoded = encode(self.model.eval().backbone, self.stack, batch, "calibrate")
                 sums = named_tensors(self.member, "calibrate", *encoded)
             found |= {f"the calibration sum '{name}'": total for name, total in sums.items()}
         return found | {"the prediction": self.predict(batch)[..., : self.batch.mask.shape[1]]}
 
 
-def padded(batch: Batch, extra: int) -> Batch:
+def padded(batch: Batch[Tensor], extra: int) -> Batch[Tensor]:
     fills = (0, 0, False, -1, -1, False)
     wider = [
         torch.nn.functional.pad(t, (0, extra), value=fill) for t, fill in zip(batch, fills, strict=False)

@@ -28,7 +28,7 @@ class Fault(AssertionError):
 def outputs(new: NewRig) -> None:
     """Shapes are right, and values finite."""
     rig = new()
-    for example in rig.system.stack.examples(rig.examples, 0, 0):
+    for example in rig.stack.examples(rig.examples, 0, 0):
         if not all(0 <= a < b and example.context[a:b] in example.answers for a, b in example.spans):
             raise Fault(
                 f"After examples(), a span of question {example.id} is not its answer. Move spans too."
@@ -43,10 +43,10 @@ def inputs(new: NewRig) -> None:
     """No hook edits what it is given."""
     rig = new()
 
-    def watch(hook: str, function: Callable[..., Any], *arguments: object) -> Any:
-        given = [tensor for argument in arguments for tensor in _tensors(argument)]
+    def watch(hook: str, function: Callable[..., Any], *arguments: object, **keywords: object) -> Any:
+        given = [tensor for argument in (*arguments, *keywords.values()) for tensor in _tensors(argument)]
         versions = [tensor._version for tensor in given]
-        returned = function(*arguments)
+        returned = function(*arguments, **keywords)
         if versions != [tensor._version for tensor in given]:
             raise DebiasQAError(
                 f"{hook}() edits an input in place. Write x = x + y, not x += y or x.add_(y)."
@@ -93,6 +93,7 @@ def devices(new: NewRig) -> None:
     rig = new()
     rig.calibrate()
     rig.model.to("meta")
+    rig.prior.to("meta")
     remedy = (
         "On a GPU this would fail or wait. Keep tensors in buffers or make them on ctx.mask.device, and "
         "avoid .item(), `if tensor` and indexing with a mask."
@@ -106,7 +107,7 @@ def state(new: NewRig) -> None:
     rig, reloaded = new(), new(seed=1)
     rig.train()
     rig.calibrate()
-    saved = {name: tensor.clone().contiguous() for name, tensor in rig.system.stack.saved_state().items()}
+    saved = {name: tensor.clone().contiguous() for name, tensor in rig.stack.saved_state().items()}
     with _advising("Keep all that prediction needs in parameters and buffers, made at full size in setup()."):
         restore(reloaded.member, safetensors.torch.load(safetensors.torch.save(saved)))
         if not _close(rig.predict(rig.batch), reloaded.predict(rig.batch)):
@@ -117,7 +118,7 @@ def labels(new: NewRig) -> None:
     """Prediction needs no gold labels, and keeps none from training."""
     rig = new()
     rig.calibrate()
-    before = {name: tensor.clone() for name, tensor in rig.system.stack.saved_state().items()}
+    before = {name: tensor.clone() for name, tensor in rig.stack.saved_state().items()}
     predictions = []
     for batch in (rig.batch, rig.batch._replace(labels=rig.batch.labels.roll(1, 0))):
         rig.losses(batch)

@@ -44,7 +44,8 @@ class CounterfactualQA(Plugin):
         "authors": _AUTHORS,
         "paper": _AUTHORS | {"source": "eval"},
     }
-    embeds_in_training = False
+    interface = 2
+    acts_in = "prediction"
     mean: Tensor
     """[positions, width]: the mean start and end logit, or the mean embedding scaled to unit length."""
 
