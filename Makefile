@@ -1,10 +1,11 @@
-# Each target first sets up .venv if it is missing or out of date.
+# Each target but gpu first sets up its environment if it is missing or out of date.
 PYTHON ?= python3
 OLDEST_PYTHON ?= python3.12
 DATA ?= rajpurkar/squad:train
+DEV ?= rajpurkar/squad:validation
 BIN := .venv/bin
 
-.PHONY: demo test test-oldest lint speed gpu leaderboard
+.PHONY: demo test test-oldest lint speed gpu-kit gpu leaderboard
 
 demo: .venv/ready
 	$(BIN)/debiasqa run --plugins lm,cfeqa
@@ -25,10 +26,12 @@ lint: .venv/ready
 speed: .venv/ready
 	$(BIN)/python -m benchmarks.speed --data "$(DATA)"
 
-gpu: .venv/ready
-	$(BIN)/python -c "import sys, torch; torch.cuda.is_available() or sys.exit('torch finds no CUDA GPU.')"
-	$(BIN)/pytest -m cuda
-	$(BIN)/python -m benchmarks.speed --data "$(DATA)" --device cuda
+gpu-kit: .venv/ready
+	$(BIN)/python -m benchmarks.gpu.kit "$(DATA)" "$(DEV)"
+
+# It needs the kit and the node's own Python, and neither .venv nor a network.
+gpu:
+	$(PYTHON) -m benchmarks.gpu
 
 leaderboard: .venv/ready
 	rm -rf benchmarks/leaderboard/plots
@@ -36,10 +39,10 @@ leaderboard: .venv/ready
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv
-	$(BIN)/python -m pip install --quiet --no-compile --constraint constraints.txt --editable ".[dev]"
+	$(BIN)/python -m pip install --quiet --constraint constraints.txt --editable ".[dev]"
 	touch $@
 
 .venv-oldest/ready: pyproject.toml constraints-oldest.txt
 	$(OLDEST_PYTHON) -m venv .venv-oldest
-	.venv-oldest/bin/python -m pip install --quiet --no-compile --constraint constraints-oldest.txt --editable ".[dev]"
+	.venv-oldest/bin/python -m pip install --quiet --constraint constraints-oldest.txt --editable ".[dev]"
 	touch $@

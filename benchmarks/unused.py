@@ -44,15 +44,17 @@ def main(train: str, out: Path, size: int) -> None:
         control = draw_training(source, biased.model_copy(update={"answer_sentence": "all"}), 0)
         used = [e for part in (first.train, first.tuning, control.train) if part for e in part.examples]
         chosen = unused(source.examples, used, size)
-        write_text(out, "".join(json.dumps(_row(example)) + "\n" for example in chosen))
+        write_text(out, "".join(map(as_line, chosen)))
     except DebiasQAError as error:
         raise click.ClickException(str(error)) from error
     click.echo(f"Wrote {len(chosen):,} questions to {out}.")
 
 
-def _row(example: Example) -> dict[str, object]:
+def as_line(example: Example) -> str:
+    """A row of JSON Lines."""
     answers = [{"text": example.context[start:end], "answer_start": start} for start, end in example.spans]
-    return {"id": example.id, "question": example.question, "context": example.context, "answers": answers}
+    row = {"id": example.id, "question": example.question, "context": example.context, "answers": answers}
+    return json.dumps(row) + "\n"
 
 
 if __name__ == "__main__":
