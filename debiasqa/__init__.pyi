@@ -6,6 +6,7 @@ from ._evaluation.score import score as score
 from ._inference.answerer import Answerer as Answerer
 from ._inference.answerer import predict as predict
 from ._inference.answers import Answer as Answer
+from ._inference.pipeline import pipeline as pipeline
 from ._leaderboard.leaderboard import leaderboard as leaderboard
 from ._plugins.base import Calibration as Calibration
 from ._plugins.base import Plugin as Plugin
@@ -18,5 +19,6 @@ from ._plugins.context import ModelInfo as ModelInfo
 from ._plugins.registry import list_plugins as list_plugins
 from ._plugins.scaffold import new_plugin as new_plugin
 from ._runs.evaluate import evaluate as evaluate
+from ._runs.export import export as export
 from ._runs.run import run as run
 from ._shortcuts.rotation import random_rotation as random_rotation

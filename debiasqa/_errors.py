@@ -15,6 +15,10 @@ class DebiasQAError(Exception):
     """A problem that the user can mend. The message gives the cause and the remedy."""
 
 
+class BadInput(DebiasQAError, ValueError):
+    """A question, a passage or an option of one call. Code written for transformers expects a ValueError."""
+
+
 def first_line(error: BaseException) -> str:
     """Shorten another library's error, to quote it in one of ours."""
     lines = str(error).strip().splitlines()

@@ -8,7 +8,7 @@ from click.testing import CliRunner
 
 import debiasqa
 from debiasqa._cli import main
-from debiasqa._runs.settings import EvaluateSettings, RunSettings, Settings, flag
+from debiasqa._runs.settings import AnswerSettings, EvaluateSettings, RunSettings, flag
 
 
 def invoke(*arguments):
@@ -104,7 +104,7 @@ def test_plugins_list_shows_options_with_their_defaults():
 
 
 @pytest.mark.parametrize(
-    ("name", "kind"), [("run", RunSettings), ("evaluate", EvaluateSettings), ("predict", Settings)]
+    ("name", "kind"), [("run", RunSettings), ("evaluate", EvaluateSettings), ("predict", AnswerSettings)]
 )
 def test_every_setting_has_a_flag(name, kind):
     assert set(kind.model_fields) <= {parameter.name for parameter in main.get_command(None, name).params}

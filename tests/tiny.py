@@ -8,7 +8,7 @@ import torch
 from transformers import AutoConfig, AutoModelForQuestionAnswering, BertTokenizer
 
 from debiasqa._data.example import Example
-from debiasqa._inference.reader import Reader
+from debiasqa._inference.torch_reader import TorchReader
 from debiasqa._modeling.batching import collate
 from debiasqa._modeling.hooked import HookedModel, infer
 from debiasqa._modeling.pretrained import Pretrained
@@ -79,7 +79,7 @@ class System:
         self.stack = Stack(load(name, grouped[name]) for name in chosen.plugins)
         self.pretrained = Pretrained(model(architecture, dropout=False), tokenizer(), None)
         self.runtime = runtime or Runtime(torch.device("cpu"), "fp32")
-        self.reader = Reader.of(self.pretrained, chosen.window_shape, self.runtime)
+        self.reader = TorchReader.of(self.pretrained, chosen.window_shape, self.runtime)
         self.reader.attach(self.stack)
         self.model = HookedModel(self.reader.backbone, self.stack)
         self.windows = self.reader.windower.cut

@@ -20,9 +20,9 @@ from benchmarks.speed.step import large_products, operations
 from benchmarks.speed.timing import alternate, timed
 from benchmarks.speed.training import grouped_batches, train_once
 from debiasqa._data.sampling import sample
-from debiasqa._inference.reader import Reader
+from debiasqa._inference.answers import Decoding
+from debiasqa._inference.torch_reader import TorchReader
 from debiasqa._modeling.pretrained import Pretrained
-from debiasqa._plugins.stack import Stack
 from debiasqa._runs.inputs import read
 from debiasqa._runs.settings import RunSettings
 from debiasqa._training.runtime import Runtime
@@ -73,14 +73,14 @@ def measure(stage: str, runtime: Runtime, kit: Path, note: Callable[[str, Any], 
 
 
 def _reading(
-    setting: Setting, reader: Reader, questions: int, rounds: int, note: Callable[[Any], None]
+    setting: Setting, reader: TorchReader, questions: int, rounds: int, note: Callable[[Any], None]
 ) -> float:
     """Our time includes decoding the answers, and the Trainer's does not."""
     windows = reader.windower.cut(sample(setting.examples, questions))
     features = setting.features(windows, labelled=False)
     by_length = sorted(features, key=lambda feature: len(feature["input_ids"]))
     rivals: dict[str, Callable[[], object]] = {
-        "ours": partial(reader.answer, windows, [Stack()]),
+        "ours": partial(reader.answer, windows, [], Decoding()),
         "stock": partial(setting.trainer(features, padded=True).predict, features),  # type: ignore[arg-type]
         "tuned": partial(setting.trainer(features, padded=False).predict, by_length),  # type: ignore[arg-type]
     }
@@ -116,7 +116,7 @@ def _race(
     return windows / seconds["ours"]
 
 
-def _table_1_seconds(setting: Setting, reader: Reader, trained: float, answered: float) -> float:
+def _table_1_seconds(setting: Setting, reader: TorchReader, trained: float, answered: float) -> float:
     """Two epochs and two dev passes for each model: six at the first-sentence subset's size, three on all."""
     examples = setting.examples
     first = sum(example.training_position == "1" for example in examples) / len(examples)

@@ -11,7 +11,7 @@ from benchmarks.speed.setting import Setting
 from benchmarks.speed.timing import Row, alternate
 from debiasqa._data.sampling import sample
 from debiasqa._evaluation.metrics import _score, score_examples
-from debiasqa._inference.answers import best_answer
+from debiasqa._inference.answers import Decoding, best_answer
 from debiasqa._inference.decoding import span_scores
 from debiasqa._inference.logits import Reading
 from debiasqa._inference.sweep import Variant, plan_sweep
@@ -30,7 +30,7 @@ def against_two_passes(setting: Setting, questions: int, rounds: int) -> list[Ro
 
     def ours(sweep: list[Variant]) -> None:
         _score.cache_clear()  # No round may reuse the last one's scoring.
-        assess(reader, [(stack, sweep)], inputs, setting.settings)
+        assess(reader, [(stack, sweep)], inputs, setting.settings, setting.runtime)
 
     # The peer gets its windows ready made, and our decoder, which is quicker than the stock one.
     features = setting.features(windows, labelled=False)
@@ -43,7 +43,8 @@ def against_two_passes(setting: Setting, questions: int, rounds: int) -> list[Ro
         logits = one_pass() - 2 * one_pass().mean(0)
         answers = [
             best_answer(
-                span_scores(windows, Reading(n, rows, list(logits[rows])), reader.windower.shape.max_answer)
+                span_scores(windows, Reading(n, rows, list(logits[rows])), reader.windower.shape.max_answer),
+                Decoding(),
             )
             for n, rows in enumerate(windows.by_example())
         ]

@@ -61,7 +61,7 @@ def _write(examples: Sequence[Example], count: int, scratch: str) -> Path:
 
 
 def _prepare(path: Path, model: str) -> tuple[float, int]:
-    tokens = Tokens(AutoTokenizer.from_pretrained(model))
+    tokens = Tokens.of(AutoTokenizer.from_pretrained(model))
     with tempfile.TemporaryDirectory(dir=path.parent) as cache:
         os.environ["DEBIASQA_CACHE"] = cache
         began = time.perf_counter()

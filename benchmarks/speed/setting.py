@@ -12,7 +12,7 @@ from transformers import DataCollatorWithPadding, Trainer, TrainingArguments
 from transformers.trainer_callback import PrinterCallback
 
 from debiasqa._data.example import Example
-from debiasqa._inference.reader import Reader
+from debiasqa._inference.torch_reader import TorchReader
 from debiasqa._modeling.batching import collate
 from debiasqa._modeling.pretrained import Pretrained
 from debiasqa._modeling.windows import Windows
@@ -40,9 +40,11 @@ class Setting:
     examples: Sequence[Example]
     scratch: str
 
-    def reader(self, *plugins: str) -> tuple[Reader, Stack]:
+    def reader(self, *plugins: str) -> tuple[TorchReader, Stack]:
         settings, stack = self.settings, Stack(map(load, plugins))
-        reader = Reader.of(self.pretrained, settings.window_shape, self.runtime, settings.micro_batch_size)
+        reader = TorchReader.of(
+            self.pretrained, settings.window_shape, self.runtime, settings.micro_batch_size
+        )
         reader.attach(stack)
         return reader, stack
 

@@ -12,7 +12,7 @@ from transformers.trainer_pt_utils import get_length_grouped_indices
 
 from benchmarks.speed.setting import Setting
 from benchmarks.speed.timing import Row, alternate
-from debiasqa._inference.reader import Reader
+from debiasqa._inference.torch_reader import TorchReader
 from debiasqa._modeling.hooked import HookedModel
 from debiasqa._modeling.windows import Windows
 from debiasqa._plugins.stack import Stack
@@ -43,12 +43,12 @@ def against_the_trainer(setting: Setting, steps: int, rounds: int) -> list[Row]:
     ]
 
 
-def train_once(setting: Setting, reader: Reader, stack: Stack, windows: Windows) -> None:
+def train_once(setting: Setting, reader: TorchReader, stack: Stack, windows: Windows) -> None:
     trainer = Trainer(HookedModel(reader.backbone, stack), recipe_of(setting.settings), setting.runtime)
     trainer.train([windows], _NoCheckpoints(Path(setting.scratch, "unused")))
 
 
-def grouped_batches(setting: Setting, reader: Reader, steps: int) -> Windows:
+def grouped_batches(setting: Setting, reader: TorchReader, steps: int) -> Windows:
     """Batches that the Trainer's `group_by_length` forms on all the data, evenly spread from short to long.
 
     On a small sample it would group far more loosely than in a real run, which would flatter us.

@@ -26,7 +26,8 @@ _log = logging.getLogger("debiasqa")
 def audit(
     data: str | os.PathLike[str],
     *,
-    model: str | os.PathLike[str] | None = None,
+    model: Any = None,
+    tokenizer: Any = None,
     report: str | os.PathLike[str] | None = None,
     language: str | None = None,
     columns: Mapping[str, str] | None = None,
@@ -40,7 +41,8 @@ def audit(
 
     Args:
         data: A file, or a Hub data set with a split. Invalid rows are reported, and do not stop the audit.
-        model: A run folder or a Hugging Face QA checkpoint.
+        model: A run folder, an export, a Hugging Face QA checkpoint or a loaded model.
+        tokenizer: That of a loaded model.
         report: Where to write a self-contained HTML page.
         language: The language of the text. Unless given, a run folder's own, or else English.
         columns: The data's own column names, by field.
@@ -65,39 +67,34 @@ def audit(
         warn_unused(given | {"--max-eval": max_eval != DEFAULT_MAX_EVAL}, "without --model")
     page = None if report is None else _report_path(report)
     settings = {"plugins": plugins, "options": options, "device": device, "precision": precision}
-    if language is None:
-        language = "en" if model is None else _language_of(model, settings)
+    if model is not None:
+        from debiasqa._inference.answerer import Answerer  # Imports the tokenizers, and later torch.
+        from debiasqa._runs.settings import Settings
+        from debiasqa._runs.trained import open_trained
+
+        trained = open_trained(model, tokenizer)
+        language = trained.settings(Settings, settings | {"language": language}).language
+    language = "en" if language is None else language
     scorer = scorer_name(language)
 
     corpus = load(data, language=language, columns=columns, on_invalid="skip")
     findings = data_findings(corpus, os.fspath(data), language, columns)
     if model is not None:
         placements = place(corpus.examples, max_eval)
-
-        from debiasqa._inference.answerer import Answerer  # Imports torch.
-
-        answerer = Answerer(model, language=language, **settings)
+        answerer = Answerer(model, tokenizer=tokenizer, language=language, whole_words=False, **settings)
         _log.info(
             "Asking %s questions in %d positions each.",
             f"{len(placements.originals):,}",
             len(placements.by_position),
         )
         measured = probe(placements, answerer._answer_examples, language)
-        findings["model"] = model_findings(measured, os.fspath(model), scorer)
+        findings["model"] = model_findings(measured, trained.name, scorer)
     if page is not None:
         from debiasqa._audit.report.page import render  # Imports matplotlib.
 
         write_text(page, render(findings))
         _log.info("Wrote the report to %s.", page)
     return findings
-
-
-def _language_of(model: str | os.PathLike[str], settings: Mapping[str, Any]) -> str:
-    """Read a run's language without loading its weights."""
-    from debiasqa._runs.saved import SavedModel  # Imports torch.
-    from debiasqa._runs.settings import Settings
-
-    return SavedModel(model).settings(Settings, settings).language
 
 
 def _report_path(report: str | os.PathLike[str]) -> Path:

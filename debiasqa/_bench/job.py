@@ -15,6 +15,7 @@ from debiasqa._errors import DebiasQAError, first_line
 from debiasqa._files import remove
 from debiasqa._inference.calibration import tuning_size
 from debiasqa._inference.sweep import plan_sweep
+from debiasqa._modeling.source import ModelSource
 from debiasqa._runs.folder import RunFolder, file_name
 from debiasqa._runs.identity import (
     Identity,
@@ -101,7 +102,13 @@ def _train_and_score(share: _Share, out: Path, runtime: Runtime, faults: Faults)
         if folder.result.exists() and not folder.model.is_dir():
             _log.warning("The model of %s is gone, so it is trained again.", folder.path)
             remove(folder.path)
-        carry_out([Task(cell.training, stack, inputs, stack.members)], runtime, folder=folder, resume=True)
+        carry_out(
+            [Task(cell.training, stack, inputs, stack.members)],
+            ModelSource(cell.settings.model),
+            runtime,
+            folder=folder,
+            resume=True,
+        )
         for data in evals:
             # Another `bench` may have finished some meanwhile.
             left = [
@@ -151,7 +158,7 @@ def _score(share: _Share, model: RunFolder, out: Path, runtime: Runtime) -> None
         stack = saved.plugins(cell.settings.plugins, cell.options(trains=False), cell.settings.seed)
         added = [member for member in stack.members if not member.role.trains]
         tasks.append(Task(cell.settings, stack, inputs, added, plan_sweep(cell.settings.sweep, stack)))
-    for (cell, _), (result, spans) in zip(share, carry_out(tasks, runtime, saved=saved), strict=True):
+    for (cell, _), (result, spans) in zip(share, carry_out(tasks, saved, runtime), strict=True):
         RunFolder(out / cell.path).finish(_published(cell, result, trained), {}, spans)
 
 

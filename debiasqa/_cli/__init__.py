@@ -17,7 +17,7 @@ import click
 from debiasqa._errors import DebiasQAError
 from debiasqa._terminal import StandardError, printable
 
-_COMMANDS = ("run", "evaluate", "predict", "score", "audit", "plugins", "bench", "leaderboard")
+_COMMANDS = ("run", "evaluate", "predict", "export", "score", "audit", "plugins", "bench", "leaderboard")
 
 
 class _Messages(logging.Handler):

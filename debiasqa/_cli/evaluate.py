@@ -19,11 +19,14 @@ from debiasqa._cli.results import print_result
 @click.option(
     "--calibrate", metavar="SRC", help="Questions on which to calibrate plugins and the null threshold."
 )
+@click.option(
+    "--fit-confidence", metavar="SRC", help="Labelled questions on which to fit each answer's confidence."
+)
 @options.model_settings
 @click.option("--out", metavar="DIR", help="Save the result here, and the model too if it was calibrated.")
 @options.json_flag
 def command(model: str, as_json: bool, **settings: Any) -> None:
-    """Score a run folder or a Hugging Face QA checkpoint.
+    """Score a run folder, an export or a Hugging Face QA checkpoint.
 
     An inference plugin with --calibrate debiases MODEL without training.
     """

@@ -80,13 +80,21 @@ def _together(*decorators: Decorator) -> Decorator:
     return apply
 
 
-model_settings = _together(
+window_settings = _together(
     language,
     click.option("--max-length", type=int, help="Tokens in a window (384)."),
     click.option("--advance", type=int, help="Tokens from one window of a long passage to the next (128)."),
     click.option("--max-question", type=int, help="Tokens at which a question is cut (64)."),
     click.option("--max-answer", type=int, help="Tokens in the longest answer (30)."),
     click.option("--null-threshold", type=float, help='Say "no answer" when it leads by more than this.'),
+)
+model_settings = _together(
+    window_settings,
+    click.option(
+        "--whole-words/--no-whole-words",
+        default=None,
+        help="Widen answers to whole words. Only predict does so unless asked.",
+    ),
     device,
     precision,
     click.option("--compile", is_flag=True, default=None, help="Compile the encoder with torch.compile."),

@@ -19,6 +19,10 @@ from debiasqa._cli.output import console, print_json
 @click.option("--context", help="The passage, of any length.")
 @click.option("--input", metavar="SRC", help="A file or a Hub data set of questions and passages.")
 @click.option("--n-best", type=int, default=1, help="How many spans to give for each question (1).")
+@click.option(
+    "--overlapping/--no-overlapping", default=True, help="Whether those spans may overlap (they may)."
+)
+@click.option("--min-confidence", type=float, metavar="P", help='Say "no answer" below this confidence.')
 @options.columns
 @options.skip_invalid
 @options.plugins
@@ -26,19 +30,21 @@ from debiasqa._cli.output import console, print_json
 @options.model_settings
 @options.json_flag
 def command(model: str, as_json: bool, **settings: Any) -> None:
-    """Answer questions with a run folder or a Hugging Face QA checkpoint."""
+    """Answer questions with a run folder, an export or a Hugging Face QA checkpoint."""
     document = debiasqa.predict(model, **settings)
     if as_json:
         print_json(document)
         return
     table = Table(box=box.SIMPLE_HEAD)
-    for heading in ("Id", "Answer", "Start", "End", "Score"):
+    confident = any(answer["confidence"] is not None for answer in document["answers"])
+    for heading in ("Id", "Answer", "Start", "End", "Score", *["Confidence"] * confident):
         table.add_column(heading, justify="left" if heading in ("Id", "Answer") else "right", overflow="fold")
     for answer in document["answers"]:
         spans = answer["n_best"]
         if answer["start"] is None:
             spans = [answer | {"text": "(no answer)", "start": "", "end": ""}, *spans][: settings["n_best"]]
         for rank, span in enumerate(spans):
-            cells = (span["text"], str(span["start"]), str(span["end"]), f"{span['score']:.3f}")
+            cells = [span["text"], str(span["start"]), str(span["end"]), f"{span['score']:.3f}"]
+            cells += [f"{answer['confidence']:.3f}"] if confident and not rank else []
             table.add_row("" if rank else answer["id"], *cells, style="dim" if rank else None)
     console().print(table)

@@ -35,6 +35,16 @@ def print_result(result: Mapping[str, Any], as_json: bool) -> None:
         print_scores(name, columns)
         if result["sweep"]:
             out.print(_sweep_table(name, result["sweep"]))
+        if result.get("confidence"):
+            judged = result["confidence"]["by_set"][name]
+            risks = (
+                f"{p['risk']:.1f}% at {p['coverage']}%"
+                for p in judged["risk_coverage"]
+                if p["coverage"] % 25 == 0
+            )
+            out.print(
+                f"Confidence: calibration error {judged['ece']:.3f}. Risk by coverage: {', '.join(risks)}."
+            )
     for tuned in result["tuned"]:
         out.print(f"Chose {tuned['option']}={tuned['chosen']} on rotated held-out passages.")
     if result["null_threshold"] is not None:

@@ -1,4 +1,4 @@
-"""What all plots share."""
+"""What all plots share, and the plot of an evaluation."""
 
 from __future__ import annotations
 
@@ -6,10 +6,14 @@ import base64
 import io
 import re
 import warnings
+from collections.abc import Mapping
+from typing import Any
 
 import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
+
+from debiasqa._terminal import printable
 
 _HASHED_ID = re.compile(r'(?:(?<= id=")|(?<=href="#)|(?<="url\(#))[a-z][0-9a-f]{10}\b')
 
@@ -38,3 +42,14 @@ def svg(figure: Figure) -> str:
 
 def data_uri(image: str) -> str:
     return "data:image/svg+xml;base64," + base64.b64encode(image.encode()).decode()
+
+
+def risk_plot(by_set: Mapping[str, Mapping[str, Any]]) -> str:
+    figure, axes = canvas("Questions answered, most confident first (%)", "Not an exact match (%)")
+    curves = [judged["risk_coverage"] for judged in by_set.values()]
+    lines = [axes.plot([p["coverage"] for p in curve], [p["risk"] for p in curve])[0] for curve in curves]
+    axes.set_xlim(0, 100)
+    axes.set_ylim(bottom=0)
+    for text in axes.legend(lines, list(map(printable, by_set)), frameon=False).get_texts():
+        text.set_parse_math(False)
+    return svg(figure)

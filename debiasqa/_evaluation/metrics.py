@@ -36,10 +36,18 @@ def has_unanswerable(examples: Sequence[Example]) -> bool:
     return any(not example.answers for example in examples)
 
 
+def by_question(examples: Sequence[Example], predictions: Mapping[str, str], language: str) -> list[Score]:
+    """A question with no prediction scores 0."""
+    squad_v2 = has_unanswerable(examples)
+    return [
+        _score(predictions[e.id], e.answers, language, squad_v2) if e.id in predictions else (0.0, 0.0)
+        for e in examples
+    ]
+
+
 def f1_by_question(examples: Sequence[Example], predictions: Mapping[str, str], language: str) -> list[float]:
     """In percent, to two decimals."""
-    squad_v2 = has_unanswerable(examples)
-    return [round(100 * _score(predictions[e.id], e.answers, language, squad_v2)[1], 2) for e in examples]
+    return [round(100 * f1, 2) for _, f1 in by_question(examples, predictions, language)]
 
 
 def score_examples(
@@ -50,9 +58,7 @@ def score_examples(
     by_position: dict[str | None, list[Score]] = {position: [] for position in (*POSITIONS, None)}
     answerable: list[Score] = []
     unanswerable: list[Score] = []
-    for example in examples:
-        text = predictions.get(example.id)
-        score = (0.0, 0.0) if text is None else _score(text, example.answers, language, squad_v2)
+    for example, score in zip(examples, by_question(examples, predictions, language), strict=True):
         by_position[example.position].append(score)
         (answerable if example.answers else unanswerable).append(score)
     scores = {

@@ -42,7 +42,7 @@ _ARTICLES = {
 }
 
 _MLQA_HAN = r"\u4e00-\u9fa5"
-_UNSPACED = (
+UNSPACED = (
     r"\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Tibetan; Myanmar; Khmer
     r"\u3040-\u30ff\u31f0-\u31ff\uff66-\uff9f"  # kana
     r"\u3005-\u3007\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"  # Han
@@ -80,7 +80,7 @@ def scorer_for(language: str) -> Scorer:
                 "'%s' is no known language code, so general rules split sentences and score answers.",
                 language,
             )
-        return Scorer(f"mlqa-style-{code}", unicode_punctuation=True, token=_by_character(_UNSPACED))
+        return Scorer(f"mlqa-style-{code}", unicode_punctuation=True, token=_by_character(UNSPACED))
     if code == "zh":
         return Scorer("mlqa-zh", unicode_punctuation=True, token=_by_character(_MLQA_HAN))
     pattern = _ARTICLES[code]

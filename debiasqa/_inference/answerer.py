@@ -2,117 +2,167 @@
 
 from __future__ import annotations
 
+import math
 import os
-from collections.abc import Iterable, Mapping, Sequence
-from dataclasses import asdict
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
+from dataclasses import replace
 from typing import Any
 
 from debiasqa._data.corpus import load
 from debiasqa._data.example import Example
-from debiasqa._data.sentences import sentence_starts
-from debiasqa._errors import DebiasQAError, explaining_file_errors
-from debiasqa._inference.answers import Answer, abstaining
-from debiasqa._inference.reader import Reader
-from debiasqa._runs.saved import SavedModel
-from debiasqa._runs.settings import Settings
-from debiasqa._training.runtime import Runtime
-from debiasqa._training.seeds import seeded
+from debiasqa._errors import BadInput, DebiasQAError, explaining_file_errors
+from debiasqa._inference import questions
+from debiasqa._inference.answers import Answer, Decoding, abstaining, no_answer
+from debiasqa._inference.confidence import with_confidence
+from debiasqa._runs.settings import AnswerSettings
+from debiasqa._runs.trained import open_trained
 from debiasqa._validation import warn_unused
+
+MOST_ANSWERS = 1000
+
+_CHUNK = 1024
+_SPAN_KEYS = ("text", "start", "end", "score", "logit")
 
 
 class Answerer:
-    """A run folder or a Hugging Face QA checkpoint, loaded once to answer many questions.
+    """A trained model, loaded once to answer many questions. Threads can share it.
 
+    `model` is a run folder, an export, a Hugging Face QA checkpoint, or a loaded model with `tokenizer`.
     `settings` are the model flags of `debiasqa predict`, with underscores, such as `device="cpu"`.
-    A run folder brings its own inference plugins, windows, language and null threshold.
+    A run folder or an export brings its own inference plugins, windows, language and null threshold.
     """
 
     @explaining_file_errors()
-    def __init__(self, model: str | os.PathLike[str], **settings: Any) -> None:
-        saved = SavedModel(model)
-        chosen = saved.settings(Settings, settings)
-        self._stack = saved.plugins(chosen.plugins, chosen.options)
-        if pending := saved.uncalibrated(self._stack):
+    def __init__(self, model: Any, *, tokenizer: Any = None, **settings: Any) -> None:
+        trained = open_trained(model, tokenizer)
+        self._settings = trained.settings(AnswerSettings, settings)
+        self._serving = trained.serve(self._settings)
+        if self._settings.min_confidence is not None and self._serving.confidence is None:
             raise DebiasQAError(
-                f"Plugin '{pending[0].name}' is not calibrated for this model with these options. "
-                "Calibrate and save it first, with `debiasqa evaluate --calibrate SRC --out DIR`."
+                f"--min-confidence needs a confidence, and {trained.name} has none. "
+                "Fit one with `debiasqa evaluate MODEL --eval SRC --fit-confidence SRC --out DIR`."
             )
-        self._language = chosen.language
-        runtime = Runtime.start(chosen.device, chosen.precision, compiled=chosen.compile, join=False)
-        with seeded(0):
-            self._reader = Reader.of(
-                saved.load_weights(), chosen.window_shape, runtime, chosen.micro_batch_size
-            )
-            self._reader.attach(self._stack)
-        saved.restore(self._stack)
-        self._threshold = chosen.null_threshold
-        if self._threshold is None:
-            self._threshold = saved.null_threshold(self._stack)
 
-    def answer(self, question: str, context: str, *, n_best: int = 1) -> Answer:
-        """Answer one question from a passage of any length."""
-        return self.answer_many([(question, context)], n_best=n_best)[0]
+    def answer(self, question: str, context: str, *, n_best: int = 1, overlapping: bool = True) -> Answer:
+        """Answer one question from a passage of any length. `overlapping=False` keeps the n best apart."""
+        return self.answer_many([(question, context)], n_best=n_best, overlapping=overlapping)[0]
 
-    def answer_many(self, pairs: Iterable[tuple[str, str]], *, n_best: int = 1) -> list[Answer]:
+    def answer_many(
+        self, pairs: Iterable[tuple[str, str]], *, n_best: int = 1, overlapping: bool = True
+    ) -> list[Answer]:
         """Answer (question, context) pairs in batches. The answers are in order, with the ids "0", "1"..."""
-        examples = []
-        starts: dict[str, tuple[int, ...]] = {}
-        for number, pair in enumerate(pairs):
-            if isinstance(pair, str | Mapping) or len(pair) != 2:
-                raise DebiasQAError(f"Item {number} is not a (question, context) pair.")
-            question, context = pair
-            for name, text in (("question", question), ("context", context)):
-                if not (isinstance(text, str) and text.strip()):
-                    raise DebiasQAError(f"The {name} of item {number} must be some text, not {text!r:.40}.")
-            if context not in starts:
-                starts[context] = sentence_starts(context, self._language)
-            examples.append(Example(str(number), question, context, starts[context]))
-        return self._answer_examples(examples, n_best, label=None)
+        examples = questions.examples(_numbered(pairs), self._settings.language)
+        return [
+            answer
+            for chunk in questions.chunks(examples, _CHUNK)
+            for answer in self._answer_examples(chunk, n_best, overlapping, label=None)
+        ]
+
+    def answer_documents(
+        self, question: str, documents: Iterable[str], *, top_k: int = 1, overlapping: bool = False
+    ) -> list[Answer]:
+        """The best answers over many passages, best first, each with the index of its `document`.
+
+        Spans rank by their lead over their own passage's "no answer", and `score` is a softmax of that lead
+        over the spans of all passages. Blank passages are passed over. The list is shorter than `top_k`, or
+        empty, if there are too few spans that the null threshold allows.
+        """
+        if isinstance(documents, str | bytes | Mapping) or not isinstance(documents, Iterable):
+            raise BadInput(f"The documents must be a list of passages, not a {type(documents).__name__}.")
+        warn_unused({"min_confidence": self._settings.min_confidence}, "in answer_documents")
+        decoding = self._decoding(questions.whole_number("top_k", top_k, 1, MOST_ANSWERS), overlapping)
+        questions.checked(question, "question", 0)
+        items = (
+            (n, question, text)
+            for n, text in enumerate(documents)
+            if not isinstance(text, str) or text.strip()
+        )
+        answers = self._read(questions.examples(items, self._settings.language), decoding, None)
+        spans = [(span.null_margin or 0.0, span) for answer in answers for span in answer.n_best]
+        if not spans:
+            return []
+        lowest = min(margin for margin, _ in spans)
+        # A passage's best span and that span's share give the passage's total.
+        total = sum(math.exp(lowest - a.null_margin) / a.score for a in answers if a.null_margin is not None)
+        threshold = self._serving.null_threshold
+        return [
+            replace(span, document=int(span.id), score=math.exp(lowest - margin) / total)
+            for margin, span in sorted(spans, key=lambda pair: pair[0])[:top_k]
+            if threshold is None or margin <= threshold
+        ]
 
     def _answer_examples(
-        self, examples: Sequence[Example], n_best: int = 1, label: str | None = "Answering"
+        self,
+        examples: Sequence[Example],
+        n_best: int = 1,
+        overlapping: bool = True,
+        label: str | None = "Answering",
     ) -> list[Answer]:
-        if not 1 <= n_best <= 1000:
-            raise DebiasQAError(f"--n-best must be from 1 to 1000, not {n_best}.")
-        [answers] = self._reader.answer(
-            self._reader.windower.cut(examples), [self._stack], n_best=n_best, label=label
-        )
-        return [abstaining(answer, self._threshold) for answer in answers]
+        serving, least = self._serving, self._settings.min_confidence
+        decoding = self._decoding(questions.whole_number("--n-best", n_best, 1, MOST_ANSWERS), overlapping)
+        answers = self._read(examples, replace(decoding, signs=serving.confidence is not None), label)
+        answers = [
+            with_confidence(abstaining(a, serving.null_threshold), serving.confidence) for a in answers
+        ]
+        return [no_answer(a) if least and (a.confidence or 0.0) < least else a for a in answers]
+
+    def _decoding(self, n_best: int, overlapping: bool) -> Decoding:
+        return Decoding(n_best=n_best, overlapping=overlapping, whole_words=self._settings.whole_words)
+
+    def _read(self, examples: Sequence[Example], decoding: Decoding, label: str | None) -> list[Answer]:
+        reader = self._serving.reader
+        return reader.answer(
+            reader.windower.cut(examples, cache=False), self._serving.stacks, decoding, label=label
+        )[0]
+
+
+def _numbered(pairs: Iterable[Any]) -> Iterator[tuple[int, object, object]]:
+    for number, pair in enumerate(pairs):
+        if isinstance(pair, str | Mapping) or not isinstance(pair, Collection) or len(pair) != 2:
+            raise BadInput(f"Item {number} is not a (question, context) pair.")
+        question, context = pair
+        yield number, question, context
 
 
 @explaining_file_errors()
 def predict(
-    model: str | os.PathLike[str],
+    model: Any,
     *,
     question: str | None = None,
     context: str | None = None,
     input: str | os.PathLike[str] | None = None,
     n_best: int = 1,
+    overlapping: bool = True,
     columns: Mapping[str, str] | None = None,
     skip_invalid: bool = False,
+    tokenizer: Any = None,
     **settings: Any,
 ) -> dict[str, Any]:
     """Answer `question` from `context`, or every row of `input`. Returns what `predict --json` prints."""
-    skipped = {}
-    if input is None and question is not None and context is not None:
+    if (input is None) != (question is not None and context is not None) or (question is None) != (
+        context is None
+    ):
+        raise DebiasQAError("Pass either --question and --context, or --input.")
+    answerer = Answerer(model, tokenizer=tokenizer, **settings)
+    language, skipped = answerer._settings.language, {}
+    if input is None:
         warn_unused({"--columns": columns, "--skip-invalid": skip_invalid}, "without --input")
-        answers = [Answerer(model, **settings).answer(question, context, n_best=n_best)]
-    elif input is not None and question is None and context is None:
+        examples = questions.examples([(0, question, context)], language)
+    else:
         corpus = load(
             input,
-            language=SavedModel(model).settings(Settings, settings).language,
+            language=language,
             columns=columns,
             on_invalid="skip" if skip_invalid else "stop",
             labelled=False,
         )
-        skipped = {row.id: row.cause for row in corpus.invalid}
-        answers = Answerer(model, **settings)._answer_examples(corpus.examples, n_best)
-    else:
-        raise DebiasQAError("Pass either --question and --context, or --input.")
+        examples, skipped = corpus.examples, {row.id: row.cause for row in corpus.invalid}
+    answers = answerer._answer_examples(examples, n_best, overlapping, None if input is None else "Answering")
     return {"answers": [_as_json(answer) for answer in answers], "skipped": skipped}
 
 
 def _as_json(answer: Answer) -> dict[str, Any]:
-    fields = asdict(answer)
-    spans = [{key: span[key] for key in ("text", "start", "end", "score")} for span in fields["n_best"]]
-    return fields | {"n_best": spans}
+    spans = [{key: getattr(span, key) for key in _SPAN_KEYS} for span in answer.n_best]
+    return {key: getattr(answer, key) for key in ("id", *_SPAN_KEYS, "null_margin", "confidence")} | {
+        "n_best": spans
+    }

@@ -10,8 +10,9 @@ from debiasqa._data.example import Example
 from debiasqa._data.sampling import sample
 from debiasqa._errors import DebiasQAError
 from debiasqa._evaluation.metrics import score_examples
-from debiasqa._inference.reader import Reader
+from debiasqa._inference.answers import Decoding
 from debiasqa._inference.sweep import Variant, vary
+from debiasqa._inference.torch_reader import TorchReader
 from debiasqa._plugins.registry import Loaded
 from debiasqa._plugins.stack import Stack
 from debiasqa._shortcuts.rotation import random_rotation
@@ -27,7 +28,7 @@ def tuning_size(stack: Stack) -> int:
 
 
 def calibrate(
-    reader: Reader, stack: Stack, members: Sequence[Loaded], sources: Mapping[str, Sequence[Example]]
+    reader: TorchReader, stack: Stack, members: Sequence[Loaded], sources: Mapping[str, Sequence[Example]]
 ) -> None:
     """Give `members` the passes that they ask for. `sources` has the "train" and the "eval" questions."""
     for member in members:
@@ -39,7 +40,7 @@ def calibrate(
 
 
 def tune(
-    reader: Reader, stack: Stack, held_out: Sequence[Example], language: str
+    reader: TorchReader, stack: Stack, held_out: Sequence[Example], language: str
 ) -> tuple[Stack, list[dict[str, Any]]]:
     """The stack with each plugin's best option, and how each value scored. Plugins are tuned in turn."""
     tuned = []
@@ -52,7 +53,13 @@ def tune(
         ready = [Stack(member for member in own.members if not member.tuning()) for own in stacks]
         f1 = [
             score_examples(examples, {answer.id: answer.text for answer in answers}, language)["all"]["f1"]
-            for answers in reader.answer(reader.windower.cut(examples), ready, label=f"Choosing {option}")
+            for answers in reader.answer(
+                reader.windower.cut(examples),
+                ready,
+                Decoding(),
+                label=f"Choosing {option}",
+                among=reader.runtime,
+            )
         ]
         best, values = f1.index(max(f1)), [variant.value for variant in variants]
         stack = stacks[best]

@@ -25,6 +25,7 @@ class Spans(NamedTuple):
     starts: Array
     """[tokens]: offsets in the passage."""
     ends: Array
+    words: Array
     example: Example
 
     def of(self, stack: int) -> Spans:
@@ -47,7 +48,7 @@ def span_scores(windows: Windows, reading: Reading, max_answer: int) -> Spans:
         inside = np.where(can_bound[place], logits[..., skip : skip + size], -np.inf)
         np.maximum(scores[..., place, :], pair_up(inside, width), out=scores[..., place, :])
     null = np.min([logits[..., 0].sum(-1) for logits in reading.logits], axis=0)
-    return Spans(scores, null, starts, ends, windows.examples[reading.number])
+    return Spans(scores, null, starts, ends, windows.tokens["word"][tokens], windows.examples[reading.number])
 
 
 def pair_up(logits: Array, width: int) -> Array:

@@ -9,7 +9,7 @@ from decimal import Decimal
 from typing import Any
 
 from debiasqa._errors import DebiasQAError
-from debiasqa._inference.reader import Reader
+from debiasqa._inference.torch_reader import TorchReader
 from debiasqa._plugins.registry import Loaded, options_by_plugin
 from debiasqa._plugins.stack import Stack, restore
 
@@ -24,7 +24,7 @@ class Variant:
     value: Any
     copy: Loaded
 
-    def within(self, stack: Stack, reader: Reader) -> Stack:
+    def within(self, stack: Stack, reader: TorchReader) -> Stack:
         """`stack` with the copy in the original's place, and in its trained and calibrated state."""
         reader.attach(Stack([self.copy]))
         restore(self.copy, stack.saved_state())

@@ -148,7 +148,8 @@ def _entries(run: Path, result: Result) -> list[Entry]:
                 sweep={str(point.value): _f1(point.scores[name]) for point in result.sweep},
                 f1_without_inference=_f1(bare.scores[name]) if bare else None,
                 train_seconds=_SECONDS.validate_python(result.timings["train_seconds"]),
-                recipe={setting: getattr(settings, setting) for setting in RECIPE},
+                recipe={setting: getattr(settings, setting) for setting in RECIPE}
+                | ({"whole_words": True} if result.config.get("whole_words") else {}),
                 subset=settings.answer_sentence,
                 max_train=settings.max_train,
             )

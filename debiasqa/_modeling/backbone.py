@@ -54,8 +54,9 @@ class _Pass:
 _PASS: ContextVar[_Pass | None] = ContextVar("pass", default=None)
 
 
-def _full_precision(like: Tensor) -> torch.autocast:
-    return torch.autocast("cuda" if like.is_cuda else "cpu", enabled=False)
+def _full_precision(like: Tensor) -> AbstractContextManager[object]:
+    device = "cuda" if like.is_cuda else "cpu"
+    return torch.autocast(device, enabled=False) if torch.is_autocast_enabled(device) else nullcontext()
 
 
 def _after_embeddings(_module: nn.Module, _inputs: object, vectors: Tensor) -> Tensor:

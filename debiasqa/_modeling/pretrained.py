@@ -4,17 +4,20 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
 from contextlib import suppress
 from dataclasses import dataclass
+from functools import partial
 from pathlib import Path
-from typing import Any
+from typing import Any, TypeVar
 
 import torch
 
 from debiasqa._errors import DebiasQAError, first_line, is_out_of_memory
 from debiasqa._host import held_by_any
 from debiasqa._hub import check_access, explain, pinned
+
+T = TypeVar("T")
 
 _log = logging.getLogger("debiasqa")
 
@@ -27,13 +30,18 @@ class Pretrained:
     """The Hub commit, unless the model came from a folder."""
 
     def save(self, folder: Path) -> None:
-        with _quiet():
+        with quiet():
             self.model.save_pretrained(folder)
             self.tokenizer.save_pretrained(folder)
 
 
-def load_model(name: str, *, trained: bool) -> Pretrained:
+def load_model(name: str, *, trained: bool, tokenizer: Any = None) -> Pretrained:
     """Load a model in float32. Unless it must be `trained` already, a missing span head is made new."""
+    return cache_first(name, partial(_load, trained=trained, tokenizer=tokenizer))
+
+
+def cache_first(name: str, read: Callable[..., T]) -> T:
+    """Have `read`, which is like a `from_pretrained`, take a folder, the Hub's cache, or else the Hub."""
     folder = os.path.expanduser(name)  # noqa: PTH111 (pathlib raises on an unknown ~user)
     is_local = Path(folder).is_dir()
     if not is_local and (Path(folder).exists() or name.startswith((".", "/", "~"))):
@@ -42,12 +50,12 @@ def load_model(name: str, *, trained: bool) -> Pretrained:
         )
     try:
         if is_local:
-            return _load(folder, trained, local_files_only=True)
+            return read(folder, local_files_only=True)
         repository, revision = pinned(name)
         with suppress(OSError, ValueError, _NoTokenizer):  # The cache lacks all of it, or a part.
-            return _load(repository, trained, revision=revision, local_files_only=True)
+            return read(repository, revision=revision, local_files_only=True)
         check_access(name, "model")
-        return _load(repository, trained, revision=revision)
+        return read(repository, revision=revision)
     except Exception as error:
         if isinstance(error, DebiasQAError) or is_out_of_memory(error):
             raise
@@ -63,17 +71,18 @@ class _NoTokenizer(DebiasQAError):
     pass
 
 
-def _load(name: str, trained: bool, **where: Any) -> Pretrained:
+def _load(name: str, trained: bool, tokenizer: Any, **where: Any) -> Pretrained:
     from transformers import AutoConfig, AutoModelForQuestionAnswering, AutoTokenizer
     from transformers.utils.hub import cached_file
 
-    with _quiet():
+    with quiet():
         config = AutoConfig.from_pretrained(name, trust_remote_code=False, **where)
         made_for = config.architectures or []
         if trained and made_for and not any("QuestionAnswering" in kind for kind in made_for):
-            raise _untrained(name)
+            raise untrained(name)
         config.num_labels = 2
-        tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False, **where)
+        if tokenizer is None:
+            tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False, **where)
         model, report = AutoModelForQuestionAnswering.from_pretrained(
             name,
             config=config,
@@ -88,14 +97,14 @@ def _load(name: str, trained: bool, **where: Any) -> Pretrained:
     )
     new = sorted({*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])})
     if trained and new:
-        raise _untrained(name)
+        raise untrained(name)
     if inside := [key for key in new if key.startswith(f"{model.base_model_prefix}.")]:
         _log.warning("%s has no weights for %d encoder tensors, such as %s.", name, len(inside), inside[0])
-    _check_tokenizer(name, tokenizer, model)
+    check_tokenizer(name, tokenizer, model)
     return Pretrained(model, tokenizer, revision)
 
 
-def _check_tokenizer(name: str, tokenizer: Any, model: Any) -> None:
+def check_tokenizer(name: str, tokenizer: Any, model: Any) -> None:
     if not hasattr(tokenizer, "backend_tokenizer"):
         raise DebiasQAError(
             f"The tokenizer of '{name}' gives no character offsets. Use one with a tokenizer.json."
@@ -110,7 +119,7 @@ def _check_tokenizer(name: str, tokenizer: Any, model: Any) -> None:
         )
 
 
-def _untrained(name: str) -> DebiasQAError:
+def untrained(name: str) -> DebiasQAError:
     return DebiasQAError(
         f"'{name}' has no trained span head, so its answers would be random. "
         f"Train it with `debiasqa run --model {name}`, or pass a question-answering checkpoint."
@@ -118,7 +127,7 @@ def _untrained(name: str) -> DebiasQAError:
 
 
 @held_by_any
-def _quiet() -> Iterator[None]:
+def quiet() -> Iterator[None]:
     """Silence transformers' report on weights, which `_load` checks itself."""
     from transformers.utils import logging as settings
 

@@ -37,7 +37,7 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], notes: object = Non
     copies = {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
     text = json.dumps(notes)
     with atomic_tensors(path) as draft:
-        save_file(copies, draft, metadata={"notes": text, "sha256": _checksum(copies, text)})
+        save_file(copies, draft, metadata={"notes": text, "sha256": tensor_checksum(copies, text)})
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], Any]:
@@ -48,16 +48,16 @@ def read_tensors(path: Path) -> tuple[dict[str, Tensor], Any]:
             tensors = {name: file.get_tensor(name).clone() for name in names}
         if "notes" not in metadata:
             raise ValueError("debiasqa did not write it")
-        if "sha256" in metadata and metadata["sha256"] != _checksum(tensors, metadata["notes"]):
+        if "sha256" in metadata and metadata["sha256"] != tensor_checksum(tensors, metadata["notes"]):
             raise ValueError("its checksum does not match")
         return tensors, json.loads(metadata["notes"])
     except (OSError, SafetensorError, ValueError) as error:
         raise DebiasQAError(f"{path} is missing or damaged ({first_line(error)}).") from error
 
 
-def _checksum(tensors: Mapping[str, Tensor], notes: str) -> str:
+def tensor_checksum(tensors: Mapping[str, Tensor], notes: str = "") -> str:
     total = hashlib.sha256(notes.encode())
     for name in sorted(tensors):
         total.update(name.encode())
-        total.update(tensors[name].flatten().view(torch.uint8).numpy().data)
+        total.update(tensors[name].cpu().contiguous().flatten().view(torch.uint8).numpy().data)
     return total.hexdigest()

@@ -24,8 +24,8 @@ class Tokens:
     Each passage is therefore tokenized once, however many questions and windows use it.
     """
 
-    def __init__(self, tokenizer: Any) -> None:
-        self._backend = Tokenizer.from_str(tokenizer.backend_tokenizer.to_str())
+    def __init__(self, tokenizer: Tokenizer, padding_id: int) -> None:
+        self._backend = Tokenizer.from_str(tokenizer.to_str())
         self._backend.no_truncation()
         self._backend.no_padding()
         self.fingerprint = hashlib.sha256(self._backend.to_str().encode()).hexdigest()
@@ -36,8 +36,13 @@ class Tokens:
         self._opening, self._middle = layout[: question[0]], layout[question[-1] + 1 : passage[0]]
         self._question_type, self._passage_type = pair.type_ids[question[0]], pair.type_ids[passage[0]]
         self.tail = layout[passage[-1] + 1 :]
-        self.padding = _run([tokenizer.pad_token_id or 0], 0)
+        self.padding = _run([padding_id], 0)
         self.special_count = len(self._opening) + len(self._middle) + len(self.tail)
+
+    @classmethod
+    def of(cls, tokenizer: Any) -> Tokens:
+        """From one of transformers' tokenizers."""
+        return cls(tokenizer.backend_tokenizer, tokenizer.pad_token_id or 0)
 
     def heads(self, examples: Sequence[Example], limit: int) -> list[tuple[Ints, bool]]:
         """Each question's head, and whether the question was cut to `limit` tokens."""

@@ -12,7 +12,7 @@ import numpy as np
 
 from debiasqa._data.example import Example
 from debiasqa._data.sampling import fingerprint
-from debiasqa._errors import DebiasQAError
+from debiasqa._errors import BadInput, DebiasQAError
 from debiasqa._modeling.cache import Columns, cached
 from debiasqa._modeling.tokens import COLUMNS, Ints, Tokens
 
@@ -99,11 +99,13 @@ class Windower:
 
     tokens: Tokens
     shape: WindowShape
+    overlap: int | None = None
+    """If given, neighbouring windows share this many tokens, and the shape's `advance` plays no part."""
 
     def cut(self, examples: Sequence[Example], *, cache: bool = True, warn: bool = True) -> Windows:
-        build = partial(_build, examples, self.tokens, self.shape)
+        build = partial(_build, examples, self.tokens, self.shape, self.overlap)
         if cache and len(examples) >= _WORTH_CACHING:
-            key = _LAYOUT, self.tokens.fingerprint, astuple(self.shape), fingerprint(examples)
+            key = _LAYOUT, self.tokens.fingerprint, astuple(self.shape), self.overlap, fingerprint(examples)
             build = partial(cached, key, build)
         token_table, rows = build()
         windows = Windows(examples, token_table, rows, len(self.tokens.tail))
@@ -112,7 +114,9 @@ class Windower:
         return windows
 
 
-def _build(examples: Sequence[Example], tokens: Tokens, shape: WindowShape) -> list[Columns]:
+def _build(
+    examples: Sequence[Example], tokens: Tokens, shape: WindowShape, overlap: int | None
+) -> list[Columns]:
     runs: list[Ints] = []
     size = 0
 
@@ -136,7 +140,13 @@ def _build(examples: Sequence[Example], tokens: Tokens, shape: WindowShape) -> l
             passage_row, passage = passages[example.context, example.sentence_starts]
             gold = _gold_tokens(example, passage)
             room = shape.max_length - len(head) - len(tokens.tail)
-            for start, stop in _slices(len(passage), room, shape.advance):
+            advance = shape.advance if overlap is None else room - overlap
+            if advance < 1 and len(passage) > room:
+                raise BadInput(
+                    f"The question of item {example.id} leaves {room} tokens for the passage, and "
+                    f"windows overlap by {overlap}. Lower doc_stride, or raise max_seq_len."
+                )
+            for start, stop in _slices(len(passage), room, advance):
                 inside = gold is not None and start <= gold[0] and gold[1] < stop
                 first, last = (token - start + len(head) for token in gold) if gold and inside else (0, 0)
                 rows.append((index, head_row, len(head), passage_row + start, stop - start, first, last, cut))

@@ -4,20 +4,27 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+from functools import partial
 
+from debiasqa._data.example import Example
 from debiasqa._data.sampling import passage_numbers
-from debiasqa._evaluation.metrics import f1_by_question, score_examples
+from debiasqa._evaluation.confidence import judge
+from debiasqa._evaluation.metrics import by_question, f1_by_question, score_examples
 from debiasqa._evaluation.threshold import best_null_threshold
-from debiasqa._inference.answers import Answer, abstaining
+from debiasqa._inference.answers import Answer, Decoding, abstaining
+from debiasqa._inference.confidence import fit_confidence, with_confidence
 from debiasqa._inference.reader import Reader
 from debiasqa._inference.sweep import Variant
+from debiasqa._inference.torch_reader import TorchReader
 from debiasqa._plugins.stack import Stack
 from debiasqa._runs.inputs import Inputs, Selection
-from debiasqa._runs.result import DataRecord, Outcome, SweepPoint
+from debiasqa._runs.result import Confidence, DataRecord, Outcome, SweepPoint
 from debiasqa._runs.settings import ScoringSettings
 from debiasqa._runs.spans import SetSpans
+from debiasqa._runs.trained import TrainedModel
+from debiasqa._training.runtime import Runtime
 
 _log = logging.getLogger("debiasqa")
 
@@ -30,6 +37,7 @@ class Assessment:
     predictions: dict[str, dict[str, str]]
     spans: dict[str, SetSpans]
     data: dict[str, DataRecord]
+    confidence: Confidence | None
     seconds: float
 
 
@@ -38,42 +46,55 @@ def assess(
     entrants: Sequence[tuple[Stack, Sequence[Variant]]],
     inputs: Inputs,
     settings: ScoringSettings,
-    saved_threshold: Callable[[Stack, bool], float | None] | None = None,
+    runtime: Runtime,
+    saved: TrainedModel | None = None,
 ) -> list[Assessment]:
     """Score each stack, its variants, and the model without its inference plugins, in shared passes."""
     began = time.perf_counter()
-    groups = [
-        [
-            own,
-            *(v.within(own, reader) for v in variants),
-            *([own.without_inference()] if own.inference else []),
-        ]
-        for own, variants in entrants
-    ]
+    decoding = Decoding(whole_words=settings.whole_words)
+    ask = partial(reader.answer, among=runtime)
+    groups = [[own, *_rivals(reader, own, variants)] for own, variants in entrants]
     stacks = [stack for group in groups for stack in group]
     answers: dict[Stack, dict[str, list[Answer]]] = {own: {} for own, _ in entrants}
-    thresholds = _thresholds(
-        reader,
-        stacks,
-        inputs,
-        settings,
-        lambda s: saved_threshold(s, s in answers) if saved_threshold else None,
+
+    thresholds: Sequence[float | None] = [settings.null_threshold] * len(stacks)
+    if settings.null_threshold is None and inputs.threshold:
+        held = inputs.threshold.examples
+        asked = ask(reader.windower.cut(held), stacks, decoding, label="Choosing the null threshold")
+        thresholds = [_best_threshold(held, found, settings.language) for found in asked]
+    elif settings.null_threshold is None:
+        thresholds = _or_zero(
+            [saved.null_threshold(s, s in answers) if saved else None for s in stacks], inputs
+        )
+    outcomes = {s: Outcome(null_threshold=t, scores={}) for s, t in zip(stacks, thresholds, strict=True)}
+
+    # Confidence is for the first entrant. What was saved no longer holds once plugins are calibrated anew.
+    weights = (
+        saved.confidence(stacks[0], thresholds[0])
+        if saved and not (inputs.train or inputs.confidence)
+        else None
     )
-    outcomes = {
-        stack: Outcome(null_threshold=threshold, scores={})
-        for stack, threshold in zip(stacks, thresholds, strict=True)
-    }
-    data = {"threshold": inputs.threshold.record()} if inputs.threshold else {}
+    decoding = replace(decoding, signs=bool(weights or inputs.confidence))
+    if inputs.confidence:
+        held = inputs.confidence.examples
+        [found] = ask(reader.windower.cut(held), stacks[:1], decoding, label="Fitting confidence")
+        found = [abstaining(answer, thresholds[0]) for answer in found]
+        weights = fit_confidence(found, _right(held, found, settings.language))
+
+    data, judged = {}, {}
     for selection in inputs.evals:
-        name, windows = selection.name, reader.windower.cut(selection.examples)
+        name, examples, windows = selection.name, selection.examples, reader.windower.cut(selection.examples)
         data[f"eval/{name}"] = selection.record().model_copy(update={"questions_cut": windows.questions_cut})
         for stack, found in zip(
-            stacks, reader.answer(windows, stacks, label=f"Evaluating {name}"), strict=True
+            stacks, ask(windows, stacks, decoding, label=f"Evaluating {name}"), strict=True
         ):
             final = [abstaining(answer, outcomes[stack].null_threshold) for answer in found]
-            outcomes[stack].scores[name] = score_examples(
-                selection.examples, _texts(final), settings.language
-            )
+            outcomes[stack].scores[name] = score_examples(examples, _texts(final), settings.language)
+            if stack is stacks[0] and weights:
+                final = [with_confidence(answer, weights) for answer in final]
+                judged[name] = judge(
+                    [a.confidence or 0.0 for a in final], _right(examples, final, settings.language)
+                )
             answers.get(stack, {})[name] = final
     return [
         Assessment(
@@ -86,6 +107,7 @@ def assess(
             predictions={name: _texts(final) for name, final in answers[own].items()},
             spans={s.name: _spans(s, answers[own][s.name], settings.language) for s in inputs.evals},
             data=data,
+            confidence=Confidence(weights=weights, by_set=judged) if weights and own is stacks[0] else None,
             seconds=time.perf_counter() - began,
         )
         for (own, *others), (_, variants) in zip(groups, entrants, strict=True)
@@ -106,30 +128,28 @@ def _spans(selection: Selection, answers: Sequence[Answer], language: str) -> Se
     )
 
 
-def _thresholds(
-    reader: Reader,
-    stacks: Sequence[Stack],
-    inputs: Inputs,
-    settings: ScoringSettings,
-    saved: Callable[[Stack], float | None],
-) -> Sequence[float | None]:
-    if settings.null_threshold is not None:
-        return [settings.null_threshold] * len(stacks)
-    if inputs.threshold:
-        held = inputs.threshold.examples
-        return [
-            best_null_threshold(
-                held, [a.text for a in answers], [a.null_margin or 0.0 for a in answers], settings.language
-            )
-            for answers in reader.answer(
-                reader.windower.cut(held), stacks, label="Choosing the null threshold"
-            )
-        ]
-    thresholds = [saved(stack) for stack in stacks]
+def _rivals(reader: Reader, stack: Stack, variants: Sequence[Variant]) -> list[Stack]:
+    if not stack.inference:
+        return []
+    assert isinstance(reader, TorchReader)
+    return [*(variant.within(stack, reader) for variant in variants), stack.without_inference()]
+
+
+def _right(examples: Sequence[Example], answers: Sequence[Answer], language: str) -> list[float]:
+    return [em for em, _ in by_question(examples, _texts(answers), language)]
+
+
+def _best_threshold(examples: Sequence[Example], answers: Sequence[Answer], language: str) -> float:
+    return best_null_threshold(
+        examples, [a.text for a in answers], [a.null_margin or 0.0 for a in answers], language
+    )
+
+
+def _or_zero(thresholds: Sequence[float | None], inputs: Inputs) -> Sequence[float | None]:
     if None in thresholds and any(selection.has_unanswerable for selection in inputs.evals):
         _log.warning(
             "Some questions are unanswerable and this model has no null threshold, so 0 is used. "
             "Choose a better one with `evaluate --calibrate HELD_OUT_FILE`."
         )
-        return [0.0] * len(stacks)
+        return [0.0] * len(thresholds)
     return thresholds

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 import os
+from dataclasses import replace
 from typing import Any
 
 from debiasqa._errors import DebiasQAError, explaining_file_errors
@@ -12,23 +14,27 @@ from debiasqa._inference.sweep import plan_sweep
 from debiasqa._plugins.registry import Loaded
 from debiasqa._plugins.stack import Stack
 from debiasqa._runs.folder import RunFolder
-from debiasqa._runs.inputs import THRESHOLD_QUESTIONS, Inputs, hold_back, read, read_evals
-from debiasqa._runs.saved import SavedModel
+from debiasqa._runs.inputs import THRESHOLD_QUESTIONS, Inputs, Selection, hold_back, read, read_evals
 from debiasqa._runs.sequence import Task, carry_out
 from debiasqa._runs.settings import EvaluateSettings
+from debiasqa._runs.trained import open_trained
 from debiasqa._training.runtime import Runtime
+
+_CONFIDENCE_QUESTIONS = 10, 5000
+"""The fewest and the most on which confidence is fitted."""
 
 
 @explaining_file_errors()
 def evaluate(
-    model: str | os.PathLike[str], *, out: str | os.PathLike[str] | None = None, **settings: Any
+    model: Any, *, out: str | os.PathLike[str] | None = None, tokenizer: Any = None, **settings: Any
 ) -> dict[str, Any]:
-    """Score a run folder or a Hugging Face QA checkpoint. Returns what `result.json` holds.
+    """Score a trained model. Returns what `result.json` holds.
 
+    `model` is a run folder, an export, a Hugging Face QA checkpoint, or a loaded model with `tokenizer`.
     `settings` are the flags of `debiasqa evaluate`, with underscores; `eval` is required. If anything
     is calibrated, `out` also receives the model, and can be used like a run folder.
     """
-    saved = SavedModel(model)
+    saved = open_trained(model, tokenizer)
     chosen = saved.settings(EvaluateSettings, settings)
     if not chosen.eval:
         raise DebiasQAError("There is nothing to evaluate on. Pass --eval.")
@@ -39,8 +45,23 @@ def evaluate(
     if folder:
         runtime.on_main(folder.check_free)
     inputs, pending = _plan_calibration(chosen, stack, saved.uncalibrated(stack))
-    [finished] = carry_out([Task(chosen, stack, inputs, pending, sweep)], runtime, saved=saved, folder=folder)
+    if chosen.fit_confidence:
+        inputs = replace(inputs, confidence=_for_confidence(chosen.fit_confidence, chosen))
+        if not folder:
+            logging.getLogger("debiasqa").warning("Without --out, the fitted confidence is not saved.")
+    [finished] = carry_out([Task(chosen, stack, inputs, pending, sweep)], saved, runtime, folder=folder)
     return finished.result.model_dump(mode="json")
+
+
+def _for_confidence(source: str, settings: EvaluateSettings) -> Selection:
+    fewest, most = _CONFIDENCE_QUESTIONS
+    selection = read(source, settings).sampled(most)
+    if len(selection.examples) < fewest:
+        raise DebiasQAError(
+            f"--fit-confidence needs at least {fewest} questions, and {selection.source} has "
+            f"{len(selection.examples)}. A thousand or more give a good fit."
+        )
+    return selection
 
 
 def _plan_calibration(

@@ -6,7 +6,7 @@ import logging
 from dataclasses import dataclass, fields
 
 from debiasqa._errors import DebiasQAError, some
-from debiasqa._inference.reader import Reader
+from debiasqa._inference.torch_reader import TorchReader
 from debiasqa._modeling.hooked import HookedModel
 from debiasqa._plugins.stack import Stack
 from debiasqa._runs.inputs import Selection
@@ -30,7 +30,7 @@ def recipe_of(settings: RunSettings) -> Recipe:
 
 
 def fit(
-    reader: Reader, stack: Stack, train: Selection, settings: RunSettings, checkpoints: Checkpoints
+    reader: TorchReader, stack: Stack, train: Selection, settings: RunSettings, checkpoints: Checkpoints
 ) -> Fitted:
     changed = [stack.examples(train.examples, epoch, settings.seed) for epoch in range(settings.epochs)]
     first = reader.windower.cut(changed[0], cache=changed[0] is train.examples)

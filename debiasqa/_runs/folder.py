@@ -12,7 +12,7 @@ from filelock import FileLock, Timeout
 from torch import Tensor
 
 from debiasqa._errors import DebiasQAError
-from debiasqa._files import PARTIAL, checksum, remove, write_json
+from debiasqa._files import PARTIAL, checksum, remove, write_json, write_text
 from debiasqa._modeling.pretrained import Pretrained
 from debiasqa._modeling.tensors import atomic_tensors, write_tensors
 from debiasqa._runs.identity import Identity, changes, digest, of_run
@@ -34,9 +34,17 @@ class RunFolder:
         self.predictions = path / "predictions"
         self.spans = path / "spans.json"
         self.result = path / "result.json"
+        self._plot = path / "risk-coverage.svg"
         self._unfinished = path / ".unfinished"
         """Says that the outputs here are those of an attempt that failed, and not the user's."""
-        self._outputs = self.model, self.plugin_state, self.checkpoint, self.predictions, self.spans
+        self._outputs = (
+            self.model,
+            self.plugin_state,
+            self.checkpoint,
+            self.predictions,
+            self.spans,
+            self._plot,
+        )
 
     def check_free(self, *, resume: bool = False) -> None:
         if self.path.exists() and not self.path.is_dir():
@@ -121,6 +129,10 @@ class RunFolder:
         for name, answers in predictions.items():
             write_json(self.predictions / f"{file_name(name)}.json", answers)
         write_spans(self.spans, spans)
+        if result.confidence:
+            from debiasqa._evaluation.figures import risk_plot  # Imports matplotlib.
+
+            write_text(self._plot, risk_plot(result.confidence.by_set))
         write_json(self.result, result.model_dump(mode="json"))
         remove(self.checkpoint)
         remove(self._unfinished)

@@ -65,6 +65,14 @@ class Inputs:
     """What the null threshold is chosen on."""
     tuning: Selection | None = None
     """What plugins have their options chosen on, once rotated."""
+    confidence: Selection | None = None
+    """What an answer's confidence is fitted on."""
+
+    def _for_fitting(self) -> dict[str, Selection]:
+        return {role: part for role, part in vars(self).items() if isinstance(part, Selection)}
+
+    def held_out_records(self) -> dict[str, DataRecord]:
+        return {role: part.record() for role, part in self._for_fitting().items() if role != "train"}
 
     def by_source(self) -> dict[str, list[Example]]:
         """What a plugin's calibration can ask for."""
@@ -84,9 +92,7 @@ class Inputs:
 
     def overlap(self) -> int:
         """How many evaluation questions are on passages that the other parts have too."""
-        known = {
-            e.context for part in (self.train, self.threshold, self.tuning) if part for e in part.examples
-        }
+        known = {e.context for part in self._for_fitting().values() for e in part.examples}
         return sum(e.context in known for part in self.evals for e in part.examples)
 
 

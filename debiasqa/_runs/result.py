@@ -95,6 +95,12 @@ class Training(_Record):
     answers_in_no_window: list[str]
 
 
+class Confidence(_Record):
+    weights: list[float] = pydantic.Field(min_length=14, max_length=14)
+    by_set: dict[str, dict[str, Any]] = {}
+    """For each evaluation set, the calibration error and risk against coverage."""
+
+
 class CellRecord(_Record):
     """What a suite asked for."""
 
@@ -111,7 +117,7 @@ class Result(Outcome):
     plugins: list[PluginRecord]
     model: ModelRecord
     data: dict[str, DataRecord]
-    """By role: "train", "calibrate", "threshold", "tuning", or "eval/" and the set's name."""
+    """By role: "train", "calibrate", "threshold", "tuning", "confidence", or "eval/" and the set's name."""
     seed: int | None
     device: str
     precision: str
@@ -125,6 +131,7 @@ class Result(Outcome):
     without_inference_plugins: Outcome | None
     sweep: list[SweepPoint]
     cell: CellRecord | None = None
+    confidence: Confidence | None = None
     weights_sha256: str | None = None
     """Of the weights in the `model` folder beside this result."""
 

@@ -14,6 +14,7 @@ from debiasqa._errors import DebiasQAError, explaining_file_errors
 from debiasqa._files import output_path
 from debiasqa._inference.calibration import plan_tunings, tuning_size
 from debiasqa._inference.sweep import plan_sweep
+from debiasqa._modeling.source import ModelSource
 from debiasqa._plugins.discovery import name_of
 from debiasqa._plugins.registry import load, options_by_plugin
 from debiasqa._plugins.stack import Stack
@@ -31,17 +32,26 @@ def run(
     config: str | os.PathLike[str] | None = None,
     out: str | os.PathLike[str] | None = None,
     resume: bool = False,
+    tokenizer: Any = None,
     **settings: Any,
 ) -> dict[str, Any]:
     """Train a model with plugins, calibrate, evaluate and save it. Returns what `result.json` holds.
 
     `settings` are the flags of `debiasqa run`, with underscores: `plugins="a,b"`, `train="file.json"`,
     `max_train=500`. `--set` is `options={"plugin.option": value}`. They win over the TOML file `config`.
+    `model` may be a loaded model, with `tokenizer`. A copy of it is trained.
     """
     if resume and out is None:
         raise DebiasQAError("--resume needs the run's folder as --out.")
     given = None if out is None else RunFolder(output_path(out))
-    chosen = _settings(config, settings, given if resume else None)
+    loaded = (
+        None
+        if isinstance(settings.get("model"), str | os.PathLike | None)
+        else ModelSource(settings["model"], tokenizer)
+    )
+    chosen = _settings(
+        config, settings | ({"model": loaded.name} if loaded else {}), given if resume else None
+    )
     runtime = Runtime.start(chosen.device, chosen.precision, compiled=chosen.compile)
     stack = load_stack(chosen)
     sweep = plan_sweep(chosen.sweep, stack)
@@ -49,7 +59,9 @@ def run(
     runtime.on_main(lambda: folder.check_free(resume=resume))
     task = Task(chosen, stack, read_for_run(chosen, tuning_size(stack)), stack.members, sweep)
     try:
-        [finished] = carry_out([task], runtime, folder=folder, resume=resume)
+        [finished] = carry_out(
+            [task], loaded or ModelSource(chosen.model, tokenizer), runtime, folder=folder, resume=resume
+        )
     except KeyboardInterrupt as stop:
         if not folder.begun.exists():
             raise

@@ -1,4 +1,4 @@
-"""Opening a trained model: a run folder with its plugins, or any Hugging Face QA checkpoint."""
+"""A trained torch model: a run folder with its plugins, a Hugging Face QA checkpoint, or a loaded one."""
 
 from __future__ import annotations
 
@@ -6,12 +6,13 @@ import logging
 import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 from torch import Tensor
 
 from debiasqa._errors import DebiasQAError
-from debiasqa._modeling.pretrained import Pretrained, load_model
+from debiasqa._inference.torch_reader import TorchReader
+from debiasqa._modeling.source import ModelSource
 from debiasqa._modeling.tensors import read_tensors
 from debiasqa._plugins.discovery import name_of
 from debiasqa._plugins.registry import Loaded, load, options_by_plugin
@@ -21,30 +22,24 @@ from debiasqa._runs.identity import changes, of_code
 from debiasqa._runs.record import plugin_record
 from debiasqa._runs.result import PluginRecord, Result, read_result
 from debiasqa._runs.settings import Settings
+from debiasqa._runs.trained import Serving, TrainedModel
+from debiasqa._training.runtime import Runtime
 from debiasqa._training.seeds import seeded
-
-S = TypeVar("S", bound=Settings)
 
 _log = logging.getLogger("debiasqa")
 
-_INHERITED = ("language", "max_length", "advance", "max_question", "max_answer")
 
-
-class SavedModel:
+class SavedModel(TrainedModel):
     """Only inference plugins can be chosen anew: those that shaped training are part of the model."""
 
-    def __init__(self, model: str | os.PathLike[str]) -> None:
-        self._name = os.fspath(model)
-        self._folder = RunFolder(Path(os.path.expanduser(model)))  # noqa: PTH111 (pathlib raises on ~nouser)
-        self._result = _finished_run(self._folder)
-        self._records = {record.name: record for record in self._result.plugins} if self._result else {}
+    def __init__(self, model: Any, tokenizer: Any = None) -> None:
+        given = ModelSource(model, tokenizer)
+        self._folder = RunFolder(Path(os.path.expanduser(given.name)))  # noqa: PTH111 (pathlib raises on ~nouser)
+        self._result = result = _finished_run(self._folder)
+        super().__init__(given.name, result.config if result else {}, result.plugins if result else [])
+        self.source = ModelSource(self._folder.model, tokenizer) if result else given
         self._fixed = {name: record for name, record in self._records.items() if not record.role.is_inference}
-        self._state = read_tensors(self._folder.plugin_state)[0] if self._result else {}
-
-    def settings(self, kind: type[S], given: Mapping[str, Any]) -> S:
-        """The given settings, over a run's own."""
-        inherited = {name: self._result.config.get(name) for name in _INHERITED} if self._result else {}
-        return kind.layered(inherited, {"plugins": list(self._records)}, given, {"model": self._name})
+        self._state = read_tensors(self._folder.plugin_state)[0] if result else {}
 
     def plugins(self, specs: Sequence[str], options: Mapping[str, Any], seed: int = 0) -> Stack:
         """The inference plugins among `specs`, and the model's own plugins that act in prediction."""
@@ -64,27 +59,42 @@ class SavedModel:
         return Stack(members + fixed)
 
     def uncalibrated(self, stack: Stack) -> list[Loaded]:
-        """The plugins that ask for a calibration which is not saved, or to be tuned."""
         return [m for m in stack.members if m.tuning() or (m.calibration() and not self._has_state(m))]
 
-    def load_weights(self) -> Pretrained:
-        if not self._result:
-            return load_model(self._name, trained=True)
-        if self._result.weights_sha256 not in (None, self._folder.weights_checksum()):
+    def check_weights(self) -> None:
+        if self._result and self._result.weights_sha256 not in (None, self._folder.weights_checksum()):
             raise DebiasQAError(
                 f"The weights in {self._folder.model} are damaged, or not those that the run saved. "
                 "Restore them, or delete the run and repeat it."
             )
-        return load_model(str(self._folder.model), trained=True)
 
-    def restore(self, stack: Stack) -> None:
-        """Give plugins that are set up their saved state."""
-        for member in filter(self._has_state, stack.members):
-            restore(member, self._state)
-            if changed := changes(of_code(self._records[member.name]), of_code(plugin_record(member))):
-                _log.warning(
-                    "Since %s was saved, %s. Its saved state may no longer suit it.", self._name, changed[0]
-                )
+    def load(self, settings: Settings, runtime: Runtime, stacks: Sequence[Stack]) -> TorchReader:
+        self.check_weights()
+        reader = TorchReader.of(
+            self.source.load(trained=True), settings.window_shape, runtime, settings.micro_batch_size
+        )
+        for stack in stacks:
+            reader.attach(stack)
+            for member in filter(self._has_state, stack.members):
+                restore(member, self._state)
+                if changed := changes(of_code(self._records[member.name]), of_code(plugin_record(member))):
+                    _log.warning(
+                        "Since %s was saved, %s. Its state may no longer suit it.", self.name, changed[0]
+                    )
+        return reader
+
+    def serve(self, settings: Settings) -> Serving:
+        stack = self.plugins(settings.plugins, settings.options)
+        if pending := self.uncalibrated(stack):
+            raise DebiasQAError(
+                f"Plugin '{pending[0].name}' is not calibrated for this model with these options. "
+                "Calibrate and save it first, with `debiasqa evaluate --calibrate SRC --out DIR`."
+            )
+        runtime = Runtime.start(settings.device, settings.precision, compiled=settings.compile, join=False)
+        with seeded(0):
+            reader = self.load(settings, runtime, [stack])
+        threshold = self.null_threshold(stack) if settings.null_threshold is None else settings.null_threshold
+        return Serving(reader, [stack], threshold, self.confidence(stack, threshold))
 
     def records(self, stack: Stack) -> list[PluginRecord]:
         return [*self._fixed.values(), *map(plugin_record, stack.inference)]
@@ -95,19 +105,32 @@ class SavedModel:
         return {k: v for k, v in self._state.items() if k.startswith(prefixes)} | stack.saved_state()
 
     def null_threshold(self, stack: Stack, warn: bool = True) -> float | None:
-        """The saved threshold that suits `stack` best."""
         result = self._result
         if result is None or result.null_threshold is None:
             return None
-        now = {member.name: member.options for member in stack.inference}
-        if not now:
+        if not stack.inference:
             return (result.without_inference_plugins or result).null_threshold
-        if warn and now != {p.name: p.options for p in result.plugins if p.role.is_inference}:
+        if warn and not self._is_as_saved(stack):
             _log.warning(
                 "The saved null threshold was chosen for other inference plugins or options. "
                 "Choose a new one with `evaluate --calibrate HELD_OUT_FILE`."
             )
         return result.null_threshold
+
+    def confidence(self, stack: Stack, null_threshold: float | None) -> list[float] | None:
+        result = self._result
+        if result is None or result.confidence is None:
+            return None
+        if self._is_as_saved(stack) and null_threshold == result.null_threshold:
+            return result.confidence.weights
+        _log.warning(
+            "Confidence was fitted for other plugins, options or another null threshold, so there is none."
+        )
+        return None
+
+    def _is_as_saved(self, stack: Stack) -> bool:
+        saved = {name: record.options for name, record in self._records.items() if record.role.is_inference}
+        return saved == {member.name: member.options for member in stack.inference}
 
     def _has_state(self, member: Loaded) -> bool:
         record = self._records.get(member.name)

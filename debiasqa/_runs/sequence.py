@@ -18,7 +18,8 @@ from debiasqa._evaluation.metrics import scorer_name
 from debiasqa._inference.calibration import calibrate, tune
 from debiasqa._inference.reader import Reader
 from debiasqa._inference.sweep import Variant
-from debiasqa._modeling.pretrained import Pretrained, load_model
+from debiasqa._inference.torch_reader import TorchReader
+from debiasqa._modeling.source import ModelSource
 from debiasqa._plugins.registry import Loaded
 from debiasqa._plugins.stack import Stack
 from debiasqa._runs.assessment import Assessment, assess
@@ -31,6 +32,7 @@ from debiasqa._runs.result import ModelRecord, PluginRecord, Result, Tuned, read
 from debiasqa._runs.saved import SavedModel
 from debiasqa._runs.settings import RunSettings, ScoringSettings
 from debiasqa._runs.spans import SetSpans
+from debiasqa._runs.trained import TrainedModel
 from debiasqa._training.runtime import Runtime
 from debiasqa._training.seeds import seeded
 
@@ -61,29 +63,24 @@ class _Calibrated(NamedTuple):
 
 def carry_out(
     tasks: Sequence[Task],
+    model: ModelSource | TrainedModel,
     runtime: Runtime,
     *,
-    saved: SavedModel | None = None,
     folder: RunFolder | None = None,
     resume: bool = False,
 ) -> list[Finished]:
     """Carry out tasks that share their model and their evaluation sets.
 
-    Without a `saved` model, one is trained in `folder`. The first task is the one trained and saved.
+    A model that is not trained yet is trained in `folder`. The first task is the one trained and saved.
     """
     first, settings = tasks[0], tasks[0].settings
+    saved = model if isinstance(model, TrainedModel) else None
     with runtime.computing(), seeded(getattr(settings, "seed", 0), runtime.device):
-        pretrained = saved.load_weights() if saved else load_model(settings.model, trained=False)
-        reader = Reader.of(pretrained, settings.window_shape, runtime, settings.micro_batch_size)
-        for task in tasks:
-            reader.attach(task.stack)
-            if saved:
-                saved.restore(task.stack)
-
+        reader = _load(model, tasks, runtime)
         with folder.claimed(runtime, resume=resume) if folder else nullcontext():
             fitted = None
             if folder and not saved:
-                fitted = _train(reader, first, folder, pretrained.revision)
+                fitted = _train(reader, first, folder)
                 if fitted is None:
                     return [Finished(runtime.on_main(lambda: read_result(folder.result)), {})]
 
@@ -91,20 +88,19 @@ def carry_out(
 
             # The model is saved before it is evaluated, so that it outlasts a failure there.
             weights = None
-            if folder and (first.inputs.train or first.uncalibrated):
+            if folder and (first.inputs.train or first.inputs.confidence or first.uncalibrated):
+                assert isinstance(reader, TorchReader)
                 stack = calibrated[0].stack
-                state = saved.plugin_state(stack) if saved else stack.saved_state()
-                weights = runtime.on_main(lambda: folder.save_model(pretrained, state))
+                state = saved.plugin_state(stack) if isinstance(saved, SavedModel) else stack.saved_state()
+                weights = runtime.on_main(lambda: folder.save_model(reader.pretrained, state))
 
             entrants = [(own.stack, task.sweep) for own, task in zip(calibrated, tasks, strict=True)]
-            assessments = assess(
-                reader, entrants, first.inputs, settings, saved.null_threshold if saved else None
-            )
+            assessments = assess(reader, entrants, first.inputs, settings, runtime, saved)
 
             finished = []
             for task, own, assessment in zip(tasks, calibrated, assessments, strict=True):
                 plugins = saved.records(own.stack) if saved else list(map(plugin_record, own.stack.members))
-                result = _result(task, reader, pretrained, plugins, fitted, own, assessment)
+                result = _result(task, reader, runtime, plugins, fitted, own, assessment)
                 finished.append(Finished(result, assessment.spans))
             if folder:
                 result, spans = finished[0]
@@ -113,12 +109,24 @@ def carry_out(
             return finished
 
 
-def _train(reader: Reader, task: Task, folder: RunFolder, revision: str | None) -> Fitted | None:
+def _load(model: ModelSource | TrainedModel, tasks: Sequence[Task], runtime: Runtime) -> Reader:
+    settings = tasks[0].settings
+    if isinstance(model, TrainedModel):
+        return model.load(settings, runtime, [task.stack for task in tasks])
+    reader = TorchReader.of(
+        model.load(trained=False), settings.window_shape, runtime, settings.micro_batch_size
+    )
+    reader.attach(tasks[0].stack)
+    return reader
+
+
+def _train(reader: Reader, task: Task, folder: RunFolder) -> Fitted | None:
     """Begin the run, or go on with it. Returns None if it is finished."""
+    assert isinstance(reader, TorchReader)
     settings, runtime, train = task.settings, reader.runtime, task.inputs.train
     assert isinstance(settings, RunSettings)
     assert train is not None
-    own = identity(settings, map(plugin_record, task.stack.members), task.inputs.described(), revision)
+    own = identity(settings, map(plugin_record, task.stack.members), task.inputs.described(), reader.revision)
     checkpoints = runtime.on_main(lambda: folder.begin(settings.model_dump(mode="json"), own))
     finished, stopped = runtime.on_main(lambda: (folder.result.exists(), folder.checkpoint.exists()))
     if finished:
@@ -139,6 +147,8 @@ def _train(reader: Reader, task: Task, folder: RunFolder, revision: str | None) 
 
 
 def _calibrate(reader: Reader, task: Task) -> _Calibrated:
+    if not isinstance(reader, TorchReader):  # An export has its plugins inside.
+        return _Calibrated(task.stack, [], 0.0)
     began = time.perf_counter()
     calibrate(reader, task.stack, task.uncalibrated, task.inputs.by_source())
     held_out = task.inputs.tuning.examples if task.inputs.tuning else []
@@ -149,13 +159,13 @@ def _calibrate(reader: Reader, task: Task) -> _Calibrated:
 def _result(
     task: Task,
     reader: Reader,
-    pretrained: Pretrained,
+    runtime: Runtime,
     plugins: list[PluginRecord],
     fitted: Fitted | None,
     calibrated: _Calibrated,
     assessment: Assessment,
 ) -> Result:
-    settings, inputs, runtime = task.settings, task.inputs, reader.runtime
+    settings, inputs = task.settings, task.inputs
     data = {"train": fitted.data} if fitted else {"calibrate": inputs.train.record()} if inputs.train else {}
     return Result(
         command="run" if isinstance(settings, RunSettings) else "evaluate",
@@ -164,14 +174,14 @@ def _result(
         plugins=plugins,
         model=ModelRecord(
             name=settings.model,
-            revision=pretrained.revision,
-            architecture=pretrained.model.config.model_type,
+            revision=reader.revision,
+            architecture=reader.architecture,
             sha256=model_hash(settings.model),
         ),
-        data=data | ({"tuning": inputs.tuning.record()} if inputs.tuning else {}) | assessment.data,
+        data=data | inputs.held_out_records() | assessment.data,
         seed=getattr(settings, "seed", None),
         device=runtime.device_name,
-        precision=runtime.precision,
+        precision=reader.precision,
         processes=runtime.processes,
         versions=versions(),
         scorer=scorer_name(settings.language),
@@ -186,5 +196,6 @@ def _result(
         tuned=[Tuned(**tuned) for tuned in calibrated.tuned],
         without_inference_plugins=assessment.without_inference_plugins,
         sweep=assessment.sweep,
+        confidence=assessment.confidence,
         **assessment.outcome.model_dump(),
     )

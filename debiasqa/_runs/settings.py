@@ -24,6 +24,9 @@ PRESETS: dict[str, dict[str, Any]] = {
 }
 _PRESET_FORMS = {"paper": ("paper", "authors")}
 
+INHERITED = ("language", "max_length", "advance", "max_question", "max_answer")
+"""Settings that a run folder or an export brings along."""
+
 FREE_TO_CHANGE = {
     "device",
     "precision",
@@ -110,9 +113,17 @@ class Settings(pydantic.BaseModel):
         return WindowShape(self.max_length, self.advance, self.max_question, self.max_answer)
 
 
+class AnswerSettings(Settings):
+    """Those of `predict` and `Answerer`."""
+
+    whole_words: bool = True
+    min_confidence: float | None = Field(None, ge=0, le=1)
+
+
 class ScoringSettings(Settings):
     """What `run` and `evaluate` share."""
 
+    whole_words: bool = False
     eval: Annotated[list[Source], BeforeValidator(_as_list)] = []
     max_eval: PositiveInt | None = None
     columns: dict[str, str] | None = None
@@ -122,6 +133,7 @@ class ScoringSettings(Settings):
 
 class EvaluateSettings(ScoringSettings):
     calibrate: Source | None = None
+    fit_confidence: Source | None = None
 
 
 class RunSettings(ScoringSettings):

@@ -11,7 +11,8 @@ import torch
 
 import debiasqa
 from debiasqa._cli import main
-from debiasqa._inference import logits, reader
+from debiasqa._inference import logits
+from debiasqa._inference import torch_reader as reader
 from debiasqa._training.checkpoints import Checkpoints
 from tests.engine.test_faults import FORWARD, after_call
 

@@ -28,13 +28,19 @@ def loaded(monkeypatch):
     """Stand a German run that reads only first sentences in for the engine, and record how it is loaded."""
     calls = []
 
-    def answerer(model, **settings):
+    def answerer(model, tokenizer, whole_words, **settings):
+        assert not whole_words
         calls.append((model, settings))
         return SimpleNamespace(_answer_examples=fake_model(["1"]))
 
     monkeypatch.setitem(sys.modules, "debiasqa._inference.answerer", SimpleNamespace(Answerer=answerer))
-    saved = SimpleNamespace(settings=lambda *_: SimpleNamespace(language="de"))
-    monkeypatch.setitem(sys.modules, "debiasqa._runs.saved", SimpleNamespace(SavedModel=lambda *_: saved))
+
+    def open_trained(model, tokenizer):
+        return SimpleNamespace(
+            name=str(model), settings=lambda _, given: SimpleNamespace(language=given["language"] or "de")
+        )
+
+    monkeypatch.setattr("debiasqa._runs.trained.open_trained", open_trained)
     return calls
 
 

@@ -6,7 +6,7 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from debiasqa._inference.answers import abstaining, best_answer
+from debiasqa._inference.answers import Decoding, abstaining, best_answer
 from debiasqa._inference.decoding import pair_up, ranked, span_scores
 from debiasqa._inference.logits import Reading
 from debiasqa._modeling.batching import collate
@@ -33,7 +33,7 @@ def test_the_best_spans_are_those_that_a_double_loop_finds(seed, length, max_ans
 
 def answers(windows, logits, n_best=1):
     readings = (Reading(n, rows, list(logits.numpy()[rows])) for n, rows in enumerate(windows.by_example()))
-    return [best_answer(span_scores(windows, reading, 30), n_best) for reading in readings]
+    return [best_answer(span_scores(windows, reading, 30), Decoding(n_best=n_best)) for reading in readings]
 
 
 def decode(example, peaks, n_best=1, **shape):

@@ -48,7 +48,7 @@ def tokenizer(request):
 
 def test_gold_labels_decode_to_the_gold_text(tokenizer):
     examples = AWKWARD + load(DEMO["demo:test"]).examples[:60]
-    tokens = Tokens(tokenizer)
+    tokens = Tokens.of(tokenizer)
     windows = Windower(tokens, WindowShape(72, 16, 32, 30)).cut(examples)
     batch = collate(windows, np.arange(len(windows)))
     logits = torch.nn.functional.one_hot(torch.from_numpy(batch.labels), batch.mask.shape[1]).float()

@@ -12,7 +12,7 @@ from debiasqa._modeling.tokens import Tokens
 from debiasqa._modeling.windows import Windower, WindowShape
 from tests import tiny
 
-TOKENS = Tokens(tiny.tokenizer())
+TOKENS = Tokens.of(tiny.tokenizer())
 
 
 def cut(examples, max_length=64, advance=128):

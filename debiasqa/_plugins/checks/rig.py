@@ -14,7 +14,7 @@ from transformers import BertConfig, BertForQuestionAnswering, BertTokenizer
 from debiasqa._data.example import Example
 from debiasqa._data.sentences import sentence_starts
 from debiasqa._inference.calibration import plan_tunings
-from debiasqa._inference.reader import Reader
+from debiasqa._inference.torch_reader import TorchReader
 from debiasqa._modeling.batching import Batch, collate
 from debiasqa._modeling.hooked import HookedModel, encode, infer
 from debiasqa._modeling.pretrained import Pretrained
@@ -49,7 +49,7 @@ class Rig:
         self.member = member
         self.examples = [_example(str(number), *row) for number, row in enumerate(_ROWS)]
         self.stack = Stack([member])
-        self.reader = Reader.of(
+        self.reader = TorchReader.of(
             _tiny_bert(), WindowShape(64, 128, 64, 30), Runtime(torch.device("cpu"), precision)
         )
         self.reader.attach(self.stack)

@@ -1,0 +1,48 @@
+"""Estimating the chance that an answer is right, and judging such estimates."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from typing import Any
+
+import numpy as np
+
+from debiasqa._evaluation.intervals import Floats
+
+_BINS = 10
+_COVERAGES = range(5, 101, 5)
+_RIDGE = 1.0
+
+
+def fit_weights(signs: Floats, right: Sequence[float]) -> list[float]:
+    """Logistic regression by Newton's method. A light ridge keeps it finite on few or separable questions."""
+    weights, ridge = np.zeros(signs.shape[1]), _RIDGE * np.eye(signs.shape[1])
+    for _ in range(50):
+        chance = chances(signs, weights.tolist())
+        curvature = (signs.T * chance * (1 - chance)) @ signs + ridge
+        weights -= np.linalg.solve(curvature, signs.T @ (chance - right) + ridge @ weights)
+    return [float(weight) for weight in weights]
+
+
+def chances(signs: Floats, weights: Sequence[float]) -> Floats:
+    found: Floats = 0.5 + 0.5 * np.tanh(signs @ weights / 2)
+    return found
+
+
+def judge(confidences: Sequence[float], right: Sequence[float]) -> dict[str, Any]:
+    """The expected calibration error over ten bins of equal width, and risk against coverage.
+
+    Risk is the share of wrong answers, in percent, among the most confident share of the questions.
+    """
+    claimed, actual = np.array(confidences), np.array(right)
+    bins = np.minimum((claimed * _BINS).astype(int), _BINS - 1)
+    order = np.argsort(-claimed, kind="stable")
+    curve = []
+    for coverage in _COVERAGES:
+        kept = order[: -(-len(order) * coverage // 100)]
+        risk = 100 * (1 - float(actual[kept].mean()))
+        curve.append({"coverage": coverage, "risk": risk, "min_confidence": float(claimed[kept[-1]])})
+    return {
+        "ece": float(np.abs(np.bincount(bins, claimed - actual)).sum() / len(claimed)),
+        "risk_coverage": curve,
+    }

@@ -1,0 +1,94 @@
+"""A torch model on its device, reading under any plugins."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from debiasqa._errors import DebiasQAError
+from debiasqa._inference.logits import TOKEN_BUDGET
+from debiasqa._inference.reader import Reader
+from debiasqa._modeling.backbone import Backbone
+from debiasqa._modeling.batching import Array, Batch, collate, prediction_batches
+from debiasqa._modeling.hooked import encode, infer
+from debiasqa._modeling.pretrained import Pretrained
+from debiasqa._modeling.tokens import Tokens
+from debiasqa._modeling.windows import Windower, Windows, WindowShape
+from debiasqa._plugins.registry import Loaded
+from debiasqa._plugins.stack import Stack, call, named_tensors
+from debiasqa._progress import progress
+from debiasqa._training.runtime import Runtime
+
+
+@dataclass(frozen=True, kw_only=True)
+class TorchReader(Reader):
+    pretrained: Pretrained
+    backbone: Backbone
+    runtime: Runtime
+
+    @classmethod
+    def of(
+        cls, pretrained: Pretrained, shape: WindowShape, runtime: Runtime, batch_limit: int | None = None
+    ) -> TorchReader:
+        backbone, tokens = Backbone(pretrained.model, runtime.encoder_mode), Tokens.of(pretrained.tokenizer)
+        windower = Windower(tokens, shape.fitted(backbone.max_positions, tokens.special_count))
+        with runtime.computing():
+            backbone.to(runtime.device).eval()
+        if runtime.compiled:
+            backbone.compile_layers()
+        return cls(
+            windower=windower,
+            max_positions=backbone.max_positions,
+            architecture=pretrained.model.config.model_type,
+            revision=pretrained.revision,
+            precision=runtime.precision,
+            device=runtime.device.type,
+            batch_limit=batch_limit,
+            pretrained=pretrained,
+            backbone=backbone,
+            runtime=runtime,
+        )
+
+    def attach(self, stack: Stack) -> None:
+        """Set new plugins up for this model."""
+        with self.runtime.computing():
+            stack.setup(self.backbone.info(self.windower.shape.max_length), self.backbone.lacks())
+            stack.to(self.runtime.device).eval()
+
+    def calibrate(self, stack: Stack, member: Loaded, windows: Windows) -> None:
+        """Run the pass that a plugin asked for, and hand it the totals."""
+        runtime = self.runtime
+        totals: dict[str, Tensor] = {}
+        batches = prediction_batches(windows.lengths, TOKEN_BUDGET[self.device], self.batch_limit)
+        batches = batches[runtime.rank :: runtime.processes]
+        label = f"Calibrating {member.name}" if runtime.is_main else None
+        with runtime.computing(), torch.no_grad():
+            with progress(label, sum(map(len, batches))) as advance:
+                for rows in batches:
+                    logits, ctx = encode(
+                        self.backbone, stack, runtime.move(collate(windows, rows)), "calibrate"
+                    )
+                    _add(totals, named_tensors(member, "calibrate", logits, ctx), member)
+                    advance(len(rows), "")
+            shares = runtime.gather({name: total.cpu() for name, total in totals.items()})
+            totals = {}
+            for share in shares:
+                _add(totals, {name: total.to(runtime.device) for name, total in share.items()}, member)
+            call(member, "calibrated", totals=totals)
+
+    def logits(self, stacks: Sequence[Stack], batch: Batch[Array]) -> Array:
+        with self.runtime.computing(), torch.no_grad():
+            return infer(self.backbone, stacks or [Stack()], self.runtime.move(batch)).cpu().numpy()
+
+
+def _add(totals: dict[str, Tensor], sums: Mapping[str, Tensor], member: Loaded) -> None:
+    for name, value in sums.items():
+        if name in totals and totals[name].shape != value.shape:
+            raise DebiasQAError(
+                f"Plugin '{member.name}' returned '{name}' from calibrate() in two shapes, "
+                f"{list(value.shape)} and {list(totals[name].shape)}. Pad it to ModelInfo.max_positions."
+            )
+        totals[name] = value.double() + totals.get(name, 0)
