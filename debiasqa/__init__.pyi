@@ -1,5 +1,6 @@
 from ._audit.audit import audit as audit
 from ._bench.bench import bench as bench
+from ._compare.compare import compare as compare
 from ._data.example import Example as Example
 from ._errors import DebiasQAError as DebiasQAError
 from ._evaluation.score import score as score

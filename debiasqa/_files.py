@@ -5,6 +5,7 @@ from __future__ import annotations
 import hashlib
 import json
 import os
+import re
 import shutil
 import uuid
 from collections.abc import Iterable, Iterator
@@ -30,6 +31,10 @@ def output_path(given: str | os.PathLike[str], flag: str = "--out") -> Path:
     if not (folder.is_dir() and os.access(folder, os.R_OK | os.W_OK | os.X_OK)):
         raise DebiasQAError(f"Cannot write {path}: {folder} is not a writable folder. Choose another place.")
     return path
+
+
+def file_name(name: str) -> str:
+    return re.sub(r"[^\w.+-]", "_", name)
 
 
 def checksum(files: Iterable[Path]) -> str:

@@ -70,7 +70,7 @@ def test_standard_output_on_a_full_disk_gives_one_message(more):
 
 def test_escape_codes_are_spelled_out(finished, tmp_path):
     examples = [
-        tiny.example("Oak elm. Ash fir.", "elm", id=f"{ESCAPE}{n // 2 if n < 2 else n}") for n in range(9)
+        tiny.example("Oak elm. Ash fir.", "elm", f"what {n}?", f"{ESCAPE}{max(n, 1)}") for n in range(9)
     ]
     data = tiny.write_rows(tmp_path / "rows.jsonl", examples)
     shown = [

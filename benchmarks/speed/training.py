@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from dataclasses import replace
 from functools import partial
 from pathlib import Path
 
@@ -60,4 +59,4 @@ def grouped_batches(setting: Setting, reader: TorchReader, steps: int) -> Window
     batches = np.array(order[: len(order) // size * size]).reshape(-1, size)
     batches = batches[np.argsort(windows.lengths[batches].max(axis=1), kind="stable")]
     chosen = batches[((np.arange(steps) + 0.5) * len(batches) / steps).astype(int)].ravel()
-    return replace(windows, rows={name: column[chosen] for name, column in windows.rows.items()})
+    return windows.only(chosen)

@@ -11,8 +11,9 @@ from typing import Any
 from debiasqa._audit.findings import data_findings, model_findings
 from debiasqa._audit.probe import probe
 from debiasqa._data.corpus import load
+from debiasqa._data.memory import Data, InMemory, as_source
 from debiasqa._errors import DebiasQAError, explaining_file_errors
-from debiasqa._evaluation.metrics import scorer_name
+from debiasqa._evaluation.scorers import choose_scorer
 from debiasqa._files import output_path, write_text
 from debiasqa._shortcuts.placement import place
 from debiasqa._validation import warn_unused
@@ -24,7 +25,7 @@ _log = logging.getLogger("debiasqa")
 
 @explaining_file_errors()
 def audit(
-    data: str | os.PathLike[str],
+    data: Data,
     *,
     model: Any = None,
     tokenizer: Any = None,
@@ -36,11 +37,13 @@ def audit(
     options: Mapping[str, Any] | None = None,
     device: str = "auto",
     precision: str = "auto",
+    scorer: str | None = None,
+    encoding: str | None = None,
 ) -> dict[str, Any]:
     """Measure where a data set's answers lie and, given a model, what moving them does to its F1.
 
     Args:
-        data: A file, or a Hub data set with a split. Invalid rows are reported, and do not stop the audit.
+        data: A file, a Hub data set with a split, or a table. Invalid rows are reported, and stop nothing.
         model: A run folder, an export, a Hugging Face QA checkpoint or a loaded model.
         tokenizer: That of a loaded model.
         report: Where to write a self-contained HTML page.
@@ -51,6 +54,8 @@ def audit(
         options: Plugin options, by "plugin.option".
         device: Where the model runs.
         precision: The model's floating-point precision.
+        scorer: Another scorer than the language's, such as "squad".
+        encoding: That of the data's file. Unless given, it is detected.
 
     Returns:
         The document that `debiasqa audit --json` prints.
@@ -63,7 +68,7 @@ def audit(
     if model is None and (plugins or options):
         raise DebiasQAError("--plugins and --set apply to a model. Add --model, or leave them out.")
     if model is None:
-        given = {"--device": device != "auto", "--precision": precision != "auto"}
+        given = {"--device": device != "auto", "--precision": precision != "auto", "--scorer": bool(scorer)}
         warn_unused(given | {"--max-eval": max_eval != DEFAULT_MAX_EVAL}, "without --model")
     page = None if report is None else _report_path(report)
     settings = {"plugins": plugins, "options": options, "device": device, "precision": precision}
@@ -75,10 +80,11 @@ def audit(
         trained = open_trained(model, tokenizer)
         language = trained.settings(Settings, settings | {"language": language}).language
     language = "en" if language is None else language
-    scorer = scorer_name(language)
+    scorer = choose_scorer(language, scorer)
 
-    corpus = load(data, language=language, columns=columns, on_invalid="skip")
-    findings = data_findings(corpus, os.fspath(data), language, columns)
+    source = as_source(data)
+    corpus = load(source, language=language, columns=columns, on_invalid="skip", encoding=encoding)
+    findings = data_findings(corpus, "FILE" if isinstance(source, InMemory) else source, language, columns)
     if model is not None:
         placements = place(corpus.examples, max_eval)
         answerer = Answerer(model, tokenizer=tokenizer, language=language, whole_words=False, **settings)
@@ -87,7 +93,7 @@ def audit(
             f"{len(placements.originals):,}",
             len(placements.by_position),
         )
-        measured = probe(placements, answerer._answer_examples, language)
+        measured = probe(placements, answerer._answer_examples, scorer)
         findings["model"] = model_findings(measured, trained.name, scorer)
     if page is not None:
         from debiasqa._audit.report.page import render  # Imports matplotlib.

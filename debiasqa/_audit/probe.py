@@ -77,7 +77,7 @@ class Probe:
 
 
 def probe(
-    placements: Placements, answer: Callable[[Sequence[Example]], Sequence[Prediction]], language: str = "en"
+    placements: Placements, answer: Callable[[Sequence[Example]], Sequence[Prediction]], scorer: str = "en"
 ) -> Probe:
     """Ask every question in every position, through one call of `answer`, which must keep their order."""
     originals, positions = placements.originals, list(placements.by_position)
@@ -85,7 +85,7 @@ def probe(
     # One placement usually is the passage as written, and need not be asked twice.
     inputs = {(example.question, example.context): example for row in rows for example in row}
     predictions = dict(zip(inputs, answer(list(inputs.values())), strict=True))
-    attempts = [[_attempt(e, predictions[e.question, e.context], language) for e in row] for row in rows]
+    attempts = [[_attempt(e, predictions[e.question, e.context], scorer) for e in row] for row in rows]
     passages = [example.context for example in originals]
     f1 = Bootstrap(np.array([[attempt.f1 for attempt in row] for row in attempts]), passages)
     return Probe(
@@ -100,8 +100,8 @@ def probe(
     )
 
 
-def _attempt(example: Example, prediction: Prediction, language: str) -> Attempt:
-    em, f1 = score_answer(prediction.text, example.answers, language)
+def _attempt(example: Example, prediction: Prediction, scorer: str) -> Attempt:
+    em, f1 = score_answer(prediction.text, example.answers, scorer)
     start, end = prediction.start, prediction.end
     return Attempt(
         position=example.position or "",

@@ -13,6 +13,7 @@ from debiasqa._bench.cluster import on_cluster
 from debiasqa._bench.job import HELD, MODELS, Faults, read_eval
 from debiasqa._bench.plan import Cell, plan_cells, plan_jobs
 from debiasqa._bench.suite import TRAIN, Method, Suite, read_suite
+from debiasqa._data.memory import Data
 from debiasqa._data.sources import is_local
 from debiasqa._errors import DebiasQAError, explaining_file_errors
 from debiasqa._files import output_path, write_text
@@ -33,7 +34,7 @@ def bench(
     suite: str | os.PathLike[str],
     *,
     out: str | os.PathLike[str],
-    data: Mapping[str, str | os.PathLike[str]] | None = None,
+    data: Mapping[str, Data] | None = None,
     grids: Sequence[str] = (),
     plugins: str | Sequence[str] | None = None,
     options: Mapping[str, Any] | None = None,

@@ -12,11 +12,10 @@ from filelock import FileLock, Timeout
 
 from debiasqa._bench.plan import Cell
 from debiasqa._errors import DebiasQAError, first_line
-from debiasqa._files import remove
+from debiasqa._files import file_name, remove
 from debiasqa._inference.calibration import tuning_size
 from debiasqa._inference.sweep import plan_sweep
-from debiasqa._modeling.source import ModelSource
-from debiasqa._runs.folder import RunFolder, file_name
+from debiasqa._runs.folder import RunFolder
 from debiasqa._runs.identity import (
     Identity,
     changes,
@@ -30,7 +29,7 @@ from debiasqa._runs.inputs import Inputs, Selection, draw_training, read, read_t
 from debiasqa._runs.record import plugin_record
 from debiasqa._runs.result import CellRecord, Result, read_result
 from debiasqa._runs.run import load_stack
-from debiasqa._runs.saved import SavedModel
+from debiasqa._runs.saved import SavedModel, starting_point
 from debiasqa._runs.sequence import Task, carry_out
 from debiasqa._training.runtime import Runtime
 
@@ -104,7 +103,7 @@ def _train_and_score(share: _Share, out: Path, runtime: Runtime, faults: Faults)
             remove(folder.path)
         carry_out(
             [Task(cell.training, stack, inputs, stack.members)],
-            ModelSource(cell.settings.model),
+            starting_point(cell.settings.model).source,
             runtime,
             folder=folder,
             resume=True,
@@ -158,7 +157,7 @@ def _score(share: _Share, model: RunFolder, out: Path, runtime: Runtime) -> None
         stack = saved.plugins(cell.settings.plugins, cell.options(trains=False), cell.settings.seed)
         added = [member for member in stack.members if not member.role.trains]
         tasks.append(Task(cell.settings, stack, inputs, added, plan_sweep(cell.settings.sweep, stack)))
-    for (cell, _), (result, spans) in zip(share, carry_out(tasks, saved, runtime), strict=True):
+    for (cell, _), (result, spans, _) in zip(share, carry_out(tasks, saved, runtime), strict=True):
         RunFolder(out / cell.path).finish(_published(cell, result, trained), {}, spans)
 
 

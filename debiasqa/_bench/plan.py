@@ -11,8 +11,9 @@ from typing import Any
 
 from debiasqa._bench.suite import TRAIN, Method, Suite
 from debiasqa._errors import DebiasQAError
+from debiasqa._files import file_name
 from debiasqa._inference.sweep import plan_sweep
-from debiasqa._runs.folder import RunFolder, file_name
+from debiasqa._runs.folder import RunFolder
 from debiasqa._runs.identity import Identity, changes, digest, identity, of_data
 from debiasqa._runs.record import plugin_record
 from debiasqa._runs.result import PluginRecord, read_result

@@ -11,6 +11,7 @@ import pydantic
 from pydantic import BeforeValidator, Field
 
 from debiasqa._bundled import suites_folder
+from debiasqa._data.memory import Data, as_source
 from debiasqa._errors import DebiasQAError, choices
 from debiasqa._runs.settings import Options, PluginNames, read_toml, with_underscores
 from debiasqa._validation import validated
@@ -32,6 +33,7 @@ _SET_ELSEWHERE = {
     "seed": "a grid's seeds",
     "sweep": "a grid",
     "device": "--device",
+    "validation": "patience, which holds out training passages",
 }
 
 
@@ -59,9 +61,9 @@ class Suite(_Table):
     methods: dict[str, Method] = {}
     grids: dict[str, Grid] = Field(min_length=1)
 
-    def with_data(self, sources: Mapping[str, str | os.PathLike[str]]) -> Suite:
+    def with_data(self, sources: Mapping[str, Data]) -> Suite:
         _check_names("data", list(sources), self.data)
-        return self.model_copy(update={"data": self.data | {k: os.fspath(v) for k, v in sources.items()}})
+        return self.model_copy(update={"data": self.data | {k: as_source(v) for k, v in sources.items()}})
 
     def with_only(self, name: str, method: Method, grids: Sequence[str]) -> Suite:
         """Put one method in the place of all those of `grids`."""

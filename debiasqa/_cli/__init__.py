@@ -17,7 +17,18 @@ import click
 from debiasqa._errors import DebiasQAError
 from debiasqa._terminal import StandardError, printable
 
-_COMMANDS = ("run", "evaluate", "predict", "export", "score", "audit", "plugins", "bench", "leaderboard")
+_COMMANDS = (
+    "run",
+    "evaluate",
+    "predict",
+    "export",
+    "score",
+    "compare",
+    "audit",
+    "plugins",
+    "bench",
+    "leaderboard",
+)
 
 
 class _Messages(logging.Handler):

@@ -28,7 +28,9 @@ _IDS_SHOWN = 5
     help="How many questions the model answers in each position. 300 unless given.",
 )
 @options.language
+@options.scorer
 @options.columns
+@options.encoding
 @options.plugins
 @options.set_options
 @options.device

@@ -14,7 +14,7 @@ from debiasqa._cli import options
 from debiasqa._cli.output import console, percent, print_json
 
 _COLUMNS = {"first_f1": "First F1", "later_f1": "Later F1", "all_f1": "All F1", "gap_closed": "Gap closed, %"}
-_SHARED = ("board", "model", "eval_set", "answer_sentence", "train_size")
+_SHARED = ("board", "eval_set", "answer_sentence", "train_size")
 
 
 @click.command("leaderboard")
@@ -24,21 +24,21 @@ _SHARED = ("board", "model", "eval_set", "answer_sentence", "train_size")
 @options.data
 @options.json_flag
 def command(as_json: bool, **settings: Any) -> None:
-    """Rank the results of bench and run."""
+    """Rank the results of bench, run and evaluate."""
     report = debiasqa.leaderboard(**settings)
     if as_json:
         print_json(report)
         return
     out = console()
-    for (_, model, name, subset, size), rows in groupby(
-        report["rows"], lambda row: [row[key] for key in _SHARED]
-    ):
+    for (_, name, subset, size), group in groupby(report["rows"], lambda row: [row[key] for key in _SHARED]):
+        rows = list(group)
         figures = (Column(heading, justify="right") for heading in ("Seeds", *_COLUMNS.values()))
         table = Table(Column("Method", overflow="fold"), *figures, box=box.SIMPLE_HEAD)
         for row in rows:
             label = row["method"] + " (saw test inputs)" * row["saw_eval_inputs"]
             table.add_row(label, str(row["seeds"]), *(percent(row[key]) for key in _COLUMNS))
-        out.print(f"{name}: {model}, trained on {size:,} questions (answer sentence: {subset})", style="bold")
+        trained = size and f"{rows[0]['model']}, trained on {size:,} questions (answer sentence: {subset})"
+        out.print(f"{name}: {trained or 'evaluated models'}", style="bold")
         out.print(table)
     if report["verified"]:
         out.print(f"Verified {report['verified']:,} results.")

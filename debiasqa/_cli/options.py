@@ -36,6 +36,13 @@ columns = click.option(
     callback=lambda _, __, value: pairs(value.split(",") if value else (), "context=Passage"),
     help="Your own column names, such as context=Passage,question=Q.",
 )
+encoding = click.option(
+    "--encoding", metavar="NAME", help="That of a text file, such as gbk. Unless given, it is detected."
+)
+scorer = click.option(
+    "--scorer", metavar="NAME", help="squad, korquad or mlqa-CODE. Unless given, the language's."
+)
+rows = click.option("--rows", metavar="FILE", help="Write one row for each question, as .csv or .jsonl.")
 skip_invalid = click.option(
     "--skip-invalid",
     is_flag=True,
@@ -112,6 +119,9 @@ scoring_settings = _together(
     click.option(
         "--sweep", metavar="PLUGIN.OPTION=FIRST:LAST:STEP", help="Also score these values, or A,B,C."
     ),
+    scorer,
+    rows,
     columns,
+    encoding,
     skip_invalid,
 )

@@ -36,7 +36,7 @@ def print_scores(title: str, columns: Mapping[str, Mapping[str, Any]]) -> None:
     table.add_column("Questions", justify="right")
     for label in columns:
         table.add_column(f"{label}\n    EM      F1".lstrip("\n"), justify="right", overflow="fold")
-    systems = [_slices(scores) for scores in columns.values()]
+    systems = [slices(scores) for scores in columns.values()]
     for name, first in systems[0].items():
         cells = [f"{percent(s[name]['em']):>6}  {percent(s[name]['f1']):>6}" for s in systems]
         table.add_row(name, f"{first['n']:,}", *cells, style="bold" if name == "all" else None)
@@ -47,7 +47,7 @@ def percent(value: float | None) -> str:
     return "-" if value is None else f"{value:.2f}"
 
 
-def _slices(scores: Mapping[str, Any]) -> dict[str, Any]:
+def slices(scores: Mapping[str, Any]) -> dict[str, Any]:
     rows = {f"sentence {position}": cell for position, cell in scores["by_sentence"].items()}
     rows["later (2+)"] = scores["later"]
     return rows | {name: scores[name] for name in ("answerable", "unanswerable", "all") if name in scores}

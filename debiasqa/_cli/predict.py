@@ -24,6 +24,7 @@ from debiasqa._cli.output import console, print_json
 )
 @click.option("--min-confidence", type=float, metavar="P", help='Say "no answer" below this confidence.')
 @options.columns
+@options.encoding
 @options.skip_invalid
 @options.plugins
 @options.set_options

@@ -31,11 +31,13 @@ def print_result(result: Mapping[str, Any], as_json: bool) -> None:
         columns = {label(plugins): scores}
         if bare := result["without_inference_plugins"]:
             columns[f"without {inference}"] = bare["scores"][name]
+        if start := result["starting_model"]:
+            columns["starting model"] = start["scores"][name]
         out.print()
         print_scores(name, columns)
         if result["sweep"]:
             out.print(_sweep_table(name, result["sweep"]))
-        if result.get("confidence"):
+        if result["confidence"]:
             judged = result["confidence"]["by_set"][name]
             risks = (
                 f"{p['risk']:.1f}% at {p['coverage']}%"
@@ -45,6 +47,8 @@ def print_result(result: Mapping[str, Any], as_json: bool) -> None:
             out.print(
                 f"Confidence: calibration error {judged['ece']:.3f}. Risk by coverage: {', '.join(risks)}."
             )
+    if (training := result["training"]) and training["best_step"] is not None:
+        out.print(f"Kept step {training['best_step']} of {training['steps']}, the best in validation.")
     for tuned in result["tuned"]:
         out.print(f"Chose {tuned['option']}={tuned['chosen']} on rotated held-out passages.")
     if result["null_threshold"] is not None:

@@ -20,9 +20,13 @@ first sentence. Its scores show the effect, and are no benchmark. Next:
 @click.command("run")
 @options.plugins
 @options.set_options
-@click.option("--preset", metavar="paper|small", help="A recipe on first-sentence SQuAD.")
+@click.option(
+    "--preset",
+    metavar="adapt|paper|small",
+    help="adapt tunes a QA model on --train. The others are recipes on SQuAD.",
+)
 @click.option("--config", metavar="FILE.toml", help="Settings, named like these flags. Flags win.")
-@click.option("--model", help="A Hugging Face model name or folder to start from.")
+@click.option("--model", help="A Hugging Face model name, a model folder or a run folder to start from.")
 @click.option("--train", metavar="SRC", help="A file or a Hub data set (name:split) to train on.")
 @click.option("--answer-sentence", metavar="1|2|3|4|5+|all", help="Train only on answers in this sentence.")
 @click.option("--max-train", type=int, help="Train on a fixed sample of this many questions.")
@@ -34,6 +38,23 @@ first sentence. Its scores show the effect, and are no benchmark. Next:
 @click.option("--weight-decay", type=float, help="AdamW's weight decay (0).")
 @click.option("--max-grad-norm", type=float, help="Clip gradients to this norm (1).")
 @click.option("--seed", type=int, help="Seeds new weights, data order and dropout (0).")
+@click.option(
+    "--max-empty-windows",
+    type=int,
+    help="Train on at most this many of a question's windows without its answer.",
+)
+@click.option(
+    "--validation", metavar="SRC", help="Questions to score during training. The best step is kept."
+)
+@click.option("--validation-steps", type=int, help="Steps between validations (a quarter of an epoch).")
+@click.option("--patience", type=int, help="Stop after this many validations without a better F1.")
+@click.option(
+    "--track",
+    metavar="NAME",
+    multiple=True,
+    callback=lambda _, __, names: list(names) or None,
+    help="Log to one of accelerate's trackers, such as tensorboard. Repeatable.",
+)
 @options.model_settings
 @click.option("--out", metavar="DIR", help="Where to save the run (a new folder in runs/).")
 @click.option("--resume", is_flag=True, help="Continue the run in --out.")

@@ -14,13 +14,17 @@ from debiasqa._cli.output import print_json, print_scores
 @click.argument("data")
 @click.argument("predictions")
 @options.language
+@options.scorer
+@options.rows
 @options.columns
+@options.encoding
 @options.skip_invalid
 @options.json_flag
 def command(data: str, predictions: str, as_json: bool, **settings: Any) -> None:
     """Score any system's answers, overall and by answer position.
 
-    DATA is a file, or a Hub data set with a split. PREDICTIONS is a JSON file of {"question id": "answer"}.
+    DATA is a file, or a Hub data set with a split. PREDICTIONS is a JSON file of {"question id": "answer"},
+    or what predict --json prints.
     """
     from debiasqa._evaluation.score import score
 

@@ -5,7 +5,8 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from itertools import islice
+from contextlib import suppress
+from itertools import islice, pairwise
 from typing import NamedTuple
 from unicodedata import normalize
 
@@ -17,6 +18,11 @@ Span = tuple[int, int]
 NEAR = 5
 """How far off an offset may be, in characters, and still choose among several occurrences."""
 _NEAR_CAUSE = "offset off by a few characters"
+_CASE_CAUSE = "answer's letter case spelled as in the passage"
+_DRIFT_RATIO, _DRIFT_GAP = 5, 50
+"""A further drift chooses the nearest occurrence if the next is this many times, and this much, further."""
+
+_PIECE = re.compile(r"\bn't|[^\W_]+|\S")
 
 # The length of the text before an answer, as other programs count it.
 _COUNTS: dict[str, Callable[[str], int]] = {
@@ -27,6 +33,10 @@ _COUNTS: dict[str, Callable[[str], int]] = {
     "offset counted with composed accents": lambda text: len(normalize("NFC", text)),
     "offset counted with decomposed accents": lambda text: len(normalize("NFD", text)),
 }
+
+
+class NotInPassage(RowError):
+    pass
 
 
 class Aligned(NamedTuple):
@@ -57,14 +67,19 @@ def align(answer: Answer, context: str, *, trust_zero: bool = True) -> Aligned:
     if start is not None and (start or trust_zero) and context.startswith(text, start):
         return Aligned(words, (start + indent, start + indent + len(words)))
 
+    if start and (held := context[start : start + len(text)]).lower() == text.lower():
+        return Aligned(held.strip(), (start + indent, start + indent + len(words)), (_CASE_CAUSE,))
+
     repairs: tuple[str, ...] = ()
-    # Without an offset, all that matters is whether there is a second.
-    spans = list(islice(_occurrences(words, context), None if start else 2))
+    spans = list(_occurrences(words, context)) if start else _likeliest(words, context)
     if not spans:
-        spans = _loose_occurrences(words, context)
+        spans = _loose_occurrences(words, context, re.NOFLAG)
         repairs = ("answer's white space or accents spelled as in the passage",)
     if not spans:
-        raise RowError("answer is not in the passage")
+        spans = [s for s in _loose_occurrences(words, context, re.IGNORECASE) if not cuts_a_word(s, context)]
+        repairs = (_CASE_CAUSE,)
+    if not spans:
+        raise NotInPassage("answer is not in the passage")
     if not start and len(spans) > 1:
         return Aligned(context[slice(*spans[0])], None)
     if start is None or (start == 0 and spans[0][0] > 0):
@@ -98,6 +113,28 @@ def _bare_words(text: str) -> list[str]:
     return [word for word in re.sub(r"[^\w\s]", "", text.lower()).split() if word not in ("a", "an", "the")]
 
 
+def cuts_a_word(span: Span, context: str) -> bool:
+    """Only in the scripts that have letter case, and in digits. Others join particles, or have no spaces."""
+
+    def is_inside(offset: int) -> bool:
+        pair = context[max(0, offset - 1) : offset + 1]
+        return len(pair) == 2 and all(c.isdigit() or c.lower() != c.upper() for c in pair)
+
+    return any(map(is_inside, span))
+
+
+def _likeliest(words: str, context: str) -> list[Span]:
+    """Up to two occurrences, which is enough to tell that the place is unknown. Whole words go first."""
+    spans = list(islice(_occurrences(words, context), 2))
+    if len(spans) > 1:
+        with suppress(RowError):
+            return (
+                list(islice((s for s in _occurrences(words, context) if not cuts_a_word(s, context)), 2))
+                or spans
+            )
+    return spans
+
+
 def _occurrences(words: str, context: str) -> Iterator[Span]:
     start, steps = context.find(words), 0
     while start >= 0:
@@ -111,18 +148,22 @@ def _check_steps(steps: int) -> None:
         raise RowError(f"finding the answer takes more than the limit of {limits.SEARCH_STEPS:,} steps")
 
 
-def _loose_occurrences(words: str, context: str) -> list[Span]:
-    """Search with any white space between the words, and with accents composed or decomposed."""
-    # Label Studio writes a line break within an answer as a backslash and an n.
-    spellings = (normalize("NFC", words), normalize("NFD", words), words.replace("\\n", "\n"))
-    patterns = [
-        r"\s+".join(map(re.escape, parts))
-        for spelling in dict.fromkeys((words, *spellings))
-        if (parts := spelling.split()) and all(part in context for part in parts)
-    ]
+def _loose_occurrences(words: str, context: str, flags: re.RegexFlag) -> list[Span]:
+    """Search with any white space between words or around punctuation, and accents composed or decomposed."""
     # A search can run the answer's length from each place where its first word stands.
-    _check_steps(len(words) * max(len(words), context.count(words.split()[0])) if patterns else 0)
-    return [match.span() for match in re.finditer("|".join(patterns), context)] if patterns else []
+    _check_steps(len(words) * max(len(words), context.lower().count(_PIECE.findall(words)[0].lower())))
+    # Label Studio writes a line break within an answer as a backslash and an n.
+    spellings = (words, normalize("NFC", words), normalize("NFD", words), words.replace("\\n", "\n"))
+    patterns = [_pattern(pieces) for s in dict.fromkeys(spellings) if (pieces := _PIECE.findall(s))]
+    return [match.span() for match in re.finditer("|".join(patterns), context, flags)]
+
+
+def _pattern(pieces: list[str]) -> str:
+    """Words need white space between them, except where a tokenizer has split "don't"."""
+    gaps = [
+        r"\s+" if a[-1].isalnum() and b[0].isalnum() and b != "n't" else r"\s*" for a, b in pairwise(pieces)
+    ]
+    return "".join(gap + re.escape(piece) for gap, piece in zip(["", *gaps], pieces, strict=True))
 
 
 def _choose(spans: list[Span], offset: int, context: str) -> tuple[Span, str]:
@@ -138,4 +179,7 @@ def _choose(spans: list[Span], offset: int, context: str) -> tuple[Span, str]:
         return readings.popitem()
     if len(spans) == 1:
         return spans[0], "offset wrong, found from the text"
+    (near, span), (far, _) = sorted((abs(span[0] - offset), span) for span in spans)[:2]
+    if not readings and near <= _DRIFT_GAP * 2 and far >= max(_DRIFT_RATIO * near, near + _DRIFT_GAP):
+        return span, "offset drifted, moved to the nearest occurrence"
     raise RowError("offset is wrong, and the answer occurs more than once")

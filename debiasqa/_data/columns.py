@@ -11,6 +11,8 @@ from debiasqa._data.records import record_from
 from debiasqa._errors import DebiasQAError, choices
 from debiasqa._validation import last_wins
 
+_SHOWN = 100
+
 # Where several names are present the first wins, and a column goes to the first field that wants it.
 NAMES = {
     "id": ("id", "qid", "question_id", "qas_id"),
@@ -18,7 +20,8 @@ NAMES = {
     "question": ("question", "question_text", "query"),
     "answer": ("answers", "answer", "answer_text", "answers.text", "text"),
     "answer_start": ("answer_start", "answers.answer_start", "answer_starts", "start"),
-    "is_impossible": ("is_impossible",),
+    "answer_end": ("answer_end", "end"),
+    "is_impossible": ("is_impossible", "unanswerable", "is_unanswerable"),
     "detected_answers": ("detected_answers",),
     "sentence_starts": ("sentence_starts",),
 }
@@ -85,10 +88,14 @@ class Columns:
     def require(self, names: Collection[str], *, labelled: bool = False) -> None:
         """Refuse a source that lacks a needed column, or one that the user named."""
         found = self.match(names)
+        labelled = labelled and not {"answer_start", "answer_end"} <= found.keys()
         needed = dict.fromkeys(["context", "question", *(["answer"] if labelled else []), *self._own])
         if missing := [field for field in needed if field not in found]:
             wanted = " or ".join(f"'{self._own.get(field, field)}'" for field in missing)
-            present = ", ".join(repr(name[:30]) for name in [name for name in names if name][:12])
+            listed = [name for name in names if name]
+            present = ", ".join(repr(name[:40]) for name in listed[:_SHOWN]) + ", ..." * (
+                len(listed) > _SHOWN
+            )
             raise DebiasQAError(
                 f"it has no {wanted} column (found: {present or 'nothing'}). Add a header that names it, "
                 f"or map your own names with --columns {','.join(f'{field}=NAME' for field in missing)}."

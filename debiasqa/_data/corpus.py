@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 import logging
-import os
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from typing import Literal
 
-from debiasqa._data.align import align
+from debiasqa._data.align import Aligned, NotInPassage, align
 from debiasqa._data.columns import Columns
+from debiasqa._data.doubts import doubts
 from debiasqa._data.example import Example
-from debiasqa._data.records import Row, RowError
+from debiasqa._data.memory import Data, as_source
+from debiasqa._data.records import REJECTED, Row, RowError
 from debiasqa._data.rows import read_rows
 from debiasqa._data.sentences import sentence_starts
 from debiasqa._data.sources import open_source
@@ -22,8 +23,7 @@ logger = logging.getLogger("debiasqa")
 
 _LISTED = 10
 """How many invalid rows a message names."""
-_LONG_SENTENCE = 300
-"""The characters past which a passage is unlikely to be one sentence."""
+_EXTRA_WORDING = "a further answer is not in the passage, and counts in scoring only"
 
 
 @dataclass(frozen=True)
@@ -48,14 +48,15 @@ class Corpus:
 
 
 def load(
-    source: str | os.PathLike[str],
+    source: Data,
     *,
     language: str = "en",
     columns: Mapping[str, str] | None = None,
     on_invalid: Literal["stop", "skip"] = "stop",
     labelled: bool = True,
+    encoding: str | None = None,
 ) -> Corpus:
-    """Read a file, a `save_to_disk` folder, or a Hub data set given as `NAME[:CONFIG]:SPLIT`.
+    """Read a file, a `save_to_disk` folder, a Hub data set given as `NAME[:CONFIG]:SPLIT`, or a table.
 
     Args:
         source: Where the questions are. The format and the layout are told by content.
@@ -63,19 +64,20 @@ def load(
         columns: The user's column name for any of our fields, such as `{"context": "Passage"}`.
         on_invalid: Whether rows that cannot be repaired raise an error, or go into `Corpus.invalid`.
         labelled: If false, answers are neither needed nor read.
+        encoding: That of a text file. Unless given, it is detected.
     """
     if on_invalid not in ("stop", "skip"):
         raise DebiasQAError(f"Unknown on_invalid '{on_invalid}'. {choices(on_invalid, ('stop', 'skip'))}")
-    source = os.fspath(source)
+    source = as_source(source)
     known = Columns(columns)
     try:
-        name, records = open_source(source, known)
-        rows = read_rows(records, known, labelled=labelled)
+        name, records = open_source(source, known, encoding)
+        rows = _merged(read_rows(records, known, labelled=labelled))
     except DebiasQAError as error:
         raise DebiasQAError(f"Cannot read {source}: {error}") from error
 
     examples, repairs, refused = _check(rows, language)
-    if refused and on_invalid == "stop":
+    if on_invalid == "stop" and any(row.fault != REJECTED for row in refused):
         raise DebiasQAError(
             f"{source}: {len(refused):,} of {len(rows):,} questions cannot be used.\n{_listing(refused)}\n"
             "Mend them, or pass --skip-invalid to go on without them."
@@ -89,13 +91,57 @@ def load(
         repaired=len(repairs),
         invalid=[Invalid(row.id, str(row.fault)) for row in refused],
     )
-    _warn(corpus, labelled=labelled)
+    if corpus.repaired:
+        logger.warning(
+            f"{name}: repaired {corpus.repaired:,} of {len(examples):,} questions: {_tally(corpus.repairs)}."
+        )
+    own_sentences = all(row.sentence_starts for row in rows)
+    for doubt in doubts(examples, language, own_sentences) if labelled else ():
+        logger.warning(f"{name}: {doubt}")
     return corpus
+
+
+def _merged(rows: Sequence[Row]) -> list[Row]:
+    """Rows with one id, question and passage are one question, with each distinct answer."""
+    merged: dict[object, Row] = {}
+    for number, row in enumerate(rows):
+        key = (
+            number
+            if row.fault
+            else (row.id, row.question, row.context, row.sentence_starts, bool(row.answers))
+        )
+        first = merged.setdefault(key, row)
+        if first is not row:
+            answers = first.answers + tuple(answer for answer in row.answers if answer not in first.answers)
+            cause = (
+                "a repeated row counted once"
+                if answers == first.answers
+                else "several rows joined as one question"
+            )
+            references = tuple(dict.fromkeys(first.references + row.references))
+            merged[key] = first._replace(
+                answers=answers, references=references, repairs=(*{*first.repairs, cause},)
+            )
+    return list(merged.values())
+
+
+def _aligned(row: Row, trust_zero: bool) -> list[Aligned]:
+    """Beside an answer that is in the passage, another wording that is not still counts in scoring."""
+    found, missing = [], None
+    for answer in row.answers:
+        try:
+            found.append(align(answer, row.context, trust_zero=trust_zero))
+        except NotInPassage as error:
+            missing = error
+            found.append(Aligned((answer.text or "").strip(), None, (_EXTRA_WORDING,)))
+    if missing and all(_EXTRA_WORDING in answer.repairs for answer in found):
+        raise missing
+    return found
 
 
 def _check(rows: Sequence[Row], language: str) -> tuple[list[Example], list[list[str]], list[Row]]:
     """Return the examples, the causes of repair for each one repaired, and the rows refused."""
-    uses = Counter(row.id for row in rows)
+    uses = Counter(row.id for row in rows if row.fault != REJECTED)
     trust_zero = not _zero_is_placeholder(rows)
     sentences: dict[tuple[str, tuple[int, ...] | None], tuple[int, ...]] = {}
     examples, repairs, refused = [], [], []
@@ -103,7 +149,7 @@ def _check(rows: Sequence[Row], language: str) -> tuple[list[Example], list[list
         try:
             if row.fault or uses[row.id] > 1:
                 raise RowError(row.fault or "id is used more than once")
-            found = [align(answer, row.context, trust_zero=trust_zero) for answer in row.answers]
+            found = _aligned(row, trust_zero)
         except RowError as error:
             refused.append(row._replace(fault=str(error)))
             continue
@@ -113,7 +159,7 @@ def _check(rows: Sequence[Row], language: str) -> tuple[list[Example], list[list
         answers = row.references or tuple([answer.text for answer in found])
         spans = tuple([answer.span for answer in found if answer.span])
         examples.append(Example(row.id, row.question, row.context, sentences[passage], answers, spans))
-        if causes := {cause for answer in found for cause in answer.repairs}:
+        if causes := {*row.repairs, *(cause for answer in found for cause in answer.repairs)}:
             repairs.append(sorted(causes))
     return examples, repairs, refused
 
@@ -136,26 +182,3 @@ def _listing(refused: Sequence[Row]) -> str:
 
 def _tally(counts: Mapping[str, int]) -> str:
     return "; ".join(f"{cause} ({count:,})" for cause, count in counts.items())
-
-
-def _warn(corpus: Corpus, *, labelled: bool) -> None:
-    name, examples = corpus.name, corpus.examples
-    total = len(examples)
-    if corpus.repaired:
-        logger.warning(
-            f"{name}: repaired {corpus.repaired:,} of {total:,} questions: {_tally(corpus.repairs)}."
-        )
-    if unplaced := [example.id for example in examples if example.answers and not example.spans]:
-        logger.warning(
-            f"{name}: for {len(unplaced):,} of {total:,} questions, such as {unplaced[0]}, no offset "
-            "says which words of the passage are the answer. They count for EM and F1, but not for training "
-            "or for scores by position. Give their answer_start to use them fully."
-        )
-    if labelled and examples and not any(example.answers for example in examples):
-        logger.warning(f"{name}: every question has an empty list of answers, so all count as unanswerable.")
-    unmarked = sum(len(e.context) > _LONG_SENTENCE * len(e.sentence_starts) for e in examples)
-    if labelled and unmarked > total / 2:
-        logger.warning(
-            f"{name}: most passages have few or no sentence marks, as is usual in Thai, so too many answers "
-            "seem to lie in sentence 1. Check --language, or give each row its sentence_starts."
-        )

@@ -2,15 +2,39 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Iterator
 from itertools import zip_longest
 
 from debiasqa._data import limits
 from debiasqa._data.columns import fold
 from debiasqa._data.records import Answer, RowError
-from debiasqa._data.values import as_list, as_offset, as_text, unpack
+from debiasqa._data.values import as_flag, as_list, as_offset, as_text, unpack
 
 _USUAL_KEYS = {"text", "answer_start"}
+_MARKER = re.compile(
+    r"\W*(can ?not[ _]?answer|answer[ _]?not[ _]?found|no[ _-]?answer([ _](found|present))?|unanswerable)\W*",
+    re.IGNORECASE,
+)
+
+
+def is_marker(text: str | None, context: str) -> bool:
+    """Whether an answer means "no answer". Some data sets append such a word to each passage."""
+    words = (text or "").strip()
+    if len(words) > 40 or not _MARKER.fullmatch(words):
+        return False
+    is_prose = words.replace(" ", "").isalpha() and words[1:].islower()
+    return words not in context or (not is_prose and context.rstrip().endswith(words))
+
+
+def read_pair(value: object, context: str) -> object:
+    """Two whole numbers are a span, unless the passage has both as words: they are then two answers."""
+    match value:
+        case [int(start), int(end)] if not all(
+            re.search(rf"(?<!\d){n}(?!\d)", context) for n in (start, end)
+        ):
+            return [[start, end]]
+    return value
 
 
 def read_answers(value: object, start: object = None, depth: int = 0) -> list[Answer]:
@@ -19,6 +43,9 @@ def read_answers(value: object, start: object = None, depth: int = 0) -> list[An
         raise limits.too_deep()
     if isinstance(value, dict):
         return _read_object(value, start, depth)
+    match value:
+        case [int(first), int(end)] | [int(first), int(end), str()] if depth or len(value) == 3:
+            return [Answer(None, as_offset(first), end)]  # The third is Doccano's label.
     starts = as_list(start)
     if not isinstance(value, list):
         return [Answer(as_text(value, "answer"), as_offset(offset)) for offset in starts or [None]]
@@ -36,15 +63,21 @@ def _read_object(value: dict[str, object], start: object, depth: int) -> list[An
     if value.keys() == _USUAL_KEYS:
         return read_answers(value["text"], value["answer_start"], depth + 1)
     fields = fold(value)
-    text = fields.get("text", fields.get("answer"))
-    start = fields.get("answerstart", fields.get("start", start))
+    if any(as_flag(fields.get(name), name) for name in ("unanswerable", "isimpossible")):
+        return []
+    text = _first(fields, "text", "answer", "answertext")
+    start = _first(fields | {"": start}, "answerstart", "start", "startoffset", "startchar", "begin", "")
     if text is not None:
         return read_answers(text, start, depth + 1)
-    if "end" in fields:
-        return [Answer(None, as_offset(start), as_offset(fields["end"]))]
+    if (end := _first(fields, "answerend", "end", "endoffset", "endchar")) is not None:
+        return [Answer(None, as_offset(start), as_offset(end))]
     if fields:
         raise RowError("answer has no text")
     return []
+
+
+def _first(fields: dict[str, object], *names: str) -> object:
+    return next((fields[name] for name in names if name in fields), None)
 
 
 def read_mrqa_spans(detected: object) -> Iterator[Answer]:

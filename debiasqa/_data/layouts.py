@@ -6,11 +6,12 @@ from collections.abc import Iterator
 
 from debiasqa._data import limits
 from debiasqa._data.columns import Columns, fold, fold_name
-from debiasqa._data.records import Unreadable, record_from
+from debiasqa._data.records import REJECTED, Unreadable, record_from
 from debiasqa._data.values import as_list, unpack
 
 Record = dict[str, object]
 
+_VERDICTS = ("accept", "reject", "ignore")
 _ID_NAMES = {"id", "qid"}
 
 
@@ -26,11 +27,19 @@ def flatten(value: object, columns: Columns, depth: int = 0) -> Iterator[Record 
         yield value
     elif not isinstance(value, dict):
         yield Unreadable("not an object with named fields")
+    elif value.get("answer") in _VERDICTS and ("spans" in value or "_task_hash" in value):
+        yield _prodigy(value)
     elif columns.is_header(value) and isinstance(value.get("question"), str):
         yield value  # The common case, which needs no closer look.
     elif "qas" in (fields := fold(value)):
-        yield from _passage(value, fields["qas"])
-    elif isinstance(data := fields.get("data"), dict) and ("annotations" in fields or "id" in fields):
+        yield from _passage(value, "qas")
+    elif _objects(unpack(fields.get("questions"))) and "context" in columns.match(value):
+        yield from _passage(value, "questions")
+    elif isinstance(data := fields.get("data"), dict) and fields.keys() & {
+        "annotations",
+        "completions",
+        "id",
+    }:
         yield _label_studio(fields, data)
     elif (inner := _unwrap(value, fields, columns)) is not None:
         yield from flatten(inner, columns, depth + 1)
@@ -47,7 +56,7 @@ def _unwrap(record: Record, fields: Record, columns: Columns) -> object:
     match fields:
         case {"columns": list(names), "data": list(rows)}:  # pandas, orient="split".
             return [record_from(list(zip(map(str, names), as_list(row), strict=False))) for row in rows]
-        case {"paragraphs": list(inner)} | {"data": list(inner) | dict(inner)}:
+        case {"paragraphs": list(inner) | dict(inner)} | {"data": list(inner) | dict(inner)}:
             return inner
     if record and all(isinstance(row, dict) and columns.is_header(row) for row in record.values()):
         return [_with_id(row, key) for key, row in record.items() if isinstance(row, dict)]
@@ -72,26 +81,39 @@ def _with_id(row: Record, key: str) -> Record:
     return row if _ID_NAMES & fold(row).keys() else {**row, "id": key}
 
 
-def _passage(passage: Record, questions: object) -> Iterator[Record | Unreadable]:
-    """SQuAD, MRQA, Haystack and simpletransformers: a passage with a list of questions."""
-    shared = {name: value for name, value in passage.items() if fold_name(name) not in {"qas", *_ID_NAMES}}
-    for question in as_list(unpack(questions)):
-        yield shared | question if isinstance(question, dict) else Unreadable("qas is not a list of objects")
+def _passage(passage: Record, key: str) -> Iterator[Record | Unreadable]:
+    """SQuAD, MRQA, Haystack and simpletransformers: a passage with a list of questions under `key`."""
+    shared = {name: value for name, value in passage.items() if fold_name(name) not in {key, *_ID_NAMES}}
+    for question in as_list(unpack(fold(passage)[key])):
+        yield (
+            shared | question if isinstance(question, dict) else Unreadable(f"{key} is not a list of objects")
+        )
+
+
+def _prodigy(task: Record) -> Record:
+    """Its "answer" is the verdict on the task, and the gold answers are its spans."""
+    rejected = Unreadable(REJECTED.removeprefix("answer: "))
+    spans = (task.get("spans") or []) if task["answer"] == "accept" else rejected
+    return task | {"answer": spans, "spans": spans}
 
 
 def _label_studio(task: Record, data: Record) -> Record:
-    """A task's gold answers are the spans of its annotations that were not cancelled."""
+    """A task's gold answers are the spans of its annotations that were not cancelled.
+
+    If all of those were submitted with nothing marked, the question is unanswerable.
+    """
+    annotations = _objects(task.get("annotations", task.get("completions")))
+    results = [a.get("result") for a in annotations if not (a.get("wascancelled") or a.get("skipped"))]
     spans = [
         value
-        for annotation in _objects(task.get("annotations"))
-        if not annotation.get("wascancelled")
-        for result in _objects(annotation.get("result"))
-        for value in _objects(result.get("value"))
+        for result in results
+        for mark in _objects(result)
+        for value in _objects(mark.get("value"))
         if "start" in value
     ]
-    own = {"answers": spans or Unreadable("no span was annotated")} | (
-        {"id": task["id"]} if "id" in task else {}
-    )
+    unanswerable = results and all(result == [] for result in results)
+    own: Record = {"answers": spans if spans or unanswerable else Unreadable("no span was annotated")}
+    own |= {"id": task["id"]} if "id" in task else {}
     return {name: value for name, value in data.items() if fold_name(name) not in own} | own
 
 

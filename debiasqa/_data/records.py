@@ -10,6 +10,10 @@ Records: TypeAlias = Iterator[tuple[str, object]]
 """JSON-like values, each after its place in the file ("line 7"), which may be empty."""
 
 
+REJECTED = "answer: the annotator rejected the task"
+"""A cause for which a row is left out and recorded, but stops nothing."""
+
+
 class RowError(Exception):
     """One question cannot be used. The message is the cause, and holds nothing particular to the row."""
 
@@ -42,6 +46,7 @@ class Row(NamedTuple):
     """Texts to score against in place of the answers' own. They need not occur in the passage."""
     sentence_starts: tuple[int, ...] | None = None
     fault: str | None = None
+    repairs: tuple[str, ...] = ()
 
 
 def record_from(pairs: Sequence[tuple[str, object]]) -> dict[str, object]:

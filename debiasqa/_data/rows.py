@@ -6,7 +6,7 @@ import re
 
 from debiasqa._data import limits
 from debiasqa._data.columns import Columns, fold_name
-from debiasqa._data.gold import read_answers, read_mrqa_spans
+from debiasqa._data.gold import is_marker, read_answers, read_mrqa_spans, read_pair
 from debiasqa._data.layouts import Record, flatten
 from debiasqa._data.records import Answer, Records, Row, RowError, Unreadable
 from debiasqa._data.values import as_flag, as_list, as_offset, as_text, is_missing, unpack
@@ -54,11 +54,26 @@ def _read_row(
             raise RowError(f"question is longer than the limit of {limits.QUESTION_CHARACTERS:,} characters")
         if isinstance(cell := fields.get("answer"), str):
             fields["answer"] = _answer_cell(cell, columns.match(record)["answer"][0], context)
-        answers, references = _gold(fields) if labelled else ((), ())
+        answers, references = _gold(fields, context) if labelled else ((), ())
+        real = tuple(answer for answer in answers if not is_marker(_spelled(answer, context), context))
         starts = _sentence_starts(fields.get("sentence_starts"), context)
     except RowError as error:
         return Row(identifier, place, fault=str(error))
-    return Row(identifier, place, question, context, answers, references, starts)
+    repairs = ('a marker read as "no answer"',) if real != answers else ()
+    return Row(
+        identifier,
+        place,
+        question,
+        context,
+        real,
+        references if real or not repairs else (),
+        starts,
+        repairs=repairs,
+    )
+
+
+def _spelled(answer: Answer, context: str) -> str:
+    return context[answer.start or 0 : answer.end or 0] if answer.text is None else answer.text
 
 
 def _text(value: object, what: str) -> str:
@@ -86,12 +101,21 @@ def _answer_cell(cell: str, column: str, context: str) -> object:
     return cell if cell.strip() in context and not is_empty_list else unpack(cell)
 
 
-def _gold(fields: Record) -> tuple[tuple[Answer, ...], tuple[str, ...]]:
+def _gold(fields: Record, context: str) -> tuple[tuple[Answer, ...], tuple[str, ...]]:
     """Return the answers to find in the passage, and any other texts to score against."""
-    answers = tuple(read_answers(fields.get("answer"), unpack(fields.get("answer_start"))))
+    if "answer" not in fields and "answer_end" in fields:
+        fields = fields | {"answer": {"start": fields.get("answer_start"), "end": fields["answer_end"]}}
+    start = unpack(fields.get("answer_start"))
+    answers = tuple(
+        read_answers(
+            fields.get("answer") if as_list(start) else read_pair(fields.get("answer"), context), start
+        )
+    )
     impossible = as_flag(fields.get("is_impossible"), "is_impossible")
     if impossible:
-        if any(answer.end or not is_missing(answer.text) for answer in answers):
+        if any(
+            not is_missing(text := _spelled(a, context)) and not is_marker(text, context) for a in answers
+        ):
             raise RowError("marked is_impossible, yet has an answer")
         return (), ()
     if "answer" not in fields:

@@ -10,6 +10,7 @@ from debiasqa._data.columns import Columns
 from debiasqa._data.formats import read_file
 from debiasqa._data.formats.arrow import read_saved_dataset
 from debiasqa._data.formats.hub import read_hub
+from debiasqa._data.memory import InMemory, read_memory
 from debiasqa._data.records import Records
 from debiasqa._errors import DebiasQAError
 
@@ -27,23 +28,28 @@ _SOURCES = (
 )
 
 
-def open_source(source: str, columns: Columns) -> tuple[str, Records]:
+def open_source(source: str, columns: Columns, encoding: str | None) -> tuple[str, Records]:
     """Return a source's name and its records. What is on disk wins over the Hub."""
+    if isinstance(source, InMemory):
+        return type(source.table).__name__.lower(), read_memory(source.table)
     # Unlike pathlib, os.path takes an impossible name or an unknown ~user for a file that is not there.
     path = os.path.expanduser(DEMO.get(source, source))  # noqa: PTH111
     if os.path.isdir(path):  # noqa: PTH112
         return Path(path).resolve().name, read_saved_dataset(Path(path))
     if os.path.exists(path):  # noqa: PTH110
-        return _SUFFIXES.sub("", Path(path).name), read_file(Path(path), columns)
+        return _SUFFIXES.sub("", Path(path).name), read_file(Path(path), columns, encoding)
     folder, _, split = path.rpartition(":")
     if folder and os.path.exists(Path(folder, "dataset_dict.json")):  # noqa: PTH110
         return f"{Path(folder).resolve().name}:{split}", read_saved_dataset(Path(folder), split)
     if (hub := _HUB.fullmatch(source)) and not _SUFFIXES.search(hub["name"]):
         return source, read_hub(hub["name"], hub["config"], hub["split"])
+    if source.endswith(" in memory>"):
+        raise DebiasQAError("it was in the memory of another call. Pass the data again.")
     raise DebiasQAError(f"there is no such file or folder. {_SOURCES}")
 
 
 def is_local(source: str) -> bool:
     """Whether a source can be read from this machine's disk."""
     path = os.path.expanduser(DEMO.get(source, source))  # noqa: PTH111
-    return os.path.exists(path) or os.path.exists(Path(path.rpartition(":")[0], "dataset_dict.json"))  # noqa: PTH110
+    places = path, str(Path(path.rpartition(":")[0], "dataset_dict.json"))
+    return isinstance(source, InMemory) or any(map(os.path.exists, places))

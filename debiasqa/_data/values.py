@@ -74,7 +74,7 @@ def unpack(value: object) -> object:
 
     Any other value is returned as it is. Nothing is evaluated.
     """
-    if not (isinstance(value, str) and value.lstrip().startswith(("[", "{", "array(["))):
+    if not (isinstance(value, str) and value.lstrip().startswith(("[", "{", "(", "array(["))):
         return value
     with suppress(ValueError, RecursionError):
         return json.loads(value)

@@ -1,9 +1,9 @@
-"""Exact match and F1, overall and by answer position."""
+"""Exact match and F1, overall and by answer position. A scorer is given by its name or a language."""
 
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
 from statistics import fmean
 from typing import Any
@@ -15,20 +15,15 @@ Score = tuple[float, float]
 """Exact match and F1, each from 0 to 1."""
 
 
-def scorer_name(language: str) -> str:
-    """Name the scorer that `language` selects, or refuse the code."""
-    return scorer_for(language).name
-
-
 def score_answer(
-    prediction: str, golds: Sequence[str], language: str = "en", *, squad_v2: bool = False
+    prediction: str, golds: Sequence[str], scorer: str = "en", *, squad_v2: bool = False
 ) -> Score:
     """Score a prediction against the best of the gold answers. No golds means unanswerable.
 
     SQuAD's two scorers differ on a gold that normalises to nothing, such as "." or "the". Version 1.1 gives
     an empty prediction EM 1 and F1 0 for it. Version 2.0 drops it, and expects no answer if none is left.
     """
-    return _score(prediction, tuple(golds), language, squad_v2 or not golds)
+    return _score(prediction, tuple(golds), scorer, squad_v2 or not golds)
 
 
 def has_unanswerable(examples: Sequence[Example]) -> bool:
@@ -36,29 +31,29 @@ def has_unanswerable(examples: Sequence[Example]) -> bool:
     return any(not example.answers for example in examples)
 
 
-def by_question(examples: Sequence[Example], predictions: Mapping[str, str], language: str) -> list[Score]:
+def by_question(examples: Sequence[Example], predictions: Mapping[str, str], scorer: str) -> list[Score]:
     """A question with no prediction scores 0."""
     squad_v2 = has_unanswerable(examples)
     return [
-        _score(predictions[e.id], e.answers, language, squad_v2) if e.id in predictions else (0.0, 0.0)
+        _score(predictions[e.id], e.answers, scorer, squad_v2) if e.id in predictions else (0.0, 0.0)
         for e in examples
     ]
 
 
-def f1_by_question(examples: Sequence[Example], predictions: Mapping[str, str], language: str) -> list[float]:
+def f1_by_question(examples: Sequence[Example], predictions: Mapping[str, str], scorer: str) -> list[float]:
     """In percent, to two decimals."""
-    return [round(100 * f1, 2) for _, f1 in by_question(examples, predictions, language)]
+    return [round(100 * f1, 2) for _, f1 in by_question(examples, predictions, scorer)]
 
 
 def score_examples(
-    examples: Sequence[Example], predictions: Mapping[str, str], language: str = "en"
+    examples: Sequence[Example], predictions: Mapping[str, str], scorer: str = "en"
 ) -> dict[str, Any]:
     """Score one evaluation set, in percent. A question with no prediction scores 0."""
     squad_v2 = has_unanswerable(examples)
     by_position: dict[str | None, list[Score]] = {position: [] for position in (*POSITIONS, None)}
     answerable: list[Score] = []
     unanswerable: list[Score] = []
-    for example, score in zip(examples, by_question(examples, predictions, language), strict=True):
+    for example, score in zip(examples, by_question(examples, predictions, scorer), strict=True):
         by_position[example.position].append(score)
         (answerable if example.answers else unanswerable).append(score)
     scores = {
@@ -74,15 +69,16 @@ def score_examples(
 
 # A sweep scores one set many times over, and few of its answers change between passes.
 @lru_cache(maxsize=1 << 16)
-def _score(prediction: str, golds: tuple[str, ...], language: str, squad_v2: bool) -> Score:
-    scorer = scorer_for(language)
-    predicted = scorer.tokens(prediction)
-    targets = {scorer.tokens(gold) for gold in set(golds)}
+def _score(prediction: str, golds: tuple[str, ...], scorer: str, squad_v2: bool) -> Score:
+    rules = scorer_for(scorer)
+    predicted = rules.tokens(prediction)
+    targets = {rules.tokens(gold) for gold in set(golds)}
     if squad_v2:
         targets.discard(())
         if not targets:
             return float(not predicted), float(not predicted)
-    return float(predicted in targets), max(_f1(predicted, target) for target in targets)
+    units: Callable[[Sequence[str]], Sequence[str]] = "".join if rules.f1_by_character else tuple
+    return float(predicted in targets), max(_f1(units(predicted), units(target)) for target in targets)
 
 
 def _f1(predicted: Sequence[str], target: Sequence[str]) -> float:

@@ -1,4 +1,4 @@
-"""Reading answers in SQuAD's official format, whatever system wrote them."""
+"""Reading a system's answers, in the forms that SQuAD's scorer, transformers, evaluate and debiasqa write."""
 
 from __future__ import annotations
 
@@ -6,54 +6,98 @@ import gzip
 import json
 import os
 import zlib
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from pathlib import Path
+from typing import Any
 
 from debiasqa._data import limits
+from debiasqa._data.columns import fold
 from debiasqa._data.formats import unpacked
+from debiasqa._data.formats.json_text import documents
 from debiasqa._data.formats.text import decode
-from debiasqa._errors import DebiasQAError, first_line
+from debiasqa._data.memory import Data, InMemory, as_source, read_memory
+from debiasqa._data.records import Unreadable, record_from
+from debiasqa._errors import DebiasQAError, clipped, first_line
 
-_FORMAT = 'Give one JSON object of {"question id": "answer"}, with "" for no answer.'
+_FORMAT = (
+    'Give one JSON object of {"question id": "answer"}, with "" for no answer, or rows with an id and a text.'
+)
+_ID_KEYS = ("id", "qid", "questionid")
+_TEXT_KEYS = ("predictiontext", "prediction", "text", "answer")
+# A bare number such as 1.50 stays the text that was written.
+_DECODER = json.JSONDecoder(object_pairs_hook=record_from, parse_int=str, parse_float=str, strict=False)
 
 
-def read_predictions(source: str | os.PathLike[str] | Mapping[str, str]) -> dict[str, str]:
-    """Return the answers by question id, from a file or a mapping."""
-    name = "the predictions" if isinstance(source, Mapping) else os.fspath(source)
+def read_predictions(
+    given: Data, ids: Sequence[str] | None = None, encoding: str | None = None
+) -> dict[str, str]:
+    """The answers by question id. A list without ids needs `ids`, the questions in their order."""
+    source = as_source(given)
     try:
-        return _checked(source.items() if isinstance(source, Mapping) else _read_pairs(name))
+        document = _in_memory(source.table) if isinstance(source, InMemory) else _in_file(source, encoding)
+        return _checked(_pairs(document, ids))
     except DebiasQAError as error:
+        name = "the predictions" if isinstance(source, InMemory) else source
         raise DebiasQAError(f"Cannot read {name}: {error}") from error
 
 
-def _read_pairs(name: str) -> Iterable[tuple[object, object]]:
+def _in_memory(table: Any) -> object:
+    rows = [row for _, row in read_memory(table)]
+    return rows[0] if isinstance(table, Mapping) else rows
+
+
+def _in_file(name: str, encoding: str | None) -> object:
     path = Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib raises on an unknown ~user)
     try:
-        with unpacked(path) as stream, decode(stream, path.name) as text:
-            content = text.read(limits.DOCUMENT_BYTES + 1)
-        limits.check_size(len(content), limits.DOCUMENT_BYTES)
-        # Pairs keep a repeated id in sight, and a bare number such as 1.50 stays the text that was written.
-        document = json.loads(content, object_pairs_hook=tuple, parse_int=str, parse_float=str, strict=False)
+        with unpacked(path) as stream, decode(stream, path.name, encoding) as text:
+            found = list(documents(text, _DECODER))
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise DebiasQAError(f"the gzip file is damaged ({first_line(error)}). Get a fresh copy.") from error
     except OSError as error:
         raise DebiasQAError(f"{error.strerror or error}. Check the path and its permissions.") from error
-    except (ValueError, RecursionError) as error:
-        raise DebiasQAError(f"it is not one valid JSON document ({first_line(error)}). {_FORMAT}") from error
-    if not isinstance(document, tuple):
-        raise DebiasQAError(f"it does not hold a JSON object. {_FORMAT}")
-    return document
+    except RecursionError:
+        raise limits.too_deep() from None
+    if len(found) > 1 and all(isinstance(row, dict) and _field(row, _TEXT_KEYS) is None for row in found):
+        raise DebiasQAError(
+            f"it holds {len(found):,} JSON objects in a row, and they are not rows. {_FORMAT}"
+        )
+    return found[0] if len(found) == 1 and _field(found[0], _ID_KEYS) is None else found
+
+
+def _pairs(document: object, ids: Sequence[str] | None) -> Iterable[tuple[object, object]]:
+    match document:
+        case {"answers": list(rows), "skipped": _} | {"predictions": list(rows) | dict(rows)}:
+            return _pairs(rows, ids)
+        case dict():
+            return document.items()
+        case list() if all(_field(row, _ID_KEYS) is not None for row in document):
+            return [(_field(row, _ID_KEYS), row) for row in document]
+        case list() if ids is not None and len(ids) == len(document):
+            return zip(ids, document, strict=True)
+        case list():
+            wanted = "" if ids is None else f", and the data has {len(ids):,} questions"
+            raise DebiasQAError(f"it lists {len(document):,} answers without ids{wanted}. {_FORMAT}")
+    raise DebiasQAError(f"it holds neither an object nor a list. {_FORMAT}")
+
+
+def _field(row: object, keys: Sequence[str]) -> object:
+    fields = fold(row) if isinstance(row, dict) else {}
+    return next((fields[key] for key in keys if key in fields), None)
 
 
 def _checked(pairs: Iterable[tuple[object, object]]) -> dict[str, str]:
     answers: dict[str, str] = {}
-    for key, answer in pairs:
+    for key, given in pairs:
         question = str(key)
+        best = given[0] if isinstance(given, list) and given and isinstance(given[0], dict) else given
+        answer = _field(best, _TEXT_KEYS) if isinstance(best, dict) else best
+        if isinstance(answer, Unreadable) or (
+            isinstance(answer, str) and answers.setdefault(question, answer) != answer
+        ):
+            raise DebiasQAError(f"'{clipped(question)}' has two different answers. Keep one.")
         if not isinstance(answer, str):
             hint = " The data comes first, and the predictions second." if key == "data" else ""
-            raise DebiasQAError(f"the answer for '{question[:80]}' is not text. {_FORMAT}{hint}")
-        if answers.setdefault(question, answer) != answer:
-            raise DebiasQAError(f"'{question[:80]}' has two different answers. Keep one.")
+            raise DebiasQAError(f"the answer for '{clipped(question)}' is not text. {_FORMAT}{hint}")
     if not answers:
         raise DebiasQAError(f"there is no answer in it. {_FORMAT}")
     return answers

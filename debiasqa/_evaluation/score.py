@@ -8,32 +8,42 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from debiasqa._data.corpus import load
-from debiasqa._errors import DebiasQAError
-from debiasqa._evaluation.metrics import score_examples, scorer_name
+from debiasqa._data.memory import Data
+from debiasqa._errors import DebiasQAError, explaining_file_errors
+from debiasqa._evaluation.analysis import analyse, rows_path, write_rows
+from debiasqa._evaluation.metrics import score_examples
 from debiasqa._evaluation.predictions import read_predictions
+from debiasqa._evaluation.scorers import choose_scorer
 
 FORMAT_VERSION = 1
 
 _log = logging.getLogger("debiasqa")
 
 
+@explaining_file_errors()
 def score(
-    data: str | os.PathLike[str],
-    predictions: str | os.PathLike[str] | Mapping[str, str],
+    data: Data,
+    predictions: Data,
     *,
     language: str = "en",
     columns: Mapping[str, str] | None = None,
     skip_invalid: bool = False,
+    scorer: str | None = None,
+    encoding: str | None = None,
+    rows: str | os.PathLike[str] | None = None,
 ) -> dict[str, Any]:
     """Compute exact match and F1, overall and by answer position.
 
     Args:
-        data: A file, or a Hub data set with a split.
-        predictions: Answers by question id, as a mapping or a JSON file. "" means "no answer".
-            A question without a prediction scores 0.
+        data: A file, a Hub data set with a split, a DataFrame, a Dataset or a list of dicts.
+        predictions: Answers by question id, as a JSON file, a dict or a list. A list without ids is in
+            the order of the questions. "" means "no answer". A question without a prediction scores 0.
         language: Selects the sentence splitter and the scorer.
         columns: The data's own column names, by field.
         skip_invalid: Leave out rows that cannot be repaired, instead of stopping.
+        scorer: Another scorer than the language's, such as "squad".
+        encoding: That of the data's file. Unless given, it is detected.
+        rows: A .csv or .jsonl file, which gets one row for each question.
 
     Returns:
         The document that `debiasqa score --json` prints.
@@ -41,11 +51,17 @@ def score(
     Raises:
         DebiasQAError: A file cannot be used, or the two share no question id.
     """
-    scorer = scorer_name(language)
-    answers = read_predictions(predictions)
-    corpus = load(data, language=language, columns=columns, on_invalid="skip" if skip_invalid else "stop")
+    scorer, table = choose_scorer(language, scorer), rows_path(rows)
+    corpus = load(
+        data,
+        language=language,
+        columns=columns,
+        on_invalid="skip" if skip_invalid else "stop",
+        encoding=encoding,
+    )
     if not corpus.examples:
         raise DebiasQAError(f"{corpus.name} has no usable question. `debiasqa audit` lists its invalid rows.")
+    answers = read_predictions(predictions, None if corpus.invalid else [e.id for e in corpus.examples])
     missing = [example.id for example in corpus.examples if example.id not in answers]
     known = {example.id for example in corpus.examples} | {row.id for row in corpus.invalid}
     unknown = [question for question in answers if question not in known]
@@ -64,6 +80,8 @@ def score(
             f"{len(unknown):,} of {len(answers):,} predictions are for no question of {corpus.name} and are "
             f"ignored, such as {_few(unknown)}."
         )
+    if table:
+        write_rows(table, analyse(corpus.name, corpus.examples, answers, scorer))
     return {
         "format_version": FORMAT_VERSION,
         "language": language,
@@ -73,7 +91,7 @@ def score(
         "repaired": corpus.repaired,
         "invalid": len(corpus.invalid),
         "invalid_rows": [{"id": row.id, "cause": row.cause} for row in corpus.invalid],
-        "scores": {corpus.name: score_examples(corpus.examples, answers, language)},
+        "scores": {corpus.name: score_examples(corpus.examples, answers, scorer)},
     }
 
 

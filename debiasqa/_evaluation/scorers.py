@@ -41,6 +41,8 @@ _ARTICLES = {
     "zh": None,
 }
 
+_NAMED = {"squad": "en", "korquad": "ko"}
+
 _MLQA_HAN = r"\u4e00-\u9fa5"
 UNSPACED = (
     r"\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Tibetan; Myanmar; Khmer
@@ -58,8 +60,11 @@ class Scorer:
     """Whether all punctuation is removed. SQuAD's scorer removes ASCII punctuation only."""
     articles: re.Pattern[str] | None = None
     token: re.Pattern[str] = re.compile(r"\S+")
+    f1_by_character: bool = False
+    to_space: re.Pattern[str] | None = None
 
     def tokens(self, text: str) -> tuple[str, ...]:
+        text = self.to_space.sub(" ", text) if self.to_space else text
         text = text.lower().translate(_ASCII_PUNCTUATION)
         if self.unicode_punctuation:
             text = "".join(c for c in text if not unicodedata.category(c).startswith("P"))
@@ -69,10 +74,14 @@ class Scorer:
 
 
 @cache
-def scorer_for(language: str) -> Scorer:
-    """Choose SQuAD's scorer for English, MLQA's for its languages, and one in MLQA's style for the rest."""
+def scorer_for(choice: str) -> Scorer:
+    """By its name, or by language: SQuAD's for English, KorQuAD's, MLQA's, or else one in MLQA's style."""
+    style, language = re.fullmatch("(mlqa-style-|mlqa-|)(.*)", _NAMED.get(choice, choice), re.DOTALL).groups()  # type: ignore[union-attr]
     code = _primary_code(language)
-    if code not in _ARTICLES:
+    if code == "ko" and not style:
+        marks = re.compile("['\"《》<>〈〉()‘’]")
+        return Scorer("korquad", unicode_punctuation=False, f1_by_character=True, to_space=marks)
+    if code not in _ARTICLES or style == "mlqa-style-":
         import langcodes
 
         if not langcodes.tag_is_valid(code):
@@ -85,9 +94,19 @@ def scorer_for(language: str) -> Scorer:
         return Scorer("mlqa-zh", unicode_punctuation=True, token=_by_character(_MLQA_HAN))
     pattern = _ARTICLES[code]
     articles = re.compile(pattern) if pattern else None
-    if code == "en":
+    if code == "en" and not style:
         return Scorer("squad", unicode_punctuation=False, articles=articles)
     return Scorer(f"mlqa-{code}", unicode_punctuation=True, articles=articles)
+
+
+def choose_scorer(language: str, scorer: str | None) -> str:
+    """Check both, and name the scorer in use."""
+    _primary_code(language)
+    if scorer is not None and not re.fullmatch("squad|korquad|(mlqa-(style-)?)?[a-z]{2,3}", scorer):
+        raise DebiasQAError(
+            f"There is no scorer '{scorer}'. Choose squad, korquad, mlqa-CODE or mlqa-style-CODE."
+        )
+    return scorer_for(scorer or language).name
 
 
 def _primary_code(language: str) -> str:

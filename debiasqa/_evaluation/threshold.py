@@ -12,7 +12,7 @@ from debiasqa._evaluation.metrics import has_unanswerable, score_answer
 
 
 def best_null_threshold(
-    examples: Sequence[Example], texts: Sequence[str], margins: Sequence[float], language: str = "en"
+    examples: Sequence[Example], texts: Sequence[str], margins: Sequence[float], scorer: str = "en"
 ) -> float:
     """Find the finite threshold that maximises F1.
 
@@ -23,8 +23,8 @@ def best_null_threshold(
     gains: defaultdict[float, float] = defaultdict(float)  # of answering over abstaining, by margin
     for example, text, margin in zip(examples, texts, margins, strict=True):
         if math.isfinite(margin):  # No finite threshold changes the other questions' answers.
-            _, answered = score_answer(text, example.answers, language, squad_v2=squad_v2)
-            _, abstained = score_answer("", example.answers, language, squad_v2=squad_v2)
+            _, answered = score_answer(text, example.answers, scorer, squad_v2=squad_v2)
+            _, abstained = score_answer("", example.answers, scorer, squad_v2=squad_v2)
             gains[float(margin)] += answered - abstained
     if not gains:
         return 0.0

@@ -3,13 +3,13 @@
 from __future__ import annotations
 
 import math
-import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any
 
 from debiasqa._data.corpus import load
 from debiasqa._data.example import Example
+from debiasqa._data.memory import Data
 from debiasqa._errors import BadInput, DebiasQAError, explaining_file_errors
 from debiasqa._inference import questions
 from debiasqa._inference.answers import Answer, Decoding, abstaining, no_answer
@@ -130,11 +130,12 @@ def predict(
     *,
     question: str | None = None,
     context: str | None = None,
-    input: str | os.PathLike[str] | None = None,
+    input: Data | None = None,
     n_best: int = 1,
     overlapping: bool = True,
     columns: Mapping[str, str] | None = None,
     skip_invalid: bool = False,
+    encoding: str | None = None,
     tokenizer: Any = None,
     **settings: Any,
 ) -> dict[str, Any]:
@@ -146,7 +147,9 @@ def predict(
     answerer = Answerer(model, tokenizer=tokenizer, **settings)
     language, skipped = answerer._settings.language, {}
     if input is None:
-        warn_unused({"--columns": columns, "--skip-invalid": skip_invalid}, "without --input")
+        warn_unused(
+            {"--columns": columns, "--skip-invalid": skip_invalid, "--encoding": encoding}, "without --input"
+        )
         examples = questions.examples([(0, question, context)], language)
     else:
         corpus = load(
@@ -155,6 +158,7 @@ def predict(
             columns=columns,
             on_invalid="skip" if skip_invalid else "stop",
             labelled=False,
+            encoding=encoding,
         )
         examples, skipped = corpus.examples, {row.id: row.cause for row in corpus.invalid}
     answers = answerer._answer_examples(examples, n_best, overlapping, None if input is None else "Answering")

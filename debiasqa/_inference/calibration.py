@@ -40,7 +40,7 @@ def calibrate(
 
 
 def tune(
-    reader: TorchReader, stack: Stack, held_out: Sequence[Example], language: str
+    reader: TorchReader, stack: Stack, held_out: Sequence[Example], scorer: str
 ) -> tuple[Stack, list[dict[str, Any]]]:
     """The stack with each plugin's best option, and how each value scored. Plugins are tuned in turn."""
     tuned = []
@@ -52,7 +52,7 @@ def tune(
         stacks = [variant.within(stack, reader) for variant in variants]
         ready = [Stack(member for member in own.members if not member.tuning()) for own in stacks]
         f1 = [
-            score_examples(examples, {answer.id: answer.text for answer in answers}, language)["all"]["f1"]
+            score_examples(examples, {answer.id: answer.text for answer in answers}, scorer)["all"]["f1"]
             for answers in reader.answer(
                 reader.windower.cut(examples),
                 ready,

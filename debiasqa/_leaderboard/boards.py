@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from debiasqa._leaderboard.entries import Entry, refuse
+from debiasqa._leaderboard.entries import UNKNOWN, Entry, refuse
 from debiasqa._leaderboard.methods import Difference, Row, difference, seed_margin
 
 K = TypeVar("K", bound=Hashable)
@@ -36,6 +36,8 @@ class Table:
 
     @property
     def title(self) -> str:
+        if self.subset == UNKNOWN:
+            return "Evaluated models, whose training may differ"
         where = "unfiltered" if self.subset == "all" else f"answered in sentence {self.subset}"
         return f"Trained on {self.questions:,} questions, {where}"
 
@@ -61,6 +63,8 @@ def rank(entries: Sequence[Entry]) -> list[Board]:
 
 def _board_key(entry: Entry) -> str:
     result = entry.result
+    if not entry.train:
+        return json.dumps([entry.eval.sha256, entry.recipe, result.scorer])
     data = entry.train.source_sha256 or entry.train.sha256, entry.eval.sha256
     return json.dumps(
         [result.model.name, result.model.revision or result.model.sha256, data, entry.recipe, result.scorer]
@@ -80,15 +84,15 @@ def _board(entries: Sequence[Entry]) -> Board:
     rows = {key: _rows(subsets[key]) for key in sorted(subsets)}
     one_seed = seed_margin([row for subset in rows.values() for row in subset])
     unfiltered = [row for (subset, _), some in rows.items() if subset == "all" for row in some]
-    controls = {row.entries[0].train.questions: row for row in unfiltered if row.plugins == "none"}
+    controls = {_trained_on([row]): row for row in unfiltered if row.plugins == "none"}
     tables = [_table(subset, some, controls, one_seed) for (subset, _), some in rows.items()]
     return Board(entries[0], tables)
 
 
 def _table(subset: str, rows: Sequence[Row], controls: dict[int, Row], one_seed: float) -> Table:
     rows = sorted(rows, key=lambda row: (-round(row.f1, 6), row.label))
-    baseline = next((row for row in rows if row.plugins == "none"), None)
-    questions = max(entry.train.questions for row in rows for entry in row.entries)
+    baseline = next((row for row in rows if row.plugins == "none" and subset != UNKNOWN), None)
+    questions = _trained_on(rows)
     control = None if subset == "all" else controls.get(questions)
     whole = difference(control, baseline, one_seed) if control and baseline else None
     gap = whole.value if whole and not whole.is_noise else 0
@@ -101,6 +105,10 @@ def _table(subset: str, rows: Sequence[Row], controls: dict[int, Row], one_seed:
     return Table(
         subset, questions, list(map(standing, rows)), baseline, standing(control) if control else None
     )
+
+
+def _trained_on(rows: Sequence[Row]) -> int:
+    return max((entry.train.questions for row in rows for entry in row.entries if entry.train), default=0)
 
 
 def _rows(entries: Sequence[Entry]) -> list[Row]:
@@ -130,6 +138,8 @@ def _rows(entries: Sequence[Entry]) -> list[Row]:
 
 
 def _name(entry: Entry) -> str:
+    if not entry.train:
+        return entry.model + f" with {entry.plugins}" * bool(entry.result.plugins)
     return entry.result.cell.method if entry.result.cell else entry.plugins
 
 

@@ -14,9 +14,9 @@ import pydantic
 from debiasqa._data.example import POSITIONS
 from debiasqa._data.sources import DEMO
 from debiasqa._errors import DebiasQAError
-from debiasqa._runs.identity import public_name
+from debiasqa._runs.identity import digest, public_name
 from debiasqa._runs.result import DataRecord, Result, label, read_result
-from debiasqa._runs.settings import RunSettings
+from debiasqa._runs.settings import INHERITED, RunSettings
 from debiasqa._runs.spans import SetSpans, read_spans
 
 RECIPE = (
@@ -24,6 +24,10 @@ RECIPE = (
     *("max_length", "advance", "max_question", "max_answer", "language", "null_threshold"),
 )
 """The settings that runs must share to be ranked together."""
+
+_IF_SET = ("whole_words", "patience", "validation_steps", "max_empty_windows")
+UNKNOWN = "unknown"
+"""The subset of a model that was only evaluated."""
 
 _Percent = Annotated[float, pydantic.Field(ge=0, le=100)]
 _SECONDS = pydantic.TypeAdapter(Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)])
@@ -56,7 +60,8 @@ class Entry:
     result: Result
     name: str
     spans: SetSpans
-    train: DataRecord
+    train: DataRecord | None
+    """None for a result of `evaluate`, which does not know how its model was trained."""
     eval: DataRecord
     slices: dict[str, Slice]
     """By "all", "first", "later" and each position."""
@@ -82,6 +87,8 @@ class Entry:
         """Each plugin's version and options. A tuned option is "auto", as its value goes with the seed."""
         plugins = self.result.plugins
         options = {f"{p.name}.{key}": value for p in plugins for key, value in p.options.items()}
+        if not self.train:  # Only their answers tell two such models of one name apart.
+            options |= {"model": self.model, "answers": digest(self.spans.model_dump())}
         options |= {tuned.option: "auto" for tuned in self.result.tuned}
         return {f"{p.name} version": p.version for p in plugins} | {
             key: _text(value) for key, value in options.items()
@@ -120,8 +127,6 @@ def refuse(faults: Sequence[str]) -> None:
 def _unranked(result: Result | None) -> str | None:
     if result is None:
         return "it has no result.json, so the run is unfinished."
-    if result.command != "run":
-        return "it comes from `evaluate`, which does not know how the model was trained."
     if any(record.source in DEMO for record in result.data.values()):
         return "it used the demo corpus, which is no benchmark. Give the suite real data with --data."
     return None
@@ -133,24 +138,26 @@ def _entries(run: Path, result: Result) -> list[Entry]:
     if unscored := [name for name in spans if name not in result.scores]:
         raise DebiasQAError(f"{path} is damaged: it has no scores for '{unscored[0]}'.")
     try:
-        settings = RunSettings(
-            **{key: result.config[key] for key in (*RECIPE, "answer_sentence", "max_train")}
-        )
+        trained = result.command == "run"
+        shared = RECIPE if trained else [key for key in RECIPE if key in INHERITED]
+        keys = (*shared, "answer_sentence", "max_train") if trained else shared
+        settings = RunSettings(**{key: result.config[key] for key in keys})
+        recipe = {key: getattr(settings, key) for key in shared}
+        recipe |= {key: value for key in _IF_SET if (value := result.config.get(key))}
         entries = [
             Entry(
                 path=path,
                 result=result,
                 name=name,
                 spans=spans[name],
-                train=result.data["train"],
+                train=result.data["train"] if trained else None,
                 eval=result.data[f"eval/{name}"],
                 slices=_slices(scores),
                 sweep={str(point.value): _f1(point.scores[name]) for point in result.sweep},
                 f1_without_inference=_f1(bare.scores[name]) if bare else None,
                 train_seconds=_SECONDS.validate_python(result.timings["train_seconds"]),
-                recipe={setting: getattr(settings, setting) for setting in RECIPE}
-                | ({"whole_words": True} if result.config.get("whole_words") else {}),
-                subset=settings.answer_sentence,
+                recipe=recipe,
+                subset=settings.answer_sentence if trained else UNKNOWN,
                 max_train=settings.max_train,
             )
             for name, scores in result.scores.items()

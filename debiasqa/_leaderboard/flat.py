@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import csv
-import io
 from collections.abc import Sequence
 from typing import Any
 
@@ -21,14 +19,6 @@ def records(boards: Sequence[Board]) -> list[dict[str, Any]]:
     ]
 
 
-def as_csv(rows: Sequence[dict[str, Any]]) -> str:
-    text = io.StringIO()
-    writer = csv.writer(text, lineterminator="\n")
-    writer.writerow(rows[0])
-    writer.writerows(map(_inert, row.values()) for row in rows)
-    return text.getvalue()
-
-
 def _record(table: Table, standing: Standing) -> dict[str, Any]:
     row, gain, entry = standing.row, standing.gain, standing.row.entries[0]
     record: dict[str, Any] = {
@@ -36,7 +26,7 @@ def _record(table: Table, standing: Standing) -> dict[str, Any]:
         "eval_set": entry.name,
         "eval_questions": entry.eval.questions,
         "answer_sentence": table.subset,
-        "train_size": entry.train.questions,
+        "train_size": entry.train and entry.train.questions,
         "method": row.label,
         "plugins": row.plugins,
         "seeds": len(row.entries),
@@ -58,11 +48,3 @@ def _record(table: Table, standing: Standing) -> dict[str, Any]:
     return {
         key: round(value, 2) + 0.0 if isinstance(value, float) else value for key, value in record.items()
     }
-
-
-def _inert(value: object) -> object:
-    """Keep a spreadsheet from running text as a formula."""
-    if not isinstance(value, str):
-        return value
-    text = " ".join(value.split())
-    return f"'{text}" if text.startswith(("=", "+", "-", "@")) else text

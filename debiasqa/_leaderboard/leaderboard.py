@@ -8,15 +8,17 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from debiasqa._data.memory import Data
 from debiasqa._errors import DebiasQAError, explaining_file_errors
 from debiasqa._files import output_path, write_text
 from debiasqa._leaderboard import verify as verification
 from debiasqa._leaderboard.boards import rank
 from debiasqa._leaderboard.entries import read_entries
-from debiasqa._leaderboard.flat import as_csv, records
+from debiasqa._leaderboard.flat import records
 from debiasqa._leaderboard.pages import pages
 from debiasqa._leaderboard.plots import plots
 from debiasqa._leaderboard.sheets import board_section, published_section
+from debiasqa._spreadsheet import as_csv
 from debiasqa._terminal import printable
 
 _log = logging.getLogger("debiasqa")
@@ -28,9 +30,9 @@ def leaderboard(
     *,
     out: str | os.PathLike[str] | None = None,
     verify: bool = False,
-    data: Mapping[str, str | os.PathLike[str]] | None = None,
+    data: Mapping[str, Data] | None = None,
 ) -> dict[str, Any]:
-    """Rank the results of `bench` and `run` under one folder or several.
+    """Rank the results of `bench`, `run` and `evaluate` under one folder or several.
 
     Args:
         results: Where to look, at any depth.
@@ -61,7 +63,7 @@ def leaderboard(
             for number, board in enumerate(boards, 1)
         ]
         # Only the presets follow the paper's protocol, so its figures say nothing of other runs.
-        if any(entry.result.config.get("preset") for entry in entries):
+        if any(entry.result.config.get("preset") in ("paper", "small") for entry in entries):
             sections.append((published_section(), {}))
         files = pages(sections) | {"leaderboard.csv": as_csv(rows)}
         files |= {name: plot.svg for _, drawn in sections for name, plot in drawn.items()}

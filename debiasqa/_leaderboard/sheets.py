@@ -59,10 +59,16 @@ def one_line(value: object) -> str:
 def board_section(board: Board) -> Section:
     entry, model = board.sample, board.sample.result.model
     recipe = ", ".join(f"{key} {value}" for key, value in entry.recipe.items() if value is not None)
+    scored = f"Scored on {PurePath(entry.eval.source).name} (hash {entry.eval.sha256[:8]})."
+    sheets = [_sheet(table) for table in board.tables]
+    if not entry.train:
+        return Section(
+            f"{entry.name}: {entry.eval.questions:,} questions", [f"{scored} Settings: {recipe}."], sheets
+        )
     notes = [
         f"Model: {entry.model}{f' at {model.revision[:8]}' if model.revision else ''}. Recipe: {recipe}.",
         f"Training data: {PurePath(entry.train.source).name} (hash {(entry.train.source_sha256 or '')[:8]}). "
-        f"Scored on {PurePath(entry.eval.source).name} (hash {entry.eval.sha256[:8]}).",
+        + scored,
         f"Trained on: {'; '.join(sorted({device for row in board.rows for device in row.devices}))}.",
     ]
     if options := _telling_options(board):
@@ -70,7 +76,7 @@ def board_section(board: Board) -> Section:
     if all(len(row.entries) == 1 for row in board.rows):
         notes.append("No method here has a second seed, so the marks leave out the noise between seeds.")
     title = f"{entry.name}: {entry.eval.questions:,} questions, {PurePath(entry.model).name}"
-    return Section(title, notes, [_sheet(table) for table in board.tables])
+    return Section(title, notes, sheets)
 
 
 def published_section() -> Section:
@@ -129,7 +135,7 @@ def _line(standing: Standing, label: str) -> list[Text]:
         change,
         *scores[:-1],
         Text(str(len(row.entries)), len(row.entries)),
-        Text(f"{row.train_seconds / 60:.1f} min", row.train_seconds),
+        Text(f"{row.train_seconds / 60:.1f} min", row.train_seconds) if row.entries[0].train else Text("–"),
     ]
 
 

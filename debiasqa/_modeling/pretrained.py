@@ -28,6 +28,8 @@ class Pretrained:
     tokenizer: Any
     revision: str | None
     """The Hub commit, unless the model came from a folder."""
+    trained: bool = False
+    """Whether it came with a span head."""
 
     def save(self, folder: Path) -> None:
         with quiet():
@@ -101,7 +103,7 @@ def _load(name: str, trained: bool, tokenizer: Any, **where: Any) -> Pretrained:
     if inside := [key for key in new if key.startswith(f"{model.base_model_prefix}.")]:
         _log.warning("%s has no weights for %d encoder tensors, such as %s.", name, len(inside), inside[0])
     check_tokenizer(name, tokenizer, model)
-    return Pretrained(model, tokenizer, revision)
+    return Pretrained(model, tokenizer, revision, trained=not new)
 
 
 def check_tokenizer(name: str, tokenizer: Any, model: Any) -> None:

@@ -61,7 +61,7 @@ class ModelSource:
             return load_model(self.name, trained=trained, tokenizer=self._tokenizer())
         from transformers import AutoModelForQuestionAnswering
 
-        if any("QuestionAnswering" in kind.__name__ for kind in type(self.model).__mro__):
+        if has_head := any("QuestionAnswering" in kind.__name__ for kind in type(self.model).__mro__):
             own = copy.deepcopy(self.model).float()
             own.zero_grad()
         elif trained:
@@ -73,7 +73,7 @@ class ModelSource:
             own.base_model.load_state_dict(self.model.base_model.state_dict(), strict=False)
         tokenizer = self._tokenizer()
         check_tokenizer(self.name, tokenizer, own)
-        return Pretrained(own, tokenizer, None)
+        return Pretrained(own, tokenizer, None, trained=has_head)
 
     def _tokenizer(self) -> Any:
         if not isinstance(self.tokenizer, str | os.PathLike):

@@ -66,6 +66,9 @@ class Tokens:
             runs.append(run)
         return runs
 
+    def lengths(self, texts: list[str]) -> list[int]:
+        return list(map(len, self._encode(texts)))
+
     def _encode(self, texts: list[str]) -> Any:
         # The tokenizer refuses a lone surrogate. A "?" in its place keeps every offset.
         valid = [text.encode(errors="replace").decode() for text in texts]

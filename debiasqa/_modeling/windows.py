@@ -7,8 +7,10 @@ from collections.abc import Iterator, Sequence
 from dataclasses import astuple, dataclass, replace
 from functools import partial
 from itertools import pairwise
+from typing import Any
 
 import numpy as np
+from numpy.typing import NDArray
 
 from debiasqa._data.example import Example
 from debiasqa._data.sampling import fingerprint
@@ -89,8 +91,20 @@ class Windows:
         """Leave out the questions whose answer fits no window, and give their ids."""
         usable = np.array([not example.spans for example in self.examples])
         usable[self.rows["example"][self.rows["last"] > 0]] = True
-        kept = {name: column[usable[self.rows["example"]]] for name, column in self.rows.items()}
-        return replace(self, rows=kept), [self.examples[i].id for i in np.flatnonzero(~usable).tolist()]
+        return self.only(usable[self.rows["example"]]), [
+            self.examples[i].id for i in np.flatnonzero(~usable).tolist()
+        ]
+
+    def with_few_empty(self, most: int, rng: np.random.Generator) -> Windows:
+        """Keep `most` of each question's windows that lack the answer, at random, and one window at least."""
+        kept = self.rows["last"] > 0
+        for rows in self.by_example():
+            empty = [row for row in rows if not kept[row]]
+            kept[rng.permutation(empty)[: max(most, len(empty) == len(rows))].astype(int)] = True
+        return self.only(kept)
+
+    def only(self, rows: NDArray[Any]) -> Windows:
+        return replace(self, rows={name: column[rows] for name, column in self.rows.items()})
 
 
 @dataclass(frozen=True)

@@ -10,6 +10,7 @@ from functools import partial
 
 from debiasqa._data.example import Example
 from debiasqa._data.sampling import passage_numbers
+from debiasqa._evaluation.analysis import Rows, analyse
 from debiasqa._evaluation.confidence import judge
 from debiasqa._evaluation.metrics import by_question, f1_by_question, score_examples
 from debiasqa._evaluation.threshold import best_null_threshold
@@ -18,6 +19,7 @@ from debiasqa._inference.confidence import fit_confidence, with_confidence
 from debiasqa._inference.reader import Reader
 from debiasqa._inference.sweep import Variant
 from debiasqa._inference.torch_reader import TorchReader
+from debiasqa._modeling.windows import Windower
 from debiasqa._plugins.stack import Stack
 from debiasqa._runs.inputs import Inputs, Selection
 from debiasqa._runs.result import Confidence, DataRecord, Outcome, SweepPoint
@@ -34,7 +36,7 @@ class Assessment:
     outcome: Outcome
     without_inference_plugins: Outcome | None
     sweep: list[SweepPoint]
-    predictions: dict[str, dict[str, str]]
+    rows: dict[str, Rows]
     spans: dict[str, SetSpans]
     data: dict[str, DataRecord]
     confidence: Confidence | None
@@ -61,7 +63,7 @@ def assess(
     if settings.null_threshold is None and inputs.threshold:
         held = inputs.threshold.examples
         asked = ask(reader.windower.cut(held), stacks, decoding, label="Choosing the null threshold")
-        thresholds = [_best_threshold(held, found, settings.language) for found in asked]
+        thresholds = [best_threshold(held, found, settings.scorer_name) for found in asked]
     elif settings.null_threshold is None:
         thresholds = _or_zero(
             [saved.null_threshold(s, s in answers) if saved else None for s in stacks], inputs
@@ -79,21 +81,22 @@ def assess(
         held = inputs.confidence.examples
         [found] = ask(reader.windower.cut(held), stacks[:1], decoding, label="Fitting confidence")
         found = [abstaining(answer, thresholds[0]) for answer in found]
-        weights = fit_confidence(found, _right(held, found, settings.language))
+        weights = fit_confidence(found, _right(held, found, settings.scorer_name))
 
     data, judged = {}, {}
     for selection in inputs.evals:
         name, examples, windows = selection.name, selection.examples, reader.windower.cut(selection.examples)
+        _warn_of_long_answers(selection, reader.windower)
         data[f"eval/{name}"] = selection.record().model_copy(update={"questions_cut": windows.questions_cut})
         for stack, found in zip(
             stacks, ask(windows, stacks, decoding, label=f"Evaluating {name}"), strict=True
         ):
             final = [abstaining(answer, outcomes[stack].null_threshold) for answer in found]
-            outcomes[stack].scores[name] = score_examples(examples, _texts(final), settings.language)
+            outcomes[stack].scores[name] = score_examples(examples, _texts(final), settings.scorer_name)
             if stack is stacks[0] and weights:
                 final = [with_confidence(answer, weights) for answer in final]
                 judged[name] = judge(
-                    [a.confidence or 0.0 for a in final], _right(examples, final, settings.language)
+                    [a.confidence or 0.0 for a in final], _right(examples, final, settings.scorer_name)
                 )
             answers.get(stack, {})[name] = final
     return [
@@ -104,8 +107,8 @@ def assess(
                 SweepPoint(option=variant.option, value=variant.value, **outcomes[stack].model_dump())
                 for variant, stack in zip(variants, others, strict=False)
             ],
-            predictions={name: _texts(final) for name, final in answers[own].items()},
-            spans={s.name: _spans(s, answers[own][s.name], settings.language) for s in inputs.evals},
+            rows={s.name: _rows(s, answers[own][s.name], settings.scorer_name) for s in inputs.evals},
+            spans={s.name: _spans(s, answers[own][s.name], settings.scorer_name) for s in inputs.evals},
             data=data,
             confidence=Confidence(weights=weights, by_set=judged) if weights and own is stacks[0] else None,
             seconds=time.perf_counter() - began,
@@ -118,13 +121,32 @@ def _texts(answers: Sequence[Answer]) -> dict[str, str]:
     return {answer.id: answer.text for answer in answers}
 
 
-def _spans(selection: Selection, answers: Sequence[Answer], language: str) -> SetSpans:
+def _rows(selection: Selection, answers: Sequence[Answer], scorer: str) -> Rows:
+    return analyse(
+        selection.name, selection.examples, _texts(answers), scorer, {a.id: a.score for a in answers}
+    )
+
+
+def _warn_of_long_answers(selection: Selection, windower: Windower) -> None:
+    most = windower.shape.max_answer
+    shortest = (min(example.answers, key=len, default="") for example in selection.examples)
+    if count := sum(
+        n > most for n in windower.tokens.lengths([text for text in shortest if len(text) > most])
+    ):
+        _log.warning(
+            "%s: %d of %d questions have only gold answers of over %d tokens, which no prediction can match. "
+            "Raise --max-answer.",
+            *(selection.name, count, len(selection.examples), most),
+        )
+
+
+def _spans(selection: Selection, answers: Sequence[Answer], scorer: str) -> SetSpans:
     return SetSpans(
         ids=[answer.id for answer in answers],
         passages=passage_numbers(selection.examples),
         starts=[answer.start for answer in answers],
         ends=[answer.end for answer in answers],
-        f1=f1_by_question(selection.examples, _texts(answers), language),
+        f1=f1_by_question(selection.examples, _texts(answers), scorer),
     )
 
 
@@ -135,13 +157,13 @@ def _rivals(reader: Reader, stack: Stack, variants: Sequence[Variant]) -> list[S
     return [*(variant.within(stack, reader) for variant in variants), stack.without_inference()]
 
 
-def _right(examples: Sequence[Example], answers: Sequence[Answer], language: str) -> list[float]:
-    return [em for em, _ in by_question(examples, _texts(answers), language)]
+def _right(examples: Sequence[Example], answers: Sequence[Answer], scorer: str) -> list[float]:
+    return [em for em, _ in by_question(examples, _texts(answers), scorer)]
 
 
-def _best_threshold(examples: Sequence[Example], answers: Sequence[Answer], language: str) -> float:
+def best_threshold(examples: Sequence[Example], answers: Sequence[Answer], scorer: str) -> float:
     return best_null_threshold(
-        examples, [a.text for a in answers], [a.null_margin or 0.0 for a in answers], language
+        examples, [a.text for a in answers], [a.null_margin or 0.0 for a in answers], scorer
     )
 
 

@@ -8,6 +8,7 @@ from dataclasses import replace
 from typing import Any
 
 from debiasqa._errors import DebiasQAError, explaining_file_errors
+from debiasqa._evaluation.analysis import rows_path
 from debiasqa._files import output_path
 from debiasqa._inference.calibration import tuning_size
 from debiasqa._inference.sweep import plan_sweep
@@ -15,6 +16,7 @@ from debiasqa._plugins.registry import Loaded
 from debiasqa._plugins.stack import Stack
 from debiasqa._runs.folder import RunFolder
 from debiasqa._runs.inputs import THRESHOLD_QUESTIONS, Inputs, Selection, hold_back, read, read_evals
+from debiasqa._runs.run import report
 from debiasqa._runs.sequence import Task, carry_out
 from debiasqa._runs.settings import EvaluateSettings
 from debiasqa._runs.trained import open_trained
@@ -26,7 +28,12 @@ _CONFIDENCE_QUESTIONS = 10, 5000
 
 @explaining_file_errors()
 def evaluate(
-    model: Any, *, out: str | os.PathLike[str] | None = None, tokenizer: Any = None, **settings: Any
+    model: Any,
+    *,
+    out: str | os.PathLike[str] | None = None,
+    tokenizer: Any = None,
+    rows: str | os.PathLike[str] | None = None,
+    **settings: Any,
 ) -> dict[str, Any]:
     """Score a trained model. Returns what `result.json` holds.
 
@@ -34,7 +41,7 @@ def evaluate(
     `settings` are the flags of `debiasqa evaluate`, with underscores; `eval` is required. If anything
     is calibrated, `out` also receives the model, and can be used like a run folder.
     """
-    saved = open_trained(model, tokenizer)
+    table, saved = rows_path(rows), open_trained(model, tokenizer)
     chosen = saved.settings(EvaluateSettings, settings)
     if not chosen.eval:
         raise DebiasQAError("There is nothing to evaluate on. Pass --eval.")
@@ -50,7 +57,7 @@ def evaluate(
         if not folder:
             logging.getLogger("debiasqa").warning("Without --out, the fitted confidence is not saved.")
     [finished] = carry_out([Task(chosen, stack, inputs, pending, sweep)], saved, runtime, folder=folder)
-    return finished.result.model_dump(mode="json")
+    return report(finished, table, runtime)
 
 
 def _for_confidence(source: str, settings: EvaluateSettings) -> Selection:

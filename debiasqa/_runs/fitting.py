@@ -3,19 +3,35 @@
 from __future__ import annotations
 
 import logging
+import math
+from collections.abc import Sequence
 from dataclasses import dataclass, fields
+from functools import partial
 
+import numpy as np
+
+from debiasqa._data.example import Example
 from debiasqa._errors import DebiasQAError, some
+from debiasqa._evaluation.metrics import has_unanswerable, score_examples
+from debiasqa._inference.answers import Decoding, abstaining
 from debiasqa._inference.torch_reader import TorchReader
 from debiasqa._modeling.hooked import HookedModel
+from debiasqa._modeling.windows import Windower, Windows
 from debiasqa._plugins.stack import Stack
-from debiasqa._runs.inputs import Selection
-from debiasqa._runs.result import DataRecord, Training
+from debiasqa._runs.assessment import assess, best_threshold
+from debiasqa._runs.inputs import Inputs
+from debiasqa._runs.result import DataRecord, Outcome, Training
 from debiasqa._runs.settings import RunSettings
 from debiasqa._training.checkpoints import Checkpoints
 from debiasqa._training.loop import Recipe, Trainer
+from debiasqa._training.trackers import tracking
+from debiasqa._training.validation import Validation, best_step
 
 _log = logging.getLogger("debiasqa")
+
+_FEWEST_STEPS = {False: 30, True: 5}
+"""By whether the model answers questions already."""
+_VALIDATIONS_PER_EPOCH = 4
 
 
 @dataclass(frozen=True)
@@ -23,6 +39,7 @@ class Fitted:
     training: Training
     data: DataRecord
     seconds: float
+    starting_model: Outcome | None
 
 
 def recipe_of(settings: RunSettings) -> Recipe:
@@ -30,13 +47,65 @@ def recipe_of(settings: RunSettings) -> Recipe:
 
 
 def fit(
-    reader: TorchReader, stack: Stack, train: Selection, settings: RunSettings, checkpoints: Checkpoints
+    reader: TorchReader, stack: Stack, inputs: Inputs, settings: RunSettings, checkpoints: Checkpoints
 ) -> Fitted:
-    changed = [stack.examples(train.examples, epoch, settings.seed) for epoch in range(settings.epochs)]
-    first = reader.windower.cut(changed[0], cache=changed[0] is train.examples)
+    train, runtime, trained = inputs.train, reader.runtime, reader.pretrained.trained
+    assert train is not None
+    epochs, unfit = _epochs(reader.windower, stack, train.examples, settings)
+    steps = [math.ceil(len(windows) / settings.batch_size) for windows in epochs]
+    if sum(steps) < _FEWEST_STEPS[trained]:
+        _log.warning(
+            "Training has only %d steps, too few for %s. Give it more questions or --epochs%s.",
+            sum(steps),
+            *(
+                ("a change to show", "")
+                if trained
+                else ("a new span head to learn", ", or use --preset adapt")
+            ),
+        )
+    validation, start = None, None
+    if inputs.validation:
+        score = partial(
+            _validate,
+            reader,
+            stack.without_inference(),
+            reader.windower.cut(inputs.validation.examples),
+            settings,
+        )
+        every = settings.validation_steps or math.ceil(steps[0] / _VALIDATIONS_PER_EPOCH)
+        validation = Validation(score, every, settings.patience, trained)
+        if trained and inputs.evals:
+            _log.info("Scoring the starting model.")
+            start = assess(reader, [(Stack(), [])], inputs, settings, runtime)[0].outcome
+
+    questions = f"{len(train.examples) - len(unfit):,}"
+    _log.info("Training %s on %s questions, on %s.", settings.model, questions, runtime.device_name)
+    trainer = Trainer(HookedModel(reader.backbone, stack), recipe_of(settings), runtime)
+    names = settings.track if runtime.is_main else []
+    with tracking(names, checkpoints.path.with_name("logs"), settings.model_dump(mode="json")) as track:
+        state, loss = trainer.train(epochs, checkpoints, validation, track)
+    if best_step(state) == 0:
+        _log.warning("No step did better in validation than the starting model, so its weights are kept.")
+    training = Training(
+        windows=len(epochs[0]),
+        steps=state.step,
+        loss=loss,
+        answers_in_no_window=unfit,
+        validation=state.validation,
+        best_step=best_step(state),
+    )
+    data = train.record().model_copy(update={"questions_cut": epochs[0].questions_cut})
+    return Fitted(training, data, state.seconds, start)
+
+
+def _epochs(
+    windower: Windower, stack: Stack, examples: Sequence[Example], settings: RunSettings
+) -> tuple[Sequence[Windows], list[str]]:
+    """Each epoch's windows, and the questions whose answer fits in none."""
+    changed = [stack.examples(examples, epoch, settings.seed) for epoch in range(settings.epochs)]
+    first = windower.cut(changed[0], cache=changed[0] is examples)
     uncut = [
-        first if these is changed[0] else reader.windower.cut(these, cache=False, warn=False)
-        for these in changed
+        first if these is changed[0] else windower.cut(these, cache=False, warn=False) for these in changed
     ]
     epochs, left_out = zip(*(windows.for_training() for windows in uncut), strict=True)
     unfit = list(dict.fromkeys(id_ for ids in left_out for id_ in ids))
@@ -46,17 +115,21 @@ def fit(
         _log.warning(
             "Not training on %d questions whose answer fits in no window: %s", len(unfit), some(unfit)
         )
-    questions = f"{len(train.examples) - len(unfit):,}"
-    _log.info("Training %s on %s questions, on %s.", settings.model, questions, reader.runtime.device_name)
-    state = Trainer(HookedModel(reader.backbone, stack), recipe_of(settings), reader.runtime).train(
-        epochs, checkpoints
+    if (most := settings.max_empty_windows) is None:
+        return epochs, unfit
+    rng = np.random.default_rng(settings.seed)
+    return [windows.with_few_empty(most, rng) for windows in epochs], unfit
+
+
+def _validate(reader: TorchReader, stack: Stack, windows: Windows, settings: RunSettings) -> dict[str, float]:
+    examples, scorer = windows.examples, settings.scorer_name
+    [answers] = reader.answer(
+        windows, [stack], Decoding(whole_words=settings.whole_words), among=reader.runtime
     )
-    loss = [
-        {name: total / len(windows) for name, total in sums.items()}
-        for windows, sums in zip(epochs, state.loss_sums, strict=True)
-    ]
-    return Fitted(
-        Training(windows=len(epochs[0]), steps=state.step, loss=loss, answers_in_no_window=unfit),
-        train.record().model_copy(update={"questions_cut": first.questions_cut}),
-        state.seconds,
+    threshold = settings.null_threshold
+    if threshold is None and has_unanswerable(examples):
+        threshold = best_threshold(examples, answers, scorer)
+    scores = score_examples(
+        examples, {answer.id: abstaining(answer, threshold).text for answer in answers}, scorer
     )
+    return {metric: scores["all"][metric] for metric in ("em", "f1")}

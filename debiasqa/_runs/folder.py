@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
@@ -12,7 +11,8 @@ from filelock import FileLock, Timeout
 from torch import Tensor
 
 from debiasqa._errors import DebiasQAError
-from debiasqa._files import PARTIAL, checksum, remove, write_json, write_text
+from debiasqa._evaluation.analysis import Rows, write_rows
+from debiasqa._files import PARTIAL, checksum, file_name, remove, write_json, write_text
 from debiasqa._modeling.pretrained import Pretrained
 from debiasqa._modeling.tensors import atomic_tensors, write_tensors
 from debiasqa._runs.identity import Identity, changes, digest, of_run
@@ -32,6 +32,7 @@ class RunFolder:
         self.model = path / "model"
         self.plugin_state = path / "plugins.safetensors"
         self.predictions = path / "predictions"
+        self._questions = path / "questions"
         self.spans = path / "spans.json"
         self.result = path / "result.json"
         self._plot = path / "risk-coverage.svg"
@@ -42,6 +43,7 @@ class RunFolder:
             self.plugin_state,
             self.checkpoint,
             self.predictions,
+            self._questions,
             self.spans,
             self._plot,
         )
@@ -79,7 +81,7 @@ class RunFolder:
                 raise DebiasQAError(
                     f"Cannot write to {self.path}: {error.strerror}. Choose another --out."
                 ) from error
-            for folder in (self.path, self.predictions):
+            for folder in (self.path, self.predictions, self._questions):
                 for draft in folder.glob(f"{PARTIAL}????????-*"):
                     remove(draft)
 
@@ -123,11 +125,12 @@ class RunFolder:
     def weights_checksum(self) -> str:
         return checksum(self.model.glob("*.safetensors"))
 
-    def finish(
-        self, result: Result, predictions: Mapping[str, Mapping[str, str]], spans: Mapping[str, SetSpans]
-    ) -> None:
-        for name, answers in predictions.items():
-            write_json(self.predictions / f"{file_name(name)}.json", answers)
+    def finish(self, result: Result, rows: Mapping[str, Rows], spans: Mapping[str, SetSpans]) -> None:
+        for name, own in rows.items():
+            write_json(
+                self.predictions / f"{file_name(name)}.json", {row["id"]: row["prediction"] for row in own}
+            )
+            write_rows(self._questions / f"{file_name(name)}.jsonl", own)
         write_spans(self.spans, spans)
         if result.confidence:
             from debiasqa._evaluation.figures import risk_plot  # Imports matplotlib.
@@ -136,7 +139,3 @@ class RunFolder:
         write_json(self.result, result.model_dump(mode="json"))
         remove(self.checkpoint)
         remove(self._unfinished)
-
-
-def file_name(name: str) -> str:
-    return re.sub(r"[^\w.+-]", "_", name)

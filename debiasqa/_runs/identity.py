@@ -22,7 +22,7 @@ Identity = dict[str, Any]
 _WEIGHTS = "the model's files"
 _CODE = "the code of plugin"
 _DATA = "the data"
-_BY_CONTENT = {"model", "train", "eval", "validation", "plugins", "options"}
+_BY_CONTENT = {"model", "train", "eval", "validation", "encoding", "plugins", "options"}
 _MODEL_FILES = (
     "model*.safetensors",
     "pytorch_model*.bin",
@@ -98,8 +98,9 @@ def public_name(source: str) -> str:
 
 
 def model_hash(model: str) -> str | None:
-    """None unless the model is a folder."""
+    """None unless the model is a folder. For a run folder, that of its model."""
     folder = Path(os.path.expanduser(model))  # noqa: PTH111
+    folder = folder / "model" if (folder / "result.json").exists() and (folder / "model").is_dir() else folder
     files = sorted(file for pattern in _MODEL_FILES for file in folder.glob(pattern) if file.is_file())
     return _checksum(tuple((file.absolute(), file.stat().st_ctime_ns) for file in files)) if files else None
 

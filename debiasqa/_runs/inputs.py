@@ -12,13 +12,14 @@ from debiasqa._data.corpus import load
 from debiasqa._data.example import POSITIONS, Example
 from debiasqa._data.sampling import fingerprint, hold_out, sample
 from debiasqa._errors import DebiasQAError, some
-from debiasqa._runs.folder import file_name
+from debiasqa._files import file_name
 from debiasqa._runs.result import DataRecord
 from debiasqa._runs.settings import RunSettings, ScoringSettings
 
 _log = logging.getLogger("debiasqa")
 
 _HELD_OUT_SHARE = 0.1
+_VALIDATION_QUESTIONS = 500
 THRESHOLD_QUESTIONS = 2000
 """About the most questions on which a null threshold is chosen."""
 
@@ -47,7 +48,7 @@ class Selection:
 
     def record(self) -> DataRecord:
         return DataRecord(
-            source=self.source,
+            source=self.source[:],
             questions=len(self.examples),
             sha256=self.sha256,
             repairs=self.repairs,
@@ -65,6 +66,8 @@ class Inputs:
     """What the null threshold is chosen on."""
     tuning: Selection | None = None
     """What plugins have their options chosen on, once rotated."""
+    validation: Selection | None = None
+    """What is scored during training, to keep the best step."""
     confidence: Selection | None = None
     """What an answer's confidence is fitted on."""
 
@@ -82,7 +85,7 @@ class Inputs:
     def described(self) -> dict[str, str]:
         """The questions, as part of a run's identity."""
         roles: dict[str, Sequence[Selection | None]] = {
-            "--train": [self.train, self.threshold, self.tuning],
+            "--train": [self.train, self.threshold, self.tuning, self.validation],
             "--eval": self.evals,
         }
         return {
@@ -101,6 +104,7 @@ def read(source: str, settings: ScoringSettings) -> Selection:
         source,
         language=settings.language,
         columns=settings.columns,
+        encoding=settings.encoding,
         on_invalid="skip" if settings.skip_invalid else "stop",
     )
     if not corpus.examples:
@@ -142,13 +146,19 @@ def read_for_run(settings: RunSettings, tuning_size: int) -> Inputs:
 
 def draw_training(source: Selection, settings: RunSettings, tuning_size: int) -> Inputs:
     """Everything that a run takes from its training source."""
+    validation = None
+    if settings.validation:
+        validation = read(settings.validation, settings)
+    elif settings.validates:
+        share = min(_HELD_OUT_SHARE, _VALIDATION_QUESTIONS / len(source.examples))
+        source, validation = _split(source, share, "Pass --validation.")
     train = _at_position(_with_places(source, settings.skip_invalid), settings.answer_sentence)
     threshold = None
     if train.has_unanswerable and settings.null_threshold is None:
         share = min(_HELD_OUT_SHARE, THRESHOLD_QUESTIONS / len(train.examples))
         train, threshold = _split(train, share, "Pass --null-threshold.")
     train, tuning = hold_back(train, settings.max_train, tuning_size)
-    return Inputs([], train, threshold, tuning)
+    return Inputs([], train, threshold, tuning, validation)
 
 
 def hold_back(pool: Selection, keep: int | None, size: int) -> tuple[Selection, Selection | None]:

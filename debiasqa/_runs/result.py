@@ -93,6 +93,9 @@ class Training(_Record):
     loss: list[dict[str, float]]
     """The mean of each term in each epoch."""
     answers_in_no_window: list[str]
+    validation: list[dict[str, float]] = []
+    """The step, EM and F1 each time that the validation questions were scored."""
+    best_step: int | None = None
 
 
 class Confidence(_Record):
@@ -117,7 +120,7 @@ class Result(Outcome):
     plugins: list[PluginRecord]
     model: ModelRecord
     data: dict[str, DataRecord]
-    """By role: "train", "calibrate", "threshold", "tuning", "confidence", or "eval/" and the set's name."""
+    """By role, such as "train", "validation" or "calibrate", or by "eval/" and the set's name."""
     seed: int | None
     device: str
     precision: str
@@ -132,6 +135,8 @@ class Result(Outcome):
     sweep: list[SweepPoint]
     cell: CellRecord | None = None
     confidence: Confidence | None = None
+    starting_model: Outcome | None = None
+    """With validation, how a model that already answered questions did before it was tuned."""
     weights_sha256: str | None = None
     """Of the weights in the `model` folder beside this result."""
 

@@ -5,8 +5,9 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from torch import Tensor
 
@@ -34,10 +35,10 @@ class SavedModel(TrainedModel):
 
     def __init__(self, model: Any, tokenizer: Any = None) -> None:
         given = ModelSource(model, tokenizer)
-        self._folder = RunFolder(Path(os.path.expanduser(given.name)))  # noqa: PTH111 (pathlib raises on ~nouser)
+        self._folder = _folder_of(given)
         self._result = result = _finished_run(self._folder)
         super().__init__(given.name, result.config if result else {}, result.plugins if result else [])
-        self.source = ModelSource(self._folder.model, tokenizer) if result else given
+        self._given = given
         self._fixed = {name: record for name, record in self._records.items() if not record.role.is_inference}
         self._state = read_tensors(self._folder.plugin_state)[0] if result else {}
 
@@ -61,17 +62,12 @@ class SavedModel(TrainedModel):
     def uncalibrated(self, stack: Stack) -> list[Loaded]:
         return [m for m in stack.members if m.tuning() or (m.calibration() and not self._has_state(m))]
 
-    def check_weights(self) -> None:
-        if self._result and self._result.weights_sha256 not in (None, self._folder.weights_checksum()):
-            raise DebiasQAError(
-                f"The weights in {self._folder.model} are damaged, or not those that the run saved. "
-                "Restore them, or delete the run and repeat it."
-            )
-
     def load(self, settings: Settings, runtime: Runtime, stacks: Sequence[Stack]) -> TorchReader:
-        self.check_weights()
         reader = TorchReader.of(
-            self.source.load(trained=True), settings.window_shape, runtime, settings.micro_batch_size
+            _source(self._folder, self._result, self._given).load(trained=True),
+            settings.window_shape,
+            runtime,
+            settings.micro_batch_size,
         )
         for stack in stacks:
             reader.attach(stack)
@@ -150,6 +146,45 @@ class SavedModel(TrainedModel):
                 f"{without} to answer without it. ({error})"
             ) from error
         return load(spec, options, saved=record.options) if options else saved
+
+
+class Start(NamedTuple):
+    source: ModelSource
+    run: Result | None
+    """If the model is a run's."""
+
+
+def starting_point(model: Any, tokenizer: Any = None) -> Start:
+    """What to train from. A run folder stands for its model."""
+    given = ModelSource(model, tokenizer)
+    folder = _folder_of(given)
+    result = _finished_run(folder)
+    return Start(_source(folder, result, given), result)
+
+
+def _folder_of(given: ModelSource) -> RunFolder:
+    folder = RunFolder(Path(os.path.expanduser(given.name)))  # noqa: PTH111 (pathlib raises on an unknown ~user)
+    owner = RunFolder(folder.path.absolute().parent)
+    if folder.path.name == owner.model.name and owner.result.exists():
+        with suppress(DebiasQAError):
+            if (result := read_result(owner.result)).null_threshold is not None:
+                _log.warning(
+                    'The run in %s can say "no answer", but its model folder alone cannot. Pass the run\'s '
+                    "folder, or --null-threshold %.3f.",
+                    *(owner.path, (result.without_inference_plugins or result).null_threshold),
+                )
+    return folder
+
+
+def _source(folder: RunFolder, result: Result | None, given: ModelSource) -> ModelSource:
+    if result is None:
+        return given
+    if result.weights_sha256 not in (None, folder.weights_checksum()):
+        raise DebiasQAError(
+            f"The weights in {folder.model} are damaged, or not those that the run saved. "
+            "Restore them, or delete the run and repeat it."
+        )
+    return ModelSource(folder.model, given.tokenizer)
 
 
 def _finished_run(folder: RunFolder) -> Result | None:

@@ -14,7 +14,7 @@ from dataclasses import dataclass
 from typing import Any, NamedTuple
 
 from debiasqa._errors import DebiasQAError
-from debiasqa._evaluation.metrics import scorer_name
+from debiasqa._evaluation.analysis import Rows
 from debiasqa._inference.calibration import calibrate, tune
 from debiasqa._inference.reader import Reader
 from debiasqa._inference.sweep import Variant
@@ -53,6 +53,7 @@ class Task:
 class Finished(NamedTuple):
     result: Result
     spans: dict[str, SetSpans]
+    rows: dict[str, Rows]
 
 
 class _Calibrated(NamedTuple):
@@ -82,7 +83,7 @@ def carry_out(
             if folder and not saved:
                 fitted = _train(reader, first, folder)
                 if fitted is None:
-                    return [Finished(runtime.on_main(lambda: read_result(folder.result)), {})]
+                    return [Finished(runtime.on_main(lambda: read_result(folder.result)), {}, {})]
 
             calibrated = [_calibrate(reader, task) for task in tasks]
 
@@ -101,11 +102,11 @@ def carry_out(
             for task, own, assessment in zip(tasks, calibrated, assessments, strict=True):
                 plugins = saved.records(own.stack) if saved else list(map(plugin_record, own.stack.members))
                 result = _result(task, reader, runtime, plugins, fitted, own, assessment)
-                finished.append(Finished(result, assessment.spans))
+                finished.append(Finished(result, assessment.spans, assessment.rows))
             if folder:
-                result, spans = finished[0]
+                result, spans, rows = finished[0]
                 result.out, result.weights_sha256 = str(folder.path), weights
-                runtime.on_main(lambda: folder.finish(result, assessments[0].predictions, spans))
+                runtime.on_main(lambda: folder.finish(result, rows, spans))
             return finished
 
 
@@ -114,7 +115,10 @@ def _load(model: ModelSource | TrainedModel, tasks: Sequence[Task], runtime: Run
     if isinstance(model, TrainedModel):
         return model.load(settings, runtime, [task.stack for task in tasks])
     reader = TorchReader.of(
-        model.load(trained=False), settings.window_shape, runtime, settings.micro_batch_size
+        model.load(trained=getattr(settings, "preset", None) == "adapt"),
+        settings.window_shape,
+        runtime,
+        settings.micro_batch_size,
     )
     reader.attach(tasks[0].stack)
     return reader
@@ -123,9 +127,8 @@ def _load(model: ModelSource | TrainedModel, tasks: Sequence[Task], runtime: Run
 def _train(reader: Reader, task: Task, folder: RunFolder) -> Fitted | None:
     """Begin the run, or go on with it. Returns None if it is finished."""
     assert isinstance(reader, TorchReader)
-    settings, runtime, train = task.settings, reader.runtime, task.inputs.train
+    settings, runtime = task.settings, reader.runtime
     assert isinstance(settings, RunSettings)
-    assert train is not None
     own = identity(settings, map(plugin_record, task.stack.members), task.inputs.described(), reader.revision)
     checkpoints = runtime.on_main(lambda: folder.begin(settings.model_dump(mode="json"), own))
     finished, stopped = runtime.on_main(lambda: (folder.result.exists(), folder.checkpoint.exists()))
@@ -139,7 +142,7 @@ def _train(reader: Reader, task: Task, folder: RunFolder) -> Fitted | None:
     if stopped and not all(runtime.gather(folder.checkpoint.exists())):
         raise DebiasQAError(f"To resume, every machine must see {folder.checkpoint}. Share or copy it.")
     try:
-        return fit(reader, task.stack, train, settings, checkpoints)
+        return fit(reader, task.stack, task.inputs, settings, checkpoints)
     except DebiasQAError:
         if runtime.is_main:
             folder.abandon()
@@ -152,7 +155,7 @@ def _calibrate(reader: Reader, task: Task) -> _Calibrated:
     began = time.perf_counter()
     calibrate(reader, task.stack, task.uncalibrated, task.inputs.by_source())
     held_out = task.inputs.tuning.examples if task.inputs.tuning else []
-    stack, tuned = tune(reader, task.stack, held_out, task.settings.language)
+    stack, tuned = tune(reader, task.stack, held_out, task.settings.scorer_name)
     return _Calibrated(stack, tuned, time.perf_counter() - began)
 
 
@@ -184,7 +187,7 @@ def _result(
         precision=reader.precision,
         processes=runtime.processes,
         versions=versions(),
-        scorer=scorer_name(settings.language),
+        scorer=settings.scorer_name,
         saw_eval_inputs=inputs.overlap() > 0
         or any(p.calibration and p.calibration["source"] == "eval" for p in plugins),
         timings={
@@ -197,5 +200,6 @@ def _result(
         without_inference_plugins=assessment.without_inference_plugins,
         sweep=assessment.sweep,
         confidence=assessment.confidence,
+        starting_model=fitted.starting_model if fitted else None,
         **assessment.outcome.model_dump(),
     )

@@ -9,11 +9,21 @@ from pathlib import Path
 from typing import Annotated, Any, Literal, Self
 
 import pydantic
-from pydantic import BeforeValidator, Field, NonNegativeFloat, PositiveFloat, PositiveInt
+from pydantic import (
+    BeforeValidator,
+    Field,
+    NonNegativeFloat,
+    NonNegativeInt,
+    PlainSerializer,
+    PlainValidator,
+    PositiveFloat,
+    PositiveInt,
+)
 
+from debiasqa._data.memory import as_source
 from debiasqa._data.sources import DEMO
 from debiasqa._errors import DebiasQAError, choices, first_line
-from debiasqa._evaluation.metrics import scorer_name
+from debiasqa._evaluation.scorers import choose_scorer
 from debiasqa._modeling.windows import WindowShape
 from debiasqa._validation import check_booleans, last_wins, validated
 
@@ -21,10 +31,18 @@ _SQUAD = {"train": "rajpurkar/squad:train", "eval": ["rajpurkar/squad:validation
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": _SQUAD | {"model": "google-bert/bert-base-uncased", "lr": 3e-5, "warmup": 0.0, "epochs": 2},
     "small": _SQUAD | {"max_train": 1500, "max_eval": 2000, "lr": 1e-4, "warmup": 0.05, "epochs": 1},
+    "adapt": {
+        "model": "distilbert/distilbert-base-cased-distilled-squad",
+        "lr": 3e-5,
+        "warmup": 0.1,
+        "epochs": 2,
+        "patience": 4,
+        "max_empty_windows": 2,
+    },
 }
 _PRESET_FORMS = {"paper": ("paper", "authors")}
 
-INHERITED = ("language", "max_length", "advance", "max_question", "max_answer")
+INHERITED = ("language", "max_length", "advance", "max_question", "max_answer", "scorer")
 """Settings that a run folder or an export brings along."""
 
 FREE_TO_CHANGE = {
@@ -34,6 +52,7 @@ FREE_TO_CHANGE = {
     "micro_batch_size",
     "checkpoint_minutes",
     "checkpoint_steps",
+    "track",
 }
 """Settings that say how a run is carried out, and not what it is."""
 
@@ -43,7 +62,15 @@ def _text(value: Any) -> Any:
 
 
 def _as_list(value: Any) -> Any:
-    return [value] if isinstance(value, str | os.PathLike) else value
+    """A list of dicts is one source."""
+    several = isinstance(value, list | tuple) and not any(isinstance(item, Mapping) for item in value[:1])
+    return value if several else [value]
+
+
+def _source(value: Any) -> str:
+    if not (source := as_source(value)):
+        raise ValueError("Name a file or a data set")
+    return source
 
 
 def _plugin_names(value: Any) -> Any:
@@ -67,7 +94,7 @@ def _dotted(options: Any) -> Any:
     return last_wins(pairs, "option")
 
 
-Source = Annotated[str, BeforeValidator(_text), Field(min_length=1)]
+Source = Annotated[str, PlainValidator(_source), PlainSerializer(lambda source: source[:], return_type=str)]
 PluginNames = Annotated[list[str], BeforeValidator(_plugin_names)]
 Options = Annotated[dict[str, Any], BeforeValidator(_dotted)]
 
@@ -77,7 +104,7 @@ class Settings(pydantic.BaseModel):
 
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    model: Source = "cross-encoder/ms-marco-MiniLM-L6-v2"
+    model: Annotated[str, BeforeValidator(_text), Field(min_length=1)] = "cross-encoder/ms-marco-MiniLM-L6-v2"
     plugins: PluginNames = []
     options: Options = {}
     language: str = "en"
@@ -105,7 +132,7 @@ class Settings(pydantic.BaseModel):
                     values[name] = value
         settings = validated(cls, values, flag)
         check_booleans(values, settings, flag)
-        scorer_name(settings.language)
+        choose_scorer(settings.language, getattr(settings, "scorer", None))
         return settings
 
     @property
@@ -129,6 +156,12 @@ class ScoringSettings(Settings):
     columns: dict[str, str] | None = None
     skip_invalid: bool = False
     sweep: str | None = None
+    scorer: str | None = None
+    encoding: str | None = None
+
+    @property
+    def scorer_name(self) -> str:
+        return choose_scorer(self.language, self.scorer)
 
 
 class EvaluateSettings(ScoringSettings):
@@ -148,8 +181,17 @@ class RunSettings(ScoringSettings):
     weight_decay: NonNegativeFloat = 0.0
     max_grad_norm: PositiveFloat = 1.0
     seed: int = Field(0, ge=0, lt=2**32)
+    max_empty_windows: NonNegativeInt | None = None
+    validation: Source | None = None
+    validation_steps: PositiveInt | None = None
+    patience: PositiveInt | None = None
+    track: Annotated[list[str], BeforeValidator(_as_list)] = []
     checkpoint_minutes: PositiveFloat = 5.0
     checkpoint_steps: PositiveInt | None = None
+
+    @property
+    def validates(self) -> bool:
+        return bool(self.validation or self.validation_steps or self.patience)
 
     @property
     def forms(self) -> tuple[str, ...]:
@@ -165,8 +207,10 @@ class RunSettings(ScoringSettings):
             raise DebiasQAError(f"There is no preset '{user.preset}'. {choices(user.preset, PRESETS)}")
         base = dict(PRESETS[user.preset]) if user.preset else {"eval": ["demo:test"]}
         if "train" in user.model_fields_set and user.train not in DEMO:
-            del base["eval"]
-        return cls.layered(base, user.model_dump(exclude_unset=True))
+            base.pop("eval", None)
+        if user.preset == "adapt" and "train" not in user.model_fields_set:
+            raise DebiasQAError("--preset adapt tunes a model on your questions. Pass them as --train.")
+        return cls.layered(base, {name: getattr(user, name) for name in user.model_fields_set})
 
 
 def flag(setting: str) -> str:

@@ -40,7 +40,11 @@ class TrainedModel(ABC):
 
     def settings(self, kind: type[S], given: Mapping[str, Any]) -> S:
         """The given settings, over the model's own."""
-        return kind.layered(self._inherited, given, {"model": self.name})
+        return kind.layered(
+            {key: v for key, v in self._inherited.items() if key in kind.model_fields},
+            given,
+            {"model": self.name},
+        )
 
     @abstractmethod
     def plugins(self, specs: Sequence[str], options: Mapping[str, Any], seed: int = 0) -> Stack: ...

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections import defaultdict
-from dataclasses import asdict, dataclass, field
+from dataclasses import dataclass, field
 from pathlib import Path
 
 import torch
@@ -21,6 +21,9 @@ class TrainingState:
     step: int = 0
     seconds: float = 0.0
     loss_sums: list[dict[str, float]] = field(default_factory=list)
+    validation: list[dict[str, float]] = field(default_factory=list)
+    best: dict[str, Tensor] = field(default_factory=dict)
+    """The weights at the best validation so far."""
 
 
 @dataclass(frozen=True)
@@ -39,9 +42,9 @@ class Checkpoints:
         tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
         for number, moments in optimizer.state_dict()["state"].items():
             tensors |= {f"{number}/{name}": tensor for name, tensor in moments.items()}
-        write_tensors(
-            self.path, tensors, {"state": asdict(state), "scaler": scaler.state_dict(), "run": self.run}
-        )
+        tensors |= {f"best/{name}": tensor for name, tensor in state.best.items()}
+        progress = {name: value for name, value in vars(state).items() if name != "best"}
+        write_tensors(self.path, tensors, {"state": progress, "scaler": scaler.state_dict(), "run": self.run})
 
     def load(
         self, model: nn.Module, optimizer: torch.optim.Optimizer, scaler: torch.amp.GradScaler
@@ -58,11 +61,11 @@ class Checkpoints:
             if notes.get("run", self.run) != self.run:
                 raise ValueError("it belongs to another run")
             model.load_state_dict(groups.pop("model"))
+            state = TrainingState(**notes["state"], best=groups.pop("best", {}))
             moments = {int(number): group for number, group in groups.items()}
             optimizer.load_state_dict(optimizer.state_dict() | {"state": moments})
             if notes["scaler"]:  # Only fp16 has a loss scale, and the precision may have changed.
                 scaler.load_state_dict(notes["scaler"])
-            state = TrainingState(**notes["state"])
         except (DebiasQAError, AttributeError, KeyError, RuntimeError, TypeError, ValueError) as error:
             if is_out_of_memory(error):
                 raise

@@ -28,6 +28,8 @@ from debiasqa._training.interrupts import deferred_interrupts
 from debiasqa._training.losses import LossLog, check_finite
 from debiasqa._training.runtime import Runtime
 from debiasqa._training.seeds import set_seed
+from debiasqa._training.trackers import Track
+from debiasqa._training.validation import Validation
 
 _CUDA_STEPS_UNWATCHED = 25
 """Reading a loss makes the host wait for the GPU, so it is done once in this many steps."""
@@ -62,8 +64,17 @@ class Trainer:
         self._optimizer = torch.optim.AdamW(groups, lr=recipe.lr, eps=1e-8, fused=True)
         self._scaler = torch.amp.GradScaler(runtime.device.type, enabled=runtime.precision == "fp16")
 
-    def train(self, epochs: Sequence[Windows], checkpoints: Checkpoints) -> TrainingState:
-        """Train on each epoch's windows in turn, from the last checkpoint if there is one."""
+    def train(
+        self,
+        epochs: Sequence[Windows],
+        checkpoints: Checkpoints,
+        validation: Validation | None = None,
+        track: Track = lambda *_: None,
+    ) -> tuple[TrainingState, list[dict[str, float]]]:
+        """Train on each epoch's windows in turn, from the last checkpoint if there is one.
+
+        With `validation`, the model ends at its best step. Also returns each epoch's mean loss terms.
+        """
         began = saved_at = time.perf_counter()
         model, recipe, runtime = self._model.train(), self._recipe, self._runtime
         plan = [
@@ -76,33 +87,55 @@ class Trainer:
             state = checkpoints.load(model, self._optimizer, self._scaler)
             began -= state.seconds
             module = _replicated(model) if runtime.processes > 1 else model
-            losses = LossLog(state.loss_sums)
+            losses = LossLog(state.loss_sums, track)
+            if validation and validation.from_the_start and not state.step:
+                validation.run(model, state, track)
             done = sum(len(batch) for _, batch in plan[: state.step])
             with progress(
                 "Training" if runtime.is_main else None, sum(map(len, epochs)), done=done
             ) as advance:
                 for epoch, batch in plan[state.step :]:
+                    if validation and validation.is_stalled(state):
+                        break
                     terms = self._accumulate(module, epochs[epoch], priors[epoch], batch, state.step)
                     norm = self._update(recipe.lr * schedule(state.step, len(plan), recipe.warmup))
                     state.step += 1
                     losses.record(state.step, epoch, len(batch), terms, norm)
 
-                    due = state.step % (recipe.checkpoint_steps or len(plan)) == 0 or state.step == len(plan)
-                    if runtime.is_cuda and not due and state.step % _CUDA_STEPS_UNWATCHED:
+                    due = _is_due(state.step, recipe.checkpoint_steps, len(plan))
+                    validates = validation is not None and _is_due(state.step, validation.every, len(plan))
+                    if runtime.is_cuda and not (due or validates) and state.step % _CUDA_STEPS_UNWATCHED:
                         continue
                     advance(*losses.settle(runtime))
+                    if validation and validates:
+                        validation.run(model, state, track)
+                        due = due or validation.is_stalled(state)
                     overdue = time.perf_counter() - saved_at > 60 * recipe.checkpoint_minutes
                     state.seconds = time.perf_counter() - began
                     if any(runtime.gather(due or overdue or bool(interrupts.received))):
-                        check_finite(state.step, {"norm of the weights": float(self._weight_norm())})
-                        runtime.on_main(lambda: checkpoints.save(model, self._optimizer, self._scaler, state))
+                        self._save(checkpoints, state)
                         saved_at = time.perf_counter()
                         if any(runtime.gather(interrupts.pass_on())):
                             raise KeyboardInterrupt(
                                 f"Stopped and saved after step {state.step} of {len(plan)}."
                             )
         model.eval()
-        return state
+        if state.best:
+            model.load_state_dict(state.best)
+        seen = np.bincount(
+            [epoch for epoch, _ in plan[: state.step]], [len(batch) for _, batch in plan[: state.step]]
+        )
+        return state, [
+            {name: total / n for name, total in sums.items()}
+            for n, sums in zip(seen.tolist(), state.loss_sums, strict=True)
+        ]
+
+    def _save(self, checkpoints: Checkpoints, state: TrainingState) -> None:
+        norm = nn.utils.get_total_norm(
+            [parameter.detach() for parameter in self._model.backbone.parameters()]
+        )
+        check_finite(state.step, {"norm of the weights": float(norm)})
+        self._runtime.on_main(lambda: checkpoints.save(self._model, self._optimizer, self._scaler, state))
 
     def _accumulate(
         self, module: nn.Module, windows: Windows, prior: AnswerPrior, batch: Ints, step: int
@@ -151,8 +184,9 @@ class Trainer:
         self._optimizer.zero_grad()
         return None if self._scaler.is_enabled() else norm
 
-    def _weight_norm(self) -> Tensor:
-        return nn.utils.get_total_norm([p.detach() for p in self._model.backbone.parameters()])
+
+def _is_due(step: int, every: int | None, last: int) -> bool:
+    return step == last or step % (every or last) == 0
 
 
 def schedule(step: int, steps: int, warmup: float) -> float:

@@ -10,12 +10,13 @@ from torch import Tensor
 
 from debiasqa._errors import DebiasQAError
 from debiasqa._training.runtime import Runtime
+from debiasqa._training.trackers import Track
 
 
 class LossLog:
-    def __init__(self, sums: list[dict[str, float]]) -> None:
+    def __init__(self, sums: list[dict[str, float]], track: Track) -> None:
         """`sums` is kept up to date: for each epoch, each term's sum over the windows."""
-        self._sums = sums
+        self._sums, self._track = sums, track
         self._unread: list[tuple[int, int, int, Mapping[str, Tensor], Tensor | None]] = []
         self._recent: dict[str, float] = {}
 
@@ -37,6 +38,7 @@ class LossLog:
                     means[name] += value
             check_finite(step, {f"loss term '{name}'": value for name, value in means.items()})
             check_finite(step, {} if norm is None else {"gradient of the loss": float(norm)})
+            self._track({f"loss/{name}": value for name, value in means.items()}, step)
             if epoch == len(self._sums):
                 self._sums.append({})
             for name, value in means.items():

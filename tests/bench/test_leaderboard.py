@@ -181,11 +181,22 @@ def test_run_folders_rank_too_and_what_cannot_is_named(finished, recipe, tmp_pat
     debiasqa.evaluate(finished[0], eval=recipe["eval"], out=tmp_path / "evaluated")
     shutil.copytree(tmp_path / "none", tmp_path / "unfinished", ignore=shutil.ignore_patterns("result.json"))
     report = debiasqa.leaderboard([tmp_path, finished[0], tmp_path / "none"], verify=True)
-    assert {row["plugins"]: row["board"] for row in report["rows"]} == {"none": 1, "lm,cfeqa": 1}
-    assert report["verified"] == 2
-    assert list(report["left_out"]) == [str(tmp_path / name) for name in ("demo", "evaluated", "unfinished")]
+    ranked = [(row["board"], row["answer_sentence"], row["plugins"]) for row in report["rows"]]
+    assert sorted(ranked) == [(1, "all", "lm,cfeqa"), (1, "all", "none"), (2, "unknown", "lm,cfeqa")]
+    assert report["verified"] == 3
+    assert list(report["left_out"]) == [str(tmp_path / name) for name in ("demo", "unfinished")]
     with pytest.raises(DebiasQAError, match=r"no result to rank(.|\n)*demo corpus"):
         debiasqa.leaderboard(tmp_path / "demo")
+
+
+def test_evaluated_models_share_a_table_without_a_baseline(finished, recipe, tmp_path):
+    for name, model in {"tuned": finished[0], "plain": recipe["model"]}.items():
+        debiasqa.evaluate(model, eval=recipe["eval"], max_length=64, out=tmp_path / name)
+    rows = debiasqa.leaderboard(tmp_path, out=tmp_path / "board")["rows"]
+    assert [(row["board"], row["gap_closed"]) for row in rows] == [(1, None)] * 2
+    page = (tmp_path / "board/leaderboard.md").read_text()
+    assert "Evaluated models" in page
+    assert str(finished[0].parent) not in page
 
 
 @pytest.mark.parametrize(

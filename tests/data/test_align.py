@@ -69,7 +69,6 @@ def test_the_answer_takes_the_spelling_of_the_passage(text, spelling):
     [
         (Answer(" ", 3), "blank answer"),
         (Answer("dog", 4), "not in the passage"),
-        (Answer("Cat", 4), "not in the passage"),
         (Answer("cat", 18), "occurs more than once"),
         (Answer("at", 7), "occurs more than once"),
         (Answer(None, 40, 43), "outside the passage"),

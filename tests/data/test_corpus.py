@@ -17,7 +17,7 @@ from tests.data.samples import CAFE, CELLS, CODE, FLAT, HEADER, as_csv, as_lines
         ({"answer": " "}, "blank answer"),
         ({"answer": None}, "blank answer"),
         ({"answer": "1970"}, "answer is not in the passage"),
-        ({"answer": ["1969", "1970"], "answer_start": None}, "answer is not in the passage"),
+        ({"answer": ["1971", "1970"], "answer_start": None}, "answer is not in the passage"),
         ({"answer": ["1969", "Zoë"]}, "answers and offsets differ in number"),
         ({"answer": True}, "answer is not text"),
         ({"answer": {"value": "1969"}}, "answer has no text"),
@@ -89,7 +89,10 @@ def test_ids_are_made_or_read_as_text(tmp_path):
 
 
 def test_every_row_with_a_repeated_id_is_refused(tmp_path):
-    assert causes(tmp_path, [row(id=1), row(), row(id="1")]) == [("1", "id is used more than once")] * 2
+    assert (
+        causes(tmp_path, [row(id=1), row(), row(id="1", question="In which year?")])
+        == [("1", "id is used more than once")] * 2
+    )
 
 
 def test_one_question_on_two_passages_is_two_examples(tmp_path):

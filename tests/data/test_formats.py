@@ -1,4 +1,3 @@
-import codecs
 import contextlib
 import csv
 import datetime
@@ -194,8 +193,6 @@ REFUSED = {
     "cut xlsx": (FILES["xlsx"][:-20], "not a readable xlsx"),
     "zip": (zipped("text"), "not a readable xlsx"),
     "xls": (b"\xd0\xcf\x11\xe0" + bytes(100), "binary"),
-    "unknown encoding": (b"context,question\n\x81\x8d,b", "Save it as UTF-8"),
-    "byte-order mark that lies": (codecs.BOM_UTF8 + TEXTS["csv"].encode("cp1252"), "Save it as UTF-8"),
     "deep lists": ("[" * 40 + "]" * 40, "nested deeper"),
     "very deep lists": ("[" * 200_000, "nested deeper"),
     "deep answers": ([row(answer="[" * 40 + "]" * 40, answer_start=None)], "nested deeper"),

@@ -76,7 +76,7 @@ def test_threads_can_share_an_answerer(recipe, tmp_path):
     def wait(*_):
         barrier.wait()
 
-    answerer._reader.backbone.model.register_forward_pre_hook(wait)
+    answerer._serving.reader.backbone.model.register_forward_pre_hook(wait)
     with ThreadPoolExecutor(8) as pool:
         assert list(pool.map(lambda e: answerer.answer(e.question, e.context), examples)) == alone
 

@@ -5,7 +5,8 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from debiasqa._errors import DebiasQAError
-from debiasqa._evaluation.metrics import score_answer, score_examples, scorer_name
+from debiasqa._evaluation.metrics import score_answer, score_examples
+from debiasqa._evaluation.scorers import choose_scorer
 from tests.evaluation.helpers import example, unanswerable
 
 
@@ -86,10 +87,18 @@ def test_scores_are_symmetric_and_bounded(one, other, language):
     [("en", "squad"), ("EN-gb", "squad"), ("zh_Hans", "mlqa-zh"), ("de", "mlqa-de"), ("th", "mlqa-style-th")],
 )
 def test_scorer_names(language, name):
-    assert scorer_name(language) == name
+    assert choose_scorer(language, None) == choose_scorer("en", name) == name
 
 
 @pytest.mark.parametrize("language", ["", "english", "e", "en us", "eng", "cn"])
 def test_bad_language_codes_are_refused(language):
     with pytest.raises(DebiasQAError, match="language code"):
-        scorer_name(language)
+        choose_scorer(language, None)
+
+
+def test_korean_f1_counts_characters():
+    # The prediction has the 4 characters of the gold answer and a particle: P = 4/5, R = 1.
+    assert score_answer("부산 항구는", ["《부산 항구》"], "ko") == pytest.approx((0, 8 / 9))
+    assert score_answer("부산 항구는", ["부산 항구"], "mlqa-style-ko") == pytest.approx((0, 1 / 2))
+    with pytest.raises(DebiasQAError, match="no scorer 'bleu'"):
+        choose_scorer("en", "bleu")

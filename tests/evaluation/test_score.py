@@ -67,13 +67,37 @@ def test_files_as_people_save_them(tmp_path, encoding, pack):
 
 
 @pytest.mark.parametrize(
+    "document",
+    [
+        [
+            {"id": "a", "prediction_text": "oak", "no_answer_probability": 0.0},
+            {"id": 7, "prediction_text": ""},
+        ],
+        {"a": [{"text": "oak", "probability": 0.8}, {"text": "elm"}], "7": [{"text": ""}]},
+        {"answers": [{"id": "a", "text": "oak", "start": 0}, {"id": "7", "text": ""}], "skipped": {}},
+        {"predictions": {"a": "oak", "7": ""}},
+        [{"answer": "oak", "score": 0.5}, {"answer": ""}],
+        ["oak", ""],
+    ],
+    ids=["evaluate", "n best", "predict --json", "wrapped", "pipeline", "texts"],
+)
+def test_predictions_of_other_tools(tmp_path, document):
+    (tmp_path / "p").write_text(json.dumps(document))
+    for given in (document, tmp_path / "p"):
+        assert read_predictions(given, ["a", "7"]) == {"a": "oak", "7": ""}
+
+
+@pytest.mark.parametrize(
     ("content", "cause"),
     [
         (None, "No such file"),
-        (b"", "not one valid JSON"),
-        (b'{"a": "x"}\n{"b": "y"}', "not one valid JSON"),
-        pytest.param(b"[" * 100_000, "not one valid JSON", id="deep"),
-        (b"[]", "not hold a JSON object"),
+        (b"", "no answer in it"),
+        (b'{"a": "x"', "not valid JSON"),
+        (b'{"a": "x"}\n{"b": "y"}', "2 JSON objects in a row"),
+        pytest.param(b"[" * 100_000, "nested deeper", id="deep"),
+        (b"[]", "no answer in it"),
+        (b'"x"', "neither an object nor a list"),
+        (b'["x"]', "1 answers without ids"),
         (b"{}", "no answer in it"),
         (b'{"a": null}', "'a' is not text"),
         (b'{"a": ["x"]}', "'a' is not text"),

@@ -26,7 +26,7 @@ from debiasqa._errors import DebiasQAError, first_line
 _JSON = re.compile(r'(\s*+(#|//|/\*|```).*+)*+\s*+(\{|\[\s*([\[\]{"]|$))')
 
 
-def read_file(path: Path, columns: Columns) -> Records:
+def read_file(path: Path, columns: Columns, encoding: str | None) -> Records:
     try:
         with unpacked(path) as stream:
             magic = stream.read(8)
@@ -38,7 +38,7 @@ def read_file(path: Path, columns: Columns) -> Records:
             elif magic.startswith(b"PK\x03\x04"):
                 yield from read_xlsx(stream, columns, path.name)
             else:
-                with decode(stream, path.name) as text:
+                with decode(stream, path.name, encoding) as text:
                     is_json = _JSON.match(text.read(limits.MIB))
                     long = count_lines(text) >= limits.QUESTIONS
                     if is_json:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import re
+from collections.abc import Iterator
 from itertools import islice
 from typing import IO
 
@@ -18,7 +19,11 @@ _VALUE_START = re.compile(r"[^\s\ufeff]")
 
 def read_json(text: IO[str], count_first: bool) -> Records:
     try:
-        yield from _read_lines(text, count_first) if _is_json_lines(text) else _read_documents(text)
+        yield from (
+            _read_lines(text, count_first)
+            if _is_json_lines(text)
+            else (("", document) for document in documents(text, _DECODER))
+        )
     except RecursionError:
         raise limits.too_deep() from None
 
@@ -54,7 +59,7 @@ def _parse(line: str) -> object:
         return Unreadable("line is not valid JSON")
 
 
-def _read_documents(text: IO[str]) -> Records:
+def documents(text: IO[str], decoder: json.JSONDecoder) -> Iterator[object]:
     """Read one document, or several in a row as jq prints them."""
     text.seek(0)
     content = text.read(limits.DOCUMENT_BYTES + 1)
@@ -63,7 +68,7 @@ def _read_documents(text: IO[str]) -> Records:
     end = 0
     while start := _VALUE_START.search(content, end):
         try:
-            document, end = _DECODER.raw_decode(content, start.start())
+            document, end = decoder.raw_decode(content, start.start())
         except ValueError as error:
             raise DebiasQAError(f"it is not valid JSON ({error}). Mend that, or export it again.") from error
-        yield "", document
+        yield document

@@ -4,34 +4,63 @@ from __future__ import annotations
 
 import codecs
 import io
-import json
 import logging
+import re
 from collections.abc import Iterator
+from contextlib import contextmanager
+from itertools import filterfalse, islice
 from typing import IO
+
+import chardet
 
 from debiasqa._data import limits
 from debiasqa._errors import DebiasQAError
 
 logger = logging.getLogger("debiasqa")
 
+_CHUNK = 1 << 16
+# In fours, so that UTF-16 and UTF-32 stay aligned.
+_FILLER = re.compile(rb"(?<=[\0-\x7f]{64})(?:[\0-\x7f]{4})+(?=[\0-\x7f]{64})")
 
-def decode(stream: IO[bytes], name: str) -> IO[str]:
-    """Read UTF-8, UTF-16 or UTF-32, or else Windows-1252. Line ends are left as they are."""
-    start = stream.read(4096)
-    encoding: str = json.detect_encoding(start)
-    if encoding == "utf-8" and start.count(0) > len(start) / 100 + 1:
+
+@contextmanager
+def decode(stream: IO[bytes], name: str, encoding: str | None) -> Iterator[IO[str]]:
+    """Read text in the given encoding, or in the one that chardet finds. Line ends are left as they are."""
+    sample = _sample(stream)
+    chosen = (
+        encoding
+        or chardet.detect(
+            sample,
+            prefer_superset=True,
+            encoding_era=chardet.EncodingEra.MODERN_WEB,
+            exclude_encodings=["utf-7"],
+        )["encoding"]
+    )
+    if chosen is None:
         raise DebiasQAError(
-            "it holds NUL bytes, as .xls and other binary files do. Save it as CSV, JSON, xlsx or Parquet."
-        )
-    if not _decodes(stream, encoding):
-        if encoding != "utf-8" or not _decodes(stream, "cp1252"):
-            raise DebiasQAError("its text encoding is unknown or damaged. Save it as UTF-8.")
-        encoding = "cp1252"
-        logger.warning(
-            f"{name} is not UTF-8, and was read as Windows-1252. If that is wrong, save it as UTF-8."
+            "it is binary, as .xls is. Save it as CSV, JSON, xlsx or Parquet, or pass --encoding."
         )
     stream.seek(0)
-    return io.TextIOWrapper(stream, encoding, newline="")
+    try:
+        codec = codecs.lookup(chosen).name
+        text = io.TextIOWrapper(stream, "utf-8-sig" if codec == "utf-8" else codec, newline="")
+    except LookupError as error:
+        raise DebiasQAError(
+            f"there is no encoding named '{chosen}'. Pass one such as gbk or cp1252."
+        ) from error
+    if not (encoding or codec.startswith("utf-8") or sample.isascii()):
+        logger.warning(f"{name} was read as {chosen}. If that is wrong, pass --encoding.")
+    try:
+        yield text
+    except UnicodeError as error:
+        raise DebiasQAError(f"it is not all in {chosen}. Save it as UTF-8, or pass --encoding.") from error
+
+
+def _sample(stream: IO[bytes]) -> bytes:
+    """The start and the first parts that are not plain ASCII, less long runs of it, which tell nothing."""
+    stream.seek(0)
+    chunks = iter(lambda: stream.read(_CHUNK), b"")
+    return _FILLER.sub(b"", next(chunks, b"") + b"".join(islice(filterfalse(bytes.isascii, chunks), 2)))
 
 
 def lines(text: IO[str]) -> Iterator[str]:
@@ -50,13 +79,3 @@ def count_lines(text: IO[str]) -> int:
         count += max(chunk.count("\n"), chunk.count("\r"))
         limits.check_count(count, limits.LINES, "lines")
     return count
-
-
-def _decodes(stream: IO[bytes], encoding: str) -> bool:
-    stream.seek(0)
-    try:
-        for _ in codecs.iterdecode(iter(lambda: stream.read(limits.MIB), b""), encoding):
-            pass
-    except UnicodeError:
-        return False
-    return True

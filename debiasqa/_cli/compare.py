@@ -1,0 +1,81 @@
+"""`debiasqa compare`."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from typing import Any
+
+import click
+from rich import box
+from rich.table import Column, Table
+
+import debiasqa
+from debiasqa._cli import options
+from debiasqa._cli.output import console, percent, print_json, slices
+from debiasqa._errors import clipped
+
+
+@click.command("compare")
+@click.argument("a")
+@click.argument("b")
+@click.option("--data", metavar="SRC", help="The questions, where neither A nor B has them.")
+@click.option("--top", type=int, default=10, help="How many of the most changed questions to list (10).")
+@options.language
+@options.scorer
+@options.columns
+@options.encoding
+@options.json_flag
+def command(as_json: bool, **settings: Any) -> None:
+    """Tell whether B is better than A on the same questions.
+
+    Each is a run folder, the --out of evaluate, or a predictions file.
+    """
+    document = debiasqa.compare(**settings)
+    if as_json:
+        print_json(document)
+        return
+    out = console()
+    out.print(f"A: {document['a']}\nB: {document['b']}", soft_wrap=True)
+    for name, found in document["sets"].items():
+        out.print(f"\n{name}", style="bold")
+        out.print(_differences(found))
+        counts = f"It gains on {found['better']:,} questions and loses on {found['worse']:,}."
+        out.print(f"{_verdict(found['all']['f1'])} {counts}")
+        for row in found["changed"]:
+            out.print(f"\n{clipped(row['id'])}: {clipped(row['question'], 200)}", style="bold")
+            out.print(f"  Gold: {clipped(' | '.join(dict.fromkeys(row['answers'])), 200) or '(no answer)'}")
+            for side in "ab":
+                text = clipped(row[side]["text"], 200) or "(no answer)"
+                out.print(f"  {side.upper()} (F1 {row[side]['f1']:.0f}): {text}")
+
+
+def _differences(found: Mapping[str, Any]) -> Table:
+    headings = ("Questions", "F1 of A", "F1 of B", "B - A", "95% interval", "p")
+    table = Table(
+        "Answer in",
+        *(Column(heading, justify="right") for heading in headings),
+        box=box.SIMPLE_HEAD,
+        pad_edge=False,
+    )
+    for name, part in slices(found).items():
+        if f1 := part["f1"]:
+            figures = (
+                f"{f1['difference']:+.2f}",
+                f"{f1['low']:+.1f} to {f1['high']:+.1f}",
+                f"{f1['p_value']:.4f}",
+            )
+            table.add_row(
+                name,
+                f"{part['n']:,}",
+                percent(f1["a"]),
+                percent(f1["b"]),
+                *figures,
+                style="bold" if name == "all" else None,
+            )
+    return table
+
+
+def _verdict(f1: Mapping[str, float]) -> str:
+    return (
+        "B is better." if f1["low"] > 0 else "B is worse." if f1["high"] < 0 else "B is within chance of A."
+    )

@@ -1,0 +1,1 @@
+"""The paired difference between two systems."""

@@ -1,0 +1,70 @@
+"""One row for each question, for error analysis."""
+
+from __future__ import annotations
+
+import json
+import os
+from collections.abc import Mapping, Sequence
+from pathlib import Path
+from typing import Any
+
+from debiasqa._data.example import Example
+from debiasqa._data.sampling import passage_numbers
+from debiasqa._errors import DebiasQAError
+from debiasqa._evaluation.metrics import by_question
+from debiasqa._files import output_path, write_text
+from debiasqa._spreadsheet import as_csv
+
+Rows = list[dict[str, Any]]
+
+
+def analyse(
+    name: str,
+    examples: Sequence[Example],
+    predictions: Mapping[str, str],
+    scorer: str,
+    scores: Mapping[str, float] | None = None,
+) -> Rows:
+    """`scores` are the model's own, by id."""
+    return [
+        {
+            "set": name,
+            "id": example.id,
+            "question": example.question,
+            "answers": list(example.answers),
+            "prediction": predictions.get(example.id),
+            "em": 100 * em,
+            "f1": 100 * f1,
+            "answer_sentence": example.position,
+            "score": (scores or {}).get(example.id),
+            "passage": passage,
+        }
+        for example, (em, f1), passage in zip(
+            examples, by_question(examples, predictions, scorer), passage_numbers(examples), strict=True
+        )
+    ]
+
+
+def rows_path(given: str | os.PathLike[str] | None) -> Path | None:
+    """Check `--rows` before the long work."""
+    if given is None:
+        return None
+    path = output_path(given, "--rows")
+    if path.suffix.lower() not in (".csv", ".jsonl"):
+        raise DebiasQAError(f"--rows cannot be {path}. Name a file that ends in .csv or .jsonl.")
+    if path.exists() and not _is_ours(path):
+        raise DebiasQAError(f"{path} exists, and --rows did not write it. Choose another name.")
+    return path
+
+
+def write_rows(path: Path, rows: Rows) -> None:
+    if path.suffix.lower() == ".jsonl":
+        write_text(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
+        return
+    cells = [row | {"answers": json.dumps(row["answers"], ensure_ascii=False)} for row in rows]
+    write_text(path, "\ufeff" + as_csv(cells))  # Excel needs the mark to read UTF-8.
+
+
+def _is_ours(path: Path) -> bool:
+    with path.open("rb") as file:
+        return file.read(40).startswith((b'{"set": ', "\ufeffset,id,question,answers,prediction".encode()))
