@@ -17,7 +17,7 @@ from torch import Tensor
 from debiasqa._data.example import Example
 from debiasqa._plugins.context import Context, Embedding, ModelInfo
 
-__all__ = ["calibrate", "calibrated", "embed", "examples", "inference", "logits", "loss", "setup"]
+__all__ = ["calibrate", "calibrated", "embed", "examples", "inference", "logits", "loss", "setup", "views"]
 
 _hookspec = pluggy.HookspecMarker("debiasqa")
 
@@ -43,6 +43,15 @@ def loss(logits: Tensor, ctx: Context) -> Mapping[str, Tensor] | None:
 @_hookspec
 def inference(logits: Tensor, ctx: Context) -> Tensor | None:
     """Change the logits that answers are decoded from. Chained, in prediction only."""
+
+
+@_hookspec
+def views(ctx: Context) -> Tensor | None:
+    """Have each window read several times in prediction, with its passage's tokens in other orders.
+
+    Return indices [views, windows, tokens]: which token stands at each place. Tokens outside the passage
+    keep theirs. Equal views are read once, and answers are decoded from each token's mean logits.
+    """
 
 
 @_hookspec

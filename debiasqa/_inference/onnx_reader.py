@@ -17,21 +17,27 @@ if TYPE_CHECKING:
     from debiasqa._plugins.stack import Stack
 
 
+GRAPH_FILE, VIEWS_FILE = "model.onnx", "views.onnx"
+
+
 @dataclass(frozen=True, kw_only=True)
 class OnnxReader(Reader):
     """The graph holds the plugins that it was exported with, and takes no others."""
 
     session: Any
+    views_session: Any | None
+
+    def views(self, stack: Stack | None, batch: Batch[Array]) -> Array | None:
+        return None if self.views_session is None else run_session(self.views_session, batch)
 
     def logits(self, stacks: Sequence[Stack], batch: Batch[Array]) -> Array:
         return run_session(self.session, batch)[None]
 
 
 def run_session(session: Any, batch: Batch[Array]) -> Array:
-    logits: Array = session.run(
-        None, {given.name: getattr(batch, given.name) for given in session.get_inputs()}
-    )[0]
-    return logits
+    inputs = {given.name: getattr(batch, given.name) for given in session.get_inputs()}
+    output: Array = session.run(None, inputs)[0]
+    return output
 
 
 def open_session(graph: Path) -> Any:

@@ -15,26 +15,28 @@ import torch
 from torch import Tensor, nn
 
 from debiasqa._errors import DebiasQAError, causes, first_line
-from debiasqa._inference.onnx_reader import open_session, require, run_session
+from debiasqa._inference.onnx_reader import VIEWS_FILE, open_session, require, run_session
 from debiasqa._inference.torch_reader import TorchReader
 from debiasqa._modeling.backbone import Backbone
-from debiasqa._modeling.batching import Array, Batch
-from debiasqa._modeling.hooked import infer
+from debiasqa._modeling.batching import Array, Batch, can_bound
+from debiasqa._modeling.hooked import infer, views
 from debiasqa._plugins.stack import Stack
 
-_INPUTS = ("input_ids", "token_types", "mask", "sentence_index", "word_index")
+_INPUTS = ("input_ids", "token_types", "mask", "sentence_index", "word_index", "offsets")
 _TOLERANCE = {False: 1e-3, True: 0.3}
 """By whether it is int8: how far the logits may be off, as a share of their spread."""
 
 
 class _Graph(nn.Module):
-    def __init__(self, backbone: Backbone, stack: Stack) -> None:
+    def __init__(self, backbone: Backbone, stack: Stack, output: str) -> None:
         super().__init__()
-        self.backbone, self.stack = backbone, stack
+        self.backbone, self.stack, self._output = backbone, stack, output
 
-    def forward(self, *inputs: Tensor) -> Tensor:
-        unused = inputs[0]
-        return infer(self.backbone, [self.stack], Batch._make([*inputs, unused, unused]))[0]
+    def forward(self, *inputs: Tensor) -> Tensor | None:
+        batch = Batch._make([*inputs, inputs[0], None])  # Prediction reads no labels.
+        if self._output == "views":
+            return views(self.backbone, self.stack, batch)
+        return infer(self.backbone, [self.stack], batch)[0]
 
 
 def write_graph(reader: TorchReader, stack: Stack, batches: Sequence[Batch[Array]], path: Path) -> float:
@@ -79,15 +81,25 @@ def quantize(reader: TorchReader, stack: Stack, batches: Sequence[Batch[Array]],
 
 
 def _write_and_check(reader: TorchReader, stack: Stack, batches: Sequence[Batch[Array]], path: Path) -> float:
+    if reader.views(stack, batches[0]) is not None:
+        _write(reader, stack, batches[0], "views", path.with_name(VIEWS_FILE))
+        session = open_session(path.with_name(VIEWS_FILE))
+        if any(np.any(reader.views(stack, batch) != run_session(session, batch)) for batch in batches):
+            raise DebiasQAError("The export's views differ from the plugin's.")
+    _write(reader, stack, batches[0], "logits", path)
+    return _check(reader, stack, batches, path, int8=False)
+
+
+def _write(reader: TorchReader, stack: Stack, batch: Batch[Array], output: str, path: Path) -> None:
     sizes = {0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC}
     # Without our CPU kernels, which ONNX does not have.
-    graph = _Graph(Backbone(reader.pretrained.model), stack).eval()
+    graph = _Graph(Backbone(reader.pretrained.model), stack, output).eval()
     with _hushed(), torch.no_grad():
         program = torch.onnx.export(
             graph,
-            tuple(torch.from_numpy(getattr(batches[0], name)) for name in _INPUTS),
+            tuple(torch.from_numpy(getattr(batch, name)) for name in _INPUTS),
             input_names=_INPUTS,
-            output_names=["logits"],
+            output_names=[output],
             dynamic_shapes=((sizes,) * len(_INPUTS),),
             dynamo=True,
             verbose=False,
@@ -96,7 +108,6 @@ def _write_and_check(reader: TorchReader, stack: Stack, batches: Sequence[Batch[
     for node in program.model.graph.all_nodes():
         node.metadata_props.clear()  # Stack traces, with this machine's paths.
     program.save(path)
-    return _check(reader, stack, batches, path, int8=False)
 
 
 def _check(
@@ -104,7 +115,7 @@ def _check(
 ) -> float:
     session = open_session(path)
     ours, theirs = (
-        np.concatenate([model(batch).swapaxes(1, 2)[batch.can_bound] for batch in batches])
+        np.concatenate([model(batch).swapaxes(1, 2)[can_bound(batch)] for batch in batches])
         for model in (lambda batch: reader.logits([stack], batch)[0], partial(run_session, session))
     )
     ruled_out = ours < -1e4  # By a plugin.

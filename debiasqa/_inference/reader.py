@@ -14,7 +14,8 @@ from debiasqa._errors import DebiasQAError, clipped
 from debiasqa._inference.answers import Answer, Decoding, best_answer
 from debiasqa._inference.decoding import Spans, span_scores
 from debiasqa._inference.logits import Reading, read
-from debiasqa._modeling.batching import Array, Batch
+from debiasqa._inference.views import mean_logits
+from debiasqa._modeling.batching import Array, Batch, can_bound
 from debiasqa._modeling.windows import Windower, Windows
 
 if TYPE_CHECKING:
@@ -37,6 +38,10 @@ class Reader(ABC):
     @abstractmethod
     def logits(self, stacks: Sequence[Stack], batch: Batch[Array]) -> Array:
         """[stacks, windows, 2, tokens]"""
+
+    @abstractmethod
+    def views(self, stack: Stack | None, batch: Batch[Array]) -> Array | None:
+        """[views, windows, tokens]: the orders in which a plugin has the tokens read, if one does."""
 
     def read(
         self, windows: Windows, stacks: Sequence[Stack], label: str | None = None, share: slice = slice(None)
@@ -78,13 +83,27 @@ class Reader(ABC):
         return [[found[number][i] for number in range(len(found))] for i in range(max(1, len(stacks)))]
 
     def _checked_logits(self, stacks: Sequence[Stack], batch: Batch[Array]) -> Array:
-        logits = self.logits(stacks, batch)
-        logits = np.where(batch.can_bound[:, None] | (np.arange(logits.shape[-1]) == 0), logits, -np.inf)
+        logits = self._logits_over_views(stacks, batch)
+        logits = np.where(can_bound(batch)[:, None] | (np.arange(logits.shape[-1]) == 0), logits, -np.inf)
         if not all(finite := [(own < np.inf).all() for own in logits]):
             raise _not_finite(
                 "The logits are not finite", [s for s, ok in zip(stacks, finite, strict=False) if not ok]
             )
         return logits
+
+    def _logits_over_views(self, stacks: Sequence[Stack], batch: Batch[Array]) -> Array:
+        """Stacks with the same views share their encoder passes."""
+        orders = [self.views(stack, batch) for stack in stacks] or [self.views(None, batch)]
+        groups: dict[bytes | None, list[int]] = {}
+        for number, own in enumerate(orders):
+            groups.setdefault(None if own is None else own.tobytes(), []).append(number)
+        found: dict[int, Array] = {}
+        for numbers in groups.values():
+            model, own = partial(self.logits, [stacks[n] for n in numbers if stacks]), orders[numbers[0]]
+            found |= zip(
+                numbers, model(batch) if own is None else mean_logits(model, batch, own), strict=True
+            )
+        return np.stack([found[number] for number in range(len(orders))])
 
 
 def _not_finite(fault: str, stacks: Sequence[Stack]) -> DebiasQAError:

@@ -11,14 +11,15 @@ from torch import Tensor
 from debiasqa._errors import DebiasQAError
 from debiasqa._inference.logits import TOKEN_BUDGET
 from debiasqa._inference.reader import Reader
+from debiasqa._inference.views import are_reorderings
 from debiasqa._modeling.backbone import Backbone
 from debiasqa._modeling.batching import Array, Batch, collate, prediction_batches
-from debiasqa._modeling.hooked import encode, infer
+from debiasqa._modeling.hooked import encode, infer, views
 from debiasqa._modeling.pretrained import Pretrained
 from debiasqa._modeling.tokens import Tokens
 from debiasqa._modeling.windows import Windower, Windows, WindowShape
 from debiasqa._plugins.registry import Loaded
-from debiasqa._plugins.stack import Stack, call, named_tensors
+from debiasqa._plugins.stack import Stack, call, named_tensors, names
 from debiasqa._progress import progress
 from debiasqa._training.runtime import Runtime
 
@@ -82,6 +83,19 @@ class TorchReader(Reader):
     def logits(self, stacks: Sequence[Stack], batch: Batch[Array]) -> Array:
         with self.runtime.computing(), torch.no_grad():
             return infer(self.backbone, stacks or [Stack()], self.runtime.move(batch)).cpu().numpy()
+
+    def views(self, stack: Stack | None, batch: Batch[Array]) -> Array | None:
+        if not (stack and stack.having("views")):
+            return None
+        with self.runtime.computing(), torch.no_grad():
+            asked = views(self.backbone, stack, self.runtime.move(batch))
+        orders = None if asked is None else asked.cpu().numpy()
+        if orders is not None and not are_reorderings(orders, batch):
+            raise DebiasQAError(
+                f"Plugin {names(stack.having('views'))} must name every token once in each view, and "
+                "leave those outside the passage in their places."
+            )
+        return orders
 
 
 def _add(totals: dict[str, Tensor], sums: Mapping[str, Tensor], member: Loaded) -> None:

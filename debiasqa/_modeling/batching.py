@@ -2,32 +2,56 @@
 
 from __future__ import annotations
 
+from collections.abc import Callable
 from typing import Any, Generic, NamedTuple, TypeVar
 
 import numpy as np
 from numpy.typing import NDArray
 
+from debiasqa._data.example import Example
 from debiasqa._modeling.tokens import Ints
 from debiasqa._modeling.windows import Windows
 
 A = TypeVar("A")
+B = TypeVar("B")
 Array = NDArray[Any]
 
 _POOL = 100
 """Training windows are sorted within pools of this many batches, so batches differ from epoch to epoch."""
 
 
+class Source(NamedTuple):
+    """Which windows a batch holds. It stays on the host."""
+
+    windows: Windows
+    rows: Ints
+
+    @property
+    def examples(self) -> tuple[Example, ...]:
+        return tuple(self.windows.examples[n] for n in self.windows.rows["example"][self.rows].tolist())
+
+
 class Batch(NamedTuple, Generic[A]):
-    """NumPy arrays, or tensors on a device. All are [windows, tokens], but `labels` is [windows, 2]."""
+    """NumPy arrays, or tensors on a device. They are [windows, tokens] unless stated."""
 
     input_ids: A
     token_types: A
     mask: A
     sentence_index: A
     word_index: A
-    can_bound: A
-    """True where an answer can start or end: in the passage, and not on a blank token."""
+    offsets: A
+    """[windows, tokens, 2]: characters of the passage, or -1 outside it."""
     labels: A
+    """[windows, 2]"""
+    source: Source | None = None
+
+    def map(self, change: Callable[[A], B]) -> Batch[B]:
+        return Batch._make([*map(change, self[:-1]), self.source])
+
+
+def can_bound(batch: Batch[Array]) -> Array:
+    """True where an answer can start or end: in the passage, and not on a blank token."""
+    return batch.offsets[..., 1] > batch.offsets[..., 0]
 
 
 def collate(windows: Windows, chosen: Ints) -> Batch[Array]:
@@ -46,8 +70,9 @@ def collate(windows: Windows, chosen: Ints) -> Batch[Array]:
         mask=mask,
         sentence_index=tokens["sentence"],
         word_index=tokens["word"],
-        can_bound=tokens["end"] > tokens["start"],
+        offsets=np.stack([tokens["start"], tokens["end"]], axis=-1),
         labels=np.hstack([rows["first"], rows["last"]]),
+        source=Source(windows, chosen),
     )
 
 

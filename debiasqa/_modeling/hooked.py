@@ -70,6 +70,10 @@ def infer(backbone: Backbone, stacks: Sequence[Stack], batch: Batch[Tensor]) -> 
     return torch.stack(outputs)
 
 
+def views(backbone: Backbone, stack: Stack, batch: Batch[Tensor]) -> Tensor | None:
+    return stack.views(_start(backbone, batch, "predict", None, 0)[0])
+
+
 def _start(
     backbone: Backbone, batch: Batch[Tensor], phase: Phase, prior: AnswerPrior | None, seed: int
 ) -> tuple[Context, Embedding]:
@@ -84,6 +88,9 @@ def _start(
         generator=torch.Generator().manual_seed(seed),
         _embed_words=backbone.model.get_input_embeddings(),
         _prior=prior,
+        _token_types=batch.token_types,
+        _offsets=batch.offsets,
+        _source=batch.source,
     )
     positions = torch.arange(batch.mask.shape[1], device=batch.mask.device)
     return ctx, Embedding(position_ids=positions.expand_as(batch.mask))

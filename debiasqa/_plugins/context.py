@@ -4,11 +4,16 @@ from __future__ import annotations
 
 from collections.abc import Callable
 from dataclasses import dataclass, replace
-from typing import Literal
+from typing import TYPE_CHECKING, Literal, TypeVar
 
 import torch
 from torch import Tensor
 
+if TYPE_CHECKING:
+    from debiasqa._data.example import Example
+    from debiasqa._modeling.batching import Source
+
+T = TypeVar("T")
 Phase = Literal["train", "calibrate", "predict"]
 Unit = Literal["sentence", "word"]
 
@@ -70,6 +75,27 @@ class Context:
     _prior: Callable[[Context, Unit], Tensor] | None
     _embeddings: Tensor | None = None
     _hidden: Tensor | None = None
+    _token_types: Tensor | None = None
+    _offsets: Tensor | None = None
+    _source: Source | None = None
+
+    @property
+    def examples(self) -> tuple[Example, ...]:
+        """Each window's example, with its id and texts. Outside training it has no gold answers."""
+        examples = _present(self._source, "ctx.examples does not exist in an export").examples
+        return (
+            examples if self.phase == "train" else tuple(replace(e, answers=(), spans=()) for e in examples)
+        )
+
+    @property
+    def token_types(self) -> Tensor:
+        """The tokenizer's segment ids."""
+        return _present(self._token_types, "this context has no token types")
+
+    @property
+    def offsets(self) -> Tensor:
+        """[windows, tokens, 2]: each token's start and exclusive end in its passage; -1 outside it."""
+        return _present(self._offsets, "this context has no offsets")
 
     @property
     def word_embeddings(self) -> Tensor:
@@ -79,16 +105,13 @@ class Context:
     @property
     def embeddings(self) -> Tensor:
         """[windows, tokens, width]: the embedding layer's output, before any `Embedding.map`."""
-        if self._embeddings is None:
-            raise RuntimeError('ctx.embeddings needs an "embedding layer", and exists only after `embed`')
-        return self._embeddings.float()
+        lack = 'ctx.embeddings needs an "embedding layer", and exists only after `embed`'
+        return _present(self._embeddings, lack).float()
 
     @property
     def hidden(self) -> Tensor:
         """[windows, tokens, hidden size]: the encoder's last hidden states."""
-        if self._hidden is None:
-            raise RuntimeError("ctx.hidden exists only after `embed`")
-        return self._hidden.float()
+        return _present(self._hidden, "ctx.hidden exists only after `embed`").float()
 
     def answer_prior(self, unit: Unit = "sentence") -> Tensor:
         """[windows, 2, tokens]: the share of training answers that start (end) in each token's `unit`.
@@ -96,6 +119,10 @@ class Context:
         Outside the passage it is 0, except that token 0, which stands for "no answer", has the share
         of training windows with that label.
         """
-        if self._prior is None:
-            raise RuntimeError("ctx.answer_prior exists only in training")
-        return self._prior(self, unit)
+        return _present(self._prior, "ctx.answer_prior exists only in training")(self, unit)
+
+
+def _present(value: T | None, lack: str) -> T:
+    if value is None:
+        raise RuntimeError(lack)
+    return value

@@ -20,6 +20,9 @@ from debiasqa._validation import check_booleans, validated
 
 T = TypeVar("T")
 
+_SINCE = {"views": 2}
+"""The interface that brought a hook. An older plugin may have an ordinary method of that name."""
+
 
 class Hook(NamedTuple):
     function: Callable[..., Any]
@@ -171,7 +174,8 @@ def _hooks(name: str, plugin: Plugin) -> dict[str, Hook]:
     hooks = {}
     for hook in hookspecs.__all__:
         found = getattr(manager.hook, hook).get_hookimpls()
-        if not found and inspect.isroutine(getattr(plugin, hook, None)):
+        is_known = plugin.interface >= _SINCE.get(hook, 1)
+        if not found and is_known and inspect.isroutine(getattr(plugin, hook, None)):
             raise DebiasQAError(f"Plugin '{name}' defines {hook}() but does not mark it with @hookimpl.")
         if len(found) > 1 or any(impl.wrapper or impl.hookwrapper for impl in found):
             raise DebiasQAError(f"Plugin '{name}' must implement {hook}() as one plain method.")

@@ -8,7 +8,7 @@ from typing import Literal
 
 ActsIn = Literal["training", "prediction", "both"]
 
-_HOOKS = {"training": {"examples", "logits", "loss"}, "prediction": {"inference"}}
+_HOOKS = {"training": {"examples", "logits", "loss"}, "prediction": {"inference", "views"}}
 
 
 @dataclass(frozen=True)

@@ -8,6 +8,7 @@ from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
 
+import torch
 from torch import Tensor, nn
 
 from debiasqa._data.example import Example
@@ -26,7 +27,7 @@ class Stack(nn.Module):
         self.plugins = nn.ModuleList(member.plugin for member in self.members)
         holders: dict[str, str] = {}
         for member in self.members:
-            for claim in member.plugin.claims:
+            for claim in (*member.plugin.claims, *["views"] * ("views" in member.hooks)):
                 if holders.setdefault(claim, member.name) != member.name:
                     raise DebiasQAError(
                         f"Plugins '{holders[claim]}' and '{member.name}' cannot be combined: "
@@ -94,6 +95,18 @@ class Stack(nn.Module):
                 _check(member, hook, changed, like=logits)
                 logits = changed.masked_fill(~ctx.mask[:, None], PADDING_LOGIT)
         return logits
+
+    def views(self, ctx: Context) -> Tensor | None:
+        for member in self.having("views"):
+            orders: Tensor | None = call(member, "views", ctx=ctx)
+            if orders is not None and not (
+                isinstance(orders, Tensor)
+                and (orders.shape[1:], orders.dtype) == (ctx.mask.shape, torch.int64)
+                and len(orders)
+            ):
+                raise _wrong(member, "views", orders, "int64 indices of shape [views, windows, tokens]")
+            return orders
+        return None
 
     def losses(self, logits: Tensor, ctx: Context) -> dict[str, Tensor]:
         """Each plugin's terms, as means over the batch."""

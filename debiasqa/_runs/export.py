@@ -15,10 +15,11 @@ from debiasqa._data.example import Example
 from debiasqa._data.sampling import sample
 from debiasqa._errors import DebiasQAError, explaining_file_errors
 from debiasqa._files import atomic, output_path, write_json
+from debiasqa._inference.onnx_reader import GRAPH_FILE
 from debiasqa._inference.onnx_writer import quantize, write_graph
 from debiasqa._inference.torch_reader import TorchReader
 from debiasqa._modeling.batching import collate
-from debiasqa._runs.exported import GRAPH_FILE, TOKENIZER_FILE, Export, files_checksum
+from debiasqa._runs.exported import TOKENIZER_FILE, Export, files_checksum
 from debiasqa._runs.identity import model_hash, public_name
 from debiasqa._runs.result import Confidence, ModelRecord
 from debiasqa._runs.saved import SavedModel

@@ -11,7 +11,7 @@ from tokenizers import Tokenizer
 
 from debiasqa._errors import DebiasQAError
 from debiasqa._files import checksum
-from debiasqa._inference.onnx_reader import OnnxReader, open_session
+from debiasqa._inference.onnx_reader import GRAPH_FILE, VIEWS_FILE, OnnxReader, open_session
 from debiasqa._modeling.tokens import Tokens
 from debiasqa._modeling.windows import Windower
 from debiasqa._runs.result import FORMAT_VERSION, Confidence, ModelRecord, PluginRecord, read_record
@@ -23,7 +23,7 @@ if TYPE_CHECKING:
     from debiasqa._plugins.stack import Stack
     from debiasqa._training.runtime import Runtime
 
-GRAPH_FILE, TOKENIZER_FILE = "model.onnx", "tokenizer.json"
+TOKENIZER_FILE = "tokenizer.json"
 
 
 class Export(pydantic.BaseModel):
@@ -44,7 +44,7 @@ class Export(pydantic.BaseModel):
 
 
 def files_checksum(folder: Path) -> str:
-    return checksum([folder / TOKENIZER_FILE, *folder.glob(f"{GRAPH_FILE}*")])
+    return checksum([folder / TOKENIZER_FILE, *folder.glob(f"{GRAPH_FILE}*"), *folder.glob(VIEWS_FILE)])
 
 
 class ExportedModel(TrainedModel):
@@ -89,6 +89,7 @@ class ExportedModel(TrainedModel):
             # int8 scales a whole batch at once, which would make an answer depend on its neighbours.
             batch_limit=1 if export.int8 else settings.micro_batch_size,
             session=open_session(self._folder / GRAPH_FILE),
+            views_session=open_session(views) if (views := self._folder / VIEWS_FILE).exists() else None,
         )
 
     def serve(self, settings: Settings) -> Serving:

@@ -74,10 +74,10 @@ class Runtime:
         return f"cpu ({torch.cpu.get_capabilities().get('cpu_name')}, {torch.get_num_threads()} threads)"
 
     def move(self, batch: Batch[Array]) -> Batch[Tensor]:
-        tensors = map(torch.from_numpy, batch)
+        tensors = batch.map(torch.from_numpy)
         if self.is_cuda:
-            return Batch(*(tensor.pin_memory().to(self.device, non_blocking=True) for tensor in tensors))
-        return Batch(*tensors)
+            return tensors.map(lambda tensor: tensor.pin_memory().to(self.device, non_blocking=True))
+        return tensors
 
     def gather(self, value: T) -> list[T]:
         """Every process's value, by rank."""

@@ -4,7 +4,6 @@ import pytest
 import torch
 
 from debiasqa import DebiasQAError
-from debiasqa._modeling.batching import Batch
 from debiasqa._modeling.hooked import encode
 from debiasqa._plugins.checks.one_device import OneDevice
 from debiasqa._plugins.checks.rig import padded
@@ -83,7 +82,7 @@ def test_rp_can_use_every_position_of_models_that_count_from_two(architecture):
 @every_form
 def test_no_hook_reads_on_the_host_or_leaves_a_tensor_there(name, options):
     system = tiny.System(name, options)
-    batch = Batch(*(tensor.to("meta") for tensor in tiny.batch(system, tiny.examples(3))))
+    batch = tiny.batch(system, tiny.examples(3)).map(lambda tensor: tensor.to("meta"))
     model = system.model.to("meta")
     system.prior.to("meta")
     with OneDevice():

@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch.nn.functional import pad
 from transformers import BertConfig, BertForQuestionAnswering, BertTokenizer
 
 from debiasqa._data.example import Example
@@ -16,7 +17,7 @@ from debiasqa._data.sentences import sentence_starts
 from debiasqa._inference.calibration import plan_tunings
 from debiasqa._inference.torch_reader import TorchReader
 from debiasqa._modeling.batching import Batch, collate
-from debiasqa._modeling.hooked import HookedModel, encode, infer
+from debiasqa._modeling.hooked import HookedModel, encode, infer, views
 from debiasqa._modeling.pretrained import Pretrained
 from debiasqa._modeling.prior import AnswerPrior
 from debiasqa._modeling.windows import WindowShape
@@ -90,15 +91,16 @@ class Rig:
                 encoded = encode(self.model.eval().backbone, self.stack, batch, "calibrate")
                 sums = named_tensors(self.member, "calibrate", *encoded)
             found |= {f"the calibration sum '{name}'": total for name, total in sums.items()}
-        return found | {"the prediction": self.predict(batch)[..., : self.batch.mask.shape[1]]}
+        length = self.batch.mask.shape[1]
+        if (orders := views(self.model.backbone, self.stack, batch)) is not None:
+            found["the views"] = orders[..., :length]
+        return found | {"the prediction": self.predict(batch)[..., :length]}
 
 
 def padded(batch: Batch[Tensor], extra: int) -> Batch[Tensor]:
-    fills = (0, 0, False, -1, -1, False)
-    wider = [
-        torch.nn.functional.pad(t, (0, extra), value=fill) for t, fill in zip(batch, fills, strict=False)
-    ]
-    return Batch._make([*wider, batch.labels])
+    fills = (0, 0, False, -1, -1)
+    wider = [pad(tensor, (0, extra), value=fill) for tensor, fill in zip(batch[:5], fills, strict=True)]
+    return Batch._make([*wider, pad(batch.offsets, (0, 0, 0, extra), value=-1), batch.labels, batch.source])
 
 
 def _example(id_: str, question: str, context: str, answer: str) -> Example:

@@ -12,7 +12,6 @@ import torch
 from torch import Tensor
 
 from debiasqa._errors import DebiasQAError
-from debiasqa._modeling.batching import Batch
 from debiasqa._plugins.checks.one_device import OneDevice
 from debiasqa._plugins.checks.rig import Rig, padded
 from debiasqa._plugins.context import Context, Embedding
@@ -34,6 +33,7 @@ def outputs(new: NewRig) -> None:
                 f"After examples(), a span of question {example.id} is not its answer. Move spans too."
             )
     rig.calibrate()
+    rig.reader.views(rig.stack, rig.batch.map(Tensor.numpy))
     for name, value in rig.outputs(rig.batch).items():
         if not value.isfinite().all():
             raise Fault(f"A value of {name} is not finite. Look for log(0), 0/0 and -inf times 0.")
@@ -99,7 +99,7 @@ def devices(new: NewRig) -> None:
         "avoid .item(), `if tensor` and indexing with a mask."
     )
     with _advising(remedy), OneDevice():  # type: ignore[no-untyped-call]
-        rig.outputs(Batch(*(tensor.to("meta") for tensor in rig.batch)))
+        rig.outputs(rig.batch.map(lambda tensor: tensor.to("meta")))
 
 
 def state(new: NewRig) -> None:
