@@ -22,4 +22,5 @@ from ._plugins.scaffold import new_plugin as new_plugin
 from ._runs.evaluate import evaluate as evaluate
 from ._runs.export import export as export
 from ._runs.run import run as run
+from ._shortcuts.base import Shortcut as Shortcut
 from ._shortcuts.rotation import random_rotation as random_rotation

@@ -42,6 +42,7 @@ FORMS = [
     ("bp", {}),
     ("bp", {"bp.bias": "prob", "bp.prior": "word"}),
     ("lm", {}),
+    ("lm", {"lm.shortcut": "overlap"}),
     ("lm", {"lm.form": "clark", "lm.entropy_weight": 0.5}),
     ("cfeqa", {}),
     ("cfeqa", {"cfeqa.space": "embeddings"}),

@@ -1,14 +1,16 @@
-"""Is this data skewed, and does this model lean on position?"""
+"""Is this data skewed, and does this model lean on a shortcut?"""
 
 from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Mapping
+from collections.abc import Mapping, MutableMapping
+from functools import partial
 from pathlib import Path
 from typing import Any
 
 from debiasqa._audit.findings import data_findings, model_findings
+from debiasqa._audit.function import ask, is_function
 from debiasqa._audit.probe import probe
 from debiasqa._data.corpus import load
 from debiasqa._data.memory import Data, InMemory, as_source
@@ -16,6 +18,7 @@ from debiasqa._errors import DebiasQAError, explaining_file_errors
 from debiasqa._evaluation.scorers import choose_scorer
 from debiasqa._files import output_path, write_text
 from debiasqa._shortcuts.placement import place
+from debiasqa._shortcuts.registry import POSITION
 from debiasqa._validation import warn_unused
 
 DEFAULT_MAX_EVAL = 300
@@ -39,12 +42,16 @@ def audit(
     precision: str = "auto",
     scorer: str | None = None,
     encoding: str | None = None,
+    shortcut: str = POSITION,
+    max_calls: int | None = None,
+    answers: MutableMapping[str, str] | None = None,
 ) -> dict[str, Any]:
     """Measure where a data set's answers lie and, given a model, what moving them does to its F1.
 
     Args:
         data: A file, a Hub data set with a split, or a table. Invalid rows are reported, and stop nothing.
-        model: A run folder, an export, a Hugging Face QA checkpoint or a loaded model.
+        model: A run folder, an export, a Hugging Face QA checkpoint, a loaded model, or a function from a
+            question and a passage to the answer's text.
         tokenizer: That of a loaded model.
         report: Where to write a self-contained HTML page.
         language: The language of the text. Unless given, a run folder's own, or else English.
@@ -56,6 +63,9 @@ def audit(
         precision: The model's floating-point precision.
         scorer: Another scorer than the language's, such as "squad".
         encoding: That of the data's file. Unless given, it is detected.
+        shortcut: What to audit for, such as "overlap".
+        max_calls: The most questions to put to the model in all. It lowers `max_eval`.
+        answers: A function's answers from an earlier call. New ones are added as they come.
 
     Returns:
         The document that `debiasqa audit --json` prints.
@@ -69,32 +79,51 @@ def audit(
         raise DebiasQAError("--plugins and --set apply to a model. Add --model, or leave them out.")
     if model is None:
         given = {"--device": device != "auto", "--precision": precision != "auto", "--scorer": bool(scorer)}
-        warn_unused(given | {"--max-eval": max_eval != DEFAULT_MAX_EVAL}, "without --model")
+        warn_unused(
+            given | {"--max-eval": max_eval != DEFAULT_MAX_EVAL, "max_calls": max_calls}, "without --model"
+        )
     page = None if report is None else _report_path(report)
     settings = {"plugins": plugins, "options": options, "device": device, "precision": precision}
-    if model is not None:
-        from debiasqa._inference.answerer import Answerer  # Imports the tokenizers, and later torch.
-        from debiasqa._runs.settings import Settings
-        from debiasqa._runs.trained import open_trained
+    if is_function(model):
+        name = getattr(model, "__name__", type(model).__name__)
+        unused = {
+            key: value not in (None, "auto") for key, value in (settings | {"tokenizer": tokenizer}).items()
+        }
+        warn_unused(unused, "on a function")
+    else:
+        warn_unused({"answers": answers is not None}, "unless the model is a function")
+        if model is not None:
+            from debiasqa._inference.answerer import Answerer  # Imports the tokenizers, and later torch.
+            from debiasqa._runs.settings import Settings
+            from debiasqa._runs.trained import open_trained
 
-        trained = open_trained(model, tokenizer)
-        language = trained.settings(Settings, settings | {"language": language}).language
+            trained = open_trained(model, tokenizer)
+            name, language = (
+                trained.name,
+                trained.settings(Settings, settings | {"language": language}).language,
+            )
     language = "en" if language is None else language
     scorer = choose_scorer(language, scorer)
 
     source = as_source(data)
     corpus = load(source, language=language, columns=columns, on_invalid="skip", encoding=encoding)
-    findings = data_findings(corpus, "FILE" if isinstance(source, InMemory) else source, language, columns)
+    shown = "FILE" if isinstance(source, InMemory) else source
+    findings = data_findings(corpus, shown, language, columns, shortcut)
     if model is not None:
-        placements = place(corpus.examples, max_eval)
-        answerer = Answerer(model, tokenizer=tokenizer, language=language, whole_words=False, **settings)
+        placements = place(corpus.examples, max_eval, shortcut, max_calls)
         _log.info(
-            "Asking %s questions in %d positions each.",
+            "Asking %s questions in %d ways each.",
             f"{len(placements.originals):,}",
             len(placements.by_position),
         )
-        measured = probe(placements, answerer._answer_examples, scorer)
-        findings["model"] = model_findings(measured, trained.name, scorer)
+        if is_function(model):
+            measured = probe(placements, partial(ask, model, {} if answers is None else answers), scorer)
+        else:
+            answerer = Answerer(model, tokenizer=tokenizer, language=language, whole_words=False, **settings)
+            measured = probe(placements, answerer._answer_examples, scorer)
+        findings["model"] = model_findings(
+            measured, name, scorer, shortcut, None if is_function(model) else shown
+        )
     if page is not None:
         from debiasqa._audit.report.page import render  # Imports matplotlib.
 

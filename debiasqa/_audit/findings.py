@@ -13,6 +13,7 @@ from debiasqa._audit import skew
 from debiasqa._audit.probe import Probe
 from debiasqa._audit.verdicts import judge_data, judge_model
 from debiasqa._data.example import POSITIONS
+from debiasqa._shortcuts.registry import POSITION, ranked
 
 if TYPE_CHECKING:
     from debiasqa._data.corpus import Corpus
@@ -22,11 +23,6 @@ FORMAT_VERSION = 1
 _RARE = 0.1
 """Up to this share, long passages without a sentence end are taken for long sentences."""
 
-_MODEL_ADVICE = (
-    "Train it again with a debiasing plugin, or apply one that acts at inference and needs no training. "
-    "`debiasqa plugins list` shows both kinds. Then audit it again."
-)
-
 _NEEDS_SENTENCES = (
     " works on sentences, and most of these passages have no sentence marks. "
     "Correct --language, or give each row its sentence_starts, and then run"
@@ -34,16 +30,18 @@ _NEEDS_SENTENCES = (
 
 
 def data_findings(
-    corpus: Corpus, source: str, language: str, columns: Mapping[str, str] | None
+    corpus: Corpus, source: str, language: str, columns: Mapping[str, str] | None, shortcut: str = POSITION
 ) -> dict[str, Any]:
     """Describe where the answers lie, and what the reader repaired or refused."""
-    placed = [example for example in corpus.examples if example.spans]
+    placed = [example for example in ranked(corpus.examples, shortcut) if example.spans]
     sentences = skew.by_sentence(placed) if placed else None
-    fifths = skew.by_relative_position(placed) if placed else None
-    verdict = judge_data(sentences, fifths, len(placed))
+    fifths = skew.by_relative_position(placed) if placed and shortcut == POSITION else None
+    verdict = judge_data(sentences, fifths, len(placed), shortcut)
     unsegmented = sum(map(skew.is_unsegmented, placed))
     advice = None
-    if verdict.level == "biased":
+    if verdict.level == "biased" and shortcut != POSITION:
+        advice = f"A model trained on it is likely to learn that. {_train_against(shortcut)}"
+    elif verdict.level == "biased":
         advice = _data_advice(source, language, columns, needs_sentences=unsegmented > len(placed) / 2)
     counts = Counter(example.training_position for example in placed)
     unanswerable = sum(not example.answers for example in corpus.examples)
@@ -51,6 +49,7 @@ def data_findings(
         "format_version": FORMAT_VERSION,
         "data": corpus.name,
         "language": language,
+        "shortcut": shortcut,
         "questions": len(corpus.examples),
         "passages": len({example.context for example in corpus.examples}),
         "unanswerable": unanswerable,
@@ -68,15 +67,17 @@ def data_findings(
     }
 
 
-def model_findings(probe: Probe, model: str, scorer: str) -> dict[str, Any]:
-    """Describe what moving the answers did to the model."""
-    verdict = judge_model(probe)
+def model_findings(
+    probe: Probe, model: str, scorer: str, shortcut: str = POSITION, source: str | None = "FILE"
+) -> dict[str, Any]:
+    """Describe what the causal test did to the model. `source` is None if the model takes no plugins."""
+    verdict = judge_model(probe, shortcut)
     measured = asdict(probe)
     for case in measured["worst_cases"]:  # JSON has no tuples.
         case["answers"] = list(case["answers"])
         for attempt in (case["best"], case["worst"]):
             attempt |= {key: list(value) for key, value in attempt.items() if isinstance(value, tuple)}
-    advice = _MODEL_ADVICE if verdict.level == "biased" else None
+    advice = _model_advice(source, model, shortcut) if verdict.level == "biased" and source else None
     return {"name": model, "scorer": scorer, "verdict": asdict(verdict) | {"advice": advice}, **measured}
 
 
@@ -95,24 +96,42 @@ def notes(findings: dict[str, Any]) -> list[str]:
     return lines
 
 
+def _recommended(group: str) -> str:
+    return ",".join(point.name for point in distribution("debiasqa").entry_points.select(group=group))
+
+
+def _train_against(shortcut: str) -> str:
+    return f"Train with `--set PLUGIN.shortcut={shortcut}`. `debiasqa plugins list` shows which take it."
+
+
+def _model_advice(source: str, model: str, shortcut: str) -> str:
+    if shortcut != POSITION:
+        return _train_against(shortcut)
+    command = [
+        "debiasqa",
+        "audit",
+        source,
+        "--model",
+        model,
+        "--plugins",
+        _recommended("debiasqa.recommended_for_models"),
+    ]
+    return (
+        "Train it again with a debiasing plugin. Or add one that needs no training, in any command, "
+        f"and audit it again:\n`{shlex.join(command)}`"
+    )
+
+
 def _data_advice(
     source: str, language: str, columns: Mapping[str, str] | None, *, needs_sentences: bool
 ) -> str:
-    recommended = distribution("debiasqa").entry_points.select(group="debiasqa.recommended")
-    command = [
-        "debiasqa",
-        "run",
-        "--train",
-        source,
-        "--plugins",
-        ",".join(point.name for point in recommended),
-    ]
+    command = ["debiasqa", "run", "--train", source, "--plugins", _recommended("debiasqa.recommended")]
     if language != "en":
         command += ["--language", language]
     if columns:
         command += ["--columns", ",".join(f"{field}={name}" for field, name in columns.items())]
     condition = _NEEDS_SENTENCES if needs_sentences else ""
     return (
-        "A model trained on it is likely to learn the position. `debiasqa plugins list` shows the remedies. "
+        "A model trained on it is likely to learn the position. `debiasqa plugins list` shows the methods. "
         f"The one that did best in our tests{condition}:\n`{shlex.join(command)}`"
     )

@@ -1,4 +1,4 @@
-"""Measuring what position alone does to a model's answers."""
+"""Measuring what one shortcut alone does to a model's answers."""
 
 from __future__ import annotations
 
@@ -85,7 +85,13 @@ def probe(
     # One placement usually is the passage as written, and need not be asked twice.
     inputs = {(example.question, example.context): example for row in rows for example in row}
     predictions = dict(zip(inputs, answer(list(inputs.values())), strict=True))
-    attempts = [[_attempt(e, predictions[e.question, e.context], scorer) for e in row] for row in rows]
+    attempts = [
+        [
+            _attempt(e, key, predictions[e.question, e.context], scorer)
+            for e, key in zip(row, [*positions, ""], strict=True)
+        ]
+        for row in rows
+    ]
     passages = [example.context for example in originals]
     f1 = Bootstrap(np.array([[attempt.f1 for attempt in row] for row in attempts]), passages)
     return Probe(
@@ -100,11 +106,11 @@ def probe(
     )
 
 
-def _attempt(example: Example, prediction: Prediction, scorer: str) -> Attempt:
+def _attempt(example: Example, position: str, prediction: Prediction, scorer: str) -> Attempt:
     em, f1 = score_answer(prediction.text, example.answers, scorer)
     start, end = prediction.start, prediction.end
     return Attempt(
-        position=example.position or "",
+        position=position,
         context=example.context,
         gold_span=example.spans[0],
         prediction=prediction.text,

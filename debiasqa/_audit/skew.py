@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -37,8 +38,7 @@ class Spread:
 def by_sentence(examples: Sequence[Example]) -> Spread:
     """Spread the training targets by the sentence in which they start. Every example must have a span."""
     observed = np.array([[e.training_position == position for position in POSITIONS] for e in examples])
-    edges = np.array([_sentence_edges(example) for example in examples])
-    expected = np.diff(edges) / edges[:, -1:]
+    expected = np.array([_length_shares(example) for example in examples])
     judged = [len(example.sentence_starts) > 1 for example in examples]
     return _spread(examples, POSITIONS, observed.astype(np.float64), expected, judged)
 
@@ -61,9 +61,11 @@ def is_unsegmented(example: Example) -> bool:
     return len(example.sentence_starts) == 1 and len(example.context) >= LONG_PASSAGE
 
 
-def _sentence_edges(example: Example) -> list[int]:
-    starts = example.sentence_starts[: len(POSITIONS)]
-    return [*starts, *[len(example.context)] * (len(POSITIONS) + 1 - len(starts))]
+def _length_shares(example: Example) -> list[float]:
+    lengths = [0] * len(POSITIONS)
+    for sentence, (start, end) in enumerate(pairwise((*example.sentence_starts, len(example.context)))):
+        lengths[min(example._rank(sentence), len(POSITIONS) - 1)] += end - start
+    return [length / len(example.context) for length in lengths]
 
 
 def _spread(

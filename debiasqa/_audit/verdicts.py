@@ -7,7 +7,9 @@ from typing import Literal
 
 from debiasqa._audit.probe import Probe
 from debiasqa._audit.skew import Spread
+from debiasqa._data.example import POSITIONS
 from debiasqa._evaluation.intervals import Interval
+from debiasqa._shortcuts.registry import POSITION
 
 SKEW_LIMIT = 30.0
 """The skew from which data is called skewed. SQuAD's is under 10, and a one-position subset's over 55."""
@@ -28,17 +30,19 @@ class Verdict:
     reason: str
 
 
-def judge_data(sentences: Spread | None, fifths: Spread | None, questions: int) -> Verdict:
-    """Say whether training on the data would teach position. `questions` counts the answers with a place."""
-    if sentences is None or fifths is None:
+def judge_data(
+    sentences: Spread | None, fifths: Spread | None, questions: int, shortcut: str = POSITION
+) -> Verdict:
+    """Say whether training on the data teaches a shortcut. `questions` counts the answers with a place."""
+    if sentences is None:
         reason = "No usable question has an answer at a known place in its passage."
         return Verdict("inconclusive", "There is nothing to measure.", reason)
+    order = "" if shortcut == POSITION else f", when ranked by {shortcut},"
+    parts = [(sentences, f"Sentence {sentences.favoured}{order}", "passages of several sentences")]
+    parts += [(fifths, f"The stretch at {fifths.favoured} of the passage", "long passages")] if fifths else []
     views = [
         (_compare(spread.skew, SKEW_LIMIT), spread.judged, _describe(spread, spread.skew, part, scope))
-        for spread, part, scope in (
-            (sentences, f"Sentence {sentences.favoured}", "passages of several sentences"),
-            (fifths, f"The stretch at {fifths.favoured} of the passage", "long passages"),
-        )
+        for spread, part, scope in parts
         if spread.skew is not None
     ]
     reasons: dict[Level, str] = {}
@@ -59,27 +63,32 @@ def judge_data(sentences: Spread | None, fifths: Spread | None, questions: int) 
     return Verdict("not_applicable", "The passages are too short to be skewed: no need to debias.", reason)
 
 
-def judge_model(probe: Probe) -> Verdict:
+def judge_model(probe: Probe, shortcut: str = POSITION) -> Verdict:
     """Say whether moving the answer changes the model's F1 by enough to matter."""
     best, worst = probe.best_position, probe.worst_position
+    everywhere, at = ("position", "with the answer in") if shortcut == POSITION else ("condition", "with")
     if probe.f1[best].value < GAP_LIMIT:
         reason = (
-            f"Its best F1 in any position is {probe.f1[best].value:.1f}. "
+            f"Its best F1 in any {everywhere} is {probe.f1[best].value:.1f}. "
             "Check that it was trained for extractive QA, in this language."
         )
         return Verdict("inconclusive", "The model gets too few answers right to tell.", reason)
     reason = (
-        f"On the same questions, F1 is {probe.f1[best].value:.1f} with the answer in sentence {best} and "
-        f"{probe.f1[worst].value:.1f} in sentence {worst}. The gap is {_quote(probe.gap)}; "
+        f"On the same questions, F1 is {probe.f1[best].value:.1f} {at} {condition_name(best)} and "
+        f"{probe.f1[worst].value:.1f} {at} {condition_name(worst)}. The gap is {_quote(probe.gap)}; "
         f"{GAP_LIMIT:.0f} or more counts as leaning."
     )
     level = _compare(probe.gap, GAP_LIMIT)
     if level == "biased":
-        return Verdict(level, "The model leans on position: debias it.", reason)
+        return Verdict(level, f"The model leans on {shortcut}: debias it.", reason)
     if level == "fine":
-        return Verdict(level, "The model holds up in every position tested: no need to debias.", reason)
+        return Verdict(level, f"The model holds up in every {everywhere} tested: no need to debias.", reason)
     reason += " More questions would settle it: raise --max-eval, or bring more passages."
     return Verdict(level, "It is too close to call on this many questions.", reason)
+
+
+def condition_name(key: str) -> str:
+    return f"sentence {key}" if key in POSITIONS else key
 
 
 def _compare(interval: Interval, limit: float) -> Level:

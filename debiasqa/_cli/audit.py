@@ -11,7 +11,7 @@ from rich import box
 from rich.table import Table
 
 from debiasqa._cli import options
-from debiasqa._cli.output import console, print_json
+from debiasqa._cli.output import console, in_order_of, print_json
 
 _STYLES = {"biased": "bold red", "inconclusive": "bold yellow"}
 _IDS_SHOWN = 5
@@ -28,6 +28,7 @@ _IDS_SHOWN = 5
     help="How many questions the model answers in each position. 300 unless given.",
 )
 @options.language
+@options.shortcut
 @options.scorer
 @options.columns
 @options.encoding
@@ -37,7 +38,7 @@ _IDS_SHOWN = 5
 @options.precision
 @options.json_flag
 def command(data: str, as_json: bool, **settings: Any) -> None:
-    """Tell whether data is skewed, and whether a model leans on position.
+    """Tell whether data is skewed, and whether a model leans on position or another shortcut.
 
     DATA is a file, or a Hub data set with a split. With --model, the same questions are asked with each
     passage rotated so that the answer falls in every position.
@@ -50,14 +51,14 @@ def command(data: str, as_json: bool, **settings: Any) -> None:
         return
     _print_data(findings)
     if findings["model"]:
-        _print_model(findings["model"])
+        _print_model(findings["model"], findings["shortcut"] == "position")
 
 
 def _print_data(findings: dict[str, Any]) -> None:
     from debiasqa._audit.findings import notes
 
     out = console()
-    out.print(findings["data"], style="bold")
+    out.print(findings["data"] + in_order_of(findings["shortcut"]), style="bold")
     counts = ("questions", "passages", "repaired", "invalid")
     out.print("   ".join(f"{key.capitalize()}: {findings[key]:,}" for key in counts))
     for cause, count in findings["repairs"].items():
@@ -90,15 +91,18 @@ def _print_invalid(rows: Iterable[Mapping[str, str]]) -> None:
         console().print(f"Invalid, {cause}: {', '.join(ids[:_IDS_SHOWN])}{more}")
 
 
-def _print_model(model: Mapping[str, Any]) -> None:
+def _print_model(model: Mapping[str, Any], moved: bool) -> None:
+    from debiasqa._audit.verdicts import condition_name
+
     out = console()
     out.print(f"\n{model['name']}", style="bold")
-    out.print(f"Questions in every position: {model['questions']:,}   Passages: {model['passages']:,}")
+    each = "position" if moved else "condition"
+    out.print(f"Questions in every {each}: {model['questions']:,}   Passages: {model['passages']:,}")
     for cause, count in model["left_out"].items():
         out.print(f"Left out, {cause}: {count:,}")
-    rows = [(f"sentence {k}", f"{model['em'][k]:.1f}", *_bounds(f1)) for k, f1 in model["f1"].items()]
+    rows = [(condition_name(k), f"{model['em'][k]:.1f}", *_bounds(f1)) for k, f1 in model["f1"].items()]
     rows.append(("as written", "", *_bounds(model["f1_as_written"])))
-    _print_table(("Answer moved to", "EM", "F1", "95% interval"), rows)
+    _print_table(("Answer moved to" if moved else "Passage", "EM", "F1", "95% interval"), rows)
     _print_verdict(model["verdict"])
 
 

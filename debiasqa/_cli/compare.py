@@ -11,7 +11,7 @@ from rich.table import Column, Table
 
 import debiasqa
 from debiasqa._cli import options
-from debiasqa._cli.output import console, percent, print_json, slices
+from debiasqa._cli.output import console, in_order_of, percent, print_json, slices
 from debiasqa._errors import clipped
 
 
@@ -37,7 +37,7 @@ def command(as_json: bool, **settings: Any) -> None:
     out = console()
     out.print(f"A: {document['a']}\nB: {document['b']}", soft_wrap=True)
     for name, found in document["sets"].items():
-        out.print(f"\n{name}", style="bold")
+        out.print(f"\n{name}{in_order_of(document['shortcut'])}", style="bold")
         out.print(_differences(found))
         counts = f"It gains on {found['better']:,} questions and loses on {found['worse']:,}."
         out.print(f"{_verdict(found['all']['f1'])} {counts}")

@@ -42,6 +42,11 @@ encoding = click.option(
 scorer = click.option(
     "--scorer", metavar="NAME", help="squad, korquad or mlqa-CODE. Unless given, the language's."
 )
+shortcut = click.option(
+    "--shortcut",
+    metavar="NAME",
+    help="position, or overlap: sentence 1 is then the one most like the question.",
+)
 rows = click.option("--rows", metavar="FILE", help="Write one row for each question, as .csv or .jsonl.")
 skip_invalid = click.option(
     "--skip-invalid",
@@ -120,6 +125,7 @@ scoring_settings = _together(
         "--sweep", metavar="PLUGIN.OPTION=FIRST:LAST:STEP", help="Also score these values, or A,B,C."
     ),
     scorer,
+    shortcut,
     rows,
     columns,
     encoding,

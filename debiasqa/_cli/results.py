@@ -9,7 +9,7 @@ from typing import Any
 from rich import box
 from rich.table import Table
 
-from debiasqa._cli.output import console, percent, print_json, print_scores
+from debiasqa._cli.output import console, in_order_of, percent, print_json, print_scores
 
 
 def is_main_process() -> bool:
@@ -34,7 +34,7 @@ def print_result(result: Mapping[str, Any], as_json: bool) -> None:
         if start := result["starting_model"]:
             columns["starting model"] = start["scores"][name]
         out.print()
-        print_scores(name, columns)
+        print_scores(name + in_order_of(result["config"].get("shortcut")), columns)
         if result["sweep"]:
             out.print(_sweep_table(name, result["sweep"]))
         if result["confidence"]:

@@ -7,7 +7,7 @@ from typing import Any
 import click
 
 from debiasqa._cli import options
-from debiasqa._cli.output import print_json, print_scores
+from debiasqa._cli.output import in_order_of, print_json, print_scores
 
 
 @click.command("score")
@@ -15,6 +15,7 @@ from debiasqa._cli.output import print_json, print_scores
 @click.argument("predictions")
 @options.language
 @options.scorer
+@options.shortcut
 @options.rows
 @options.columns
 @options.encoding
@@ -35,4 +36,4 @@ def command(data: str, predictions: str, as_json: bool, **settings: Any) -> None
         print_json(result)
         return
     for name, scores in result["scores"].items():
-        print_scores(f"{name} (scorer: {result['scorer']})", {"": scores})
+        print_scores(f"{name} (scorer: {result['scorer']}){in_order_of(result['shortcut'])}", {"": scores})

@@ -18,6 +18,7 @@ from debiasqa._evaluation.intervals import Bootstrap, Floats, p_value
 from debiasqa._evaluation.metrics import score_answer
 from debiasqa._evaluation.scorers import choose_scorer
 from debiasqa._runs.result import FORMAT_VERSION
+from debiasqa._shortcuts.registry import POSITION, ranked
 
 _log = logging.getLogger("debiasqa")
 
@@ -51,11 +52,13 @@ def compare(
     chosen = choose_scorer(language or "en", scorer or (stored[0] if stored and not language else None))
     if len({*stored, chosen}) > 1:
         _log.warning("Both are scored again with the scorer %s.", chosen)
+    shortcut = next((side.result.config.get("shortcut") for side in pairs[0] if side.result), None)
     for sides in pairs:
         questions, examples = sides[0].questions or sides[1].questions, {}
         if not questions or data is not None or any(side.texts is None for side in sides):
             examples = read_examples(sides, data, language=language, columns=columns, encoding=encoding)
-            questions = [Question(**row) for row in analyse("", list(examples.values()), {}, chosen)]
+            in_order = ranked(list(examples.values()), shortcut)
+            questions = [Question(**row) for row in analyse("", in_order, {}, chosen)]
         answers = [side.answers(examples) for side in sides]
         sets[_set_name(sides)] = _compared(questions, answers, chosen, top)
     return {
@@ -63,6 +66,7 @@ def compare(
         "a": firsts[0].name,
         "b": seconds[0].name,
         "scorer": chosen,
+        "shortcut": shortcut or POSITION,
         "sets": sets,
     }
 
@@ -97,11 +101,11 @@ def _compared(
     change = scores[:, 1, 1] - scores[:, 0, 1]
     found |= {"better": int((change > 0).sum()), "worse": int((change < 0).sum())}
     # Gains and losses in turn, so that the list shows both.
-    ranked = [
+    both = [
         [i for i in np.argsort(-sign * change, kind="stable")[:top] if sign * change[i] > 0]
         for sign in (1, -1)
     ]
-    shown = [i for two in zip_longest(*ranked) for i in two if i is not None][:top]
+    shown = [i for two in zip_longest(*both) for i in two if i is not None][:top]
     changed = [
         questions[i].model_dump(exclude={"prediction", "passage"})
         | {

@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 from bisect import bisect_right
-from dataclasses import dataclass
+from dataclasses import dataclass, field
+from itertools import pairwise
 
 POSITIONS = ("1", "2", "3", "4", "5+")
 """The answer positions by which training sets are filtered and scores are sliced."""
@@ -26,6 +27,15 @@ class Example:
     Empty beside some `answers` if the answer's place is unknown: the question can then be scored,
     but not trained on.
     """
+    _ranks: tuple[int, ...] = field(default=(), repr=False, compare=False)
+    """Under another shortcut than position, each sentence's rank. Positions then count in that order."""
+
+    @property
+    def sentences(self) -> list[str]:
+        """The passage, cut at `sentence_starts`."""
+        return [
+            self.context[start:end] for start, end in pairwise((*self.sentence_starts, len(self.context)))
+        ]
 
     @property
     def training_position(self) -> str | None:
@@ -38,4 +48,7 @@ class Example:
         return self._position(min(self.spans)[0]) if self.spans else None
 
     def _position(self, offset: int) -> str:
-        return POSITIONS[min(bisect_right(self.sentence_starts, offset), len(POSITIONS)) - 1]
+        return POSITIONS[min(self._rank(bisect_right(self.sentence_starts, offset) - 1), len(POSITIONS) - 1)]
+
+    def _rank(self, sentence: int) -> int:
+        return self._ranks[sentence] if len(self._ranks) == len(self.sentence_starts) else sentence

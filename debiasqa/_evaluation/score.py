@@ -14,6 +14,7 @@ from debiasqa._evaluation.analysis import analyse, rows_path, write_rows
 from debiasqa._evaluation.metrics import score_examples
 from debiasqa._evaluation.predictions import read_predictions
 from debiasqa._evaluation.scorers import choose_scorer
+from debiasqa._shortcuts.registry import POSITION, ranked
 
 FORMAT_VERSION = 1
 
@@ -30,6 +31,7 @@ def score(
     skip_invalid: bool = False,
     scorer: str | None = None,
     encoding: str | None = None,
+    shortcut: str = POSITION,
     rows: str | os.PathLike[str] | None = None,
 ) -> dict[str, Any]:
     """Compute exact match and F1, overall and by answer position.
@@ -43,6 +45,7 @@ def score(
         skip_invalid: Leave out rows that cannot be repaired, instead of stopping.
         scorer: Another scorer than the language's, such as "squad".
         encoding: That of the data's file. Unless given, it is detected.
+        shortcut: In whose order sentences are counted for the slices, such as "overlap".
         rows: A .csv or .jsonl file, which gets one row for each question.
 
     Returns:
@@ -80,18 +83,20 @@ def score(
             f"{len(unknown):,} of {len(answers):,} predictions are for no question of {corpus.name} and are "
             f"ignored, such as {_few(unknown)}."
         )
+    examples = ranked(corpus.examples, shortcut)
     if table:
-        write_rows(table, analyse(corpus.name, corpus.examples, answers, scorer))
+        write_rows(table, analyse(corpus.name, examples, answers, scorer))
     return {
         "format_version": FORMAT_VERSION,
         "language": language,
         "scorer": scorer,
+        "shortcut": shortcut,
         "missing": len(missing),
         "unknown": len(unknown),
         "repaired": corpus.repaired,
         "invalid": len(corpus.invalid),
         "invalid_rows": [{"id": row.id, "cause": row.cause} for row in corpus.invalid],
-        "scores": {corpus.name: score_examples(corpus.examples, answers, scorer)},
+        "scores": {corpus.name: score_examples(examples, answers, scorer)},
     }
 
 

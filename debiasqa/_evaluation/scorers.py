@@ -9,6 +9,7 @@ import unicodedata
 from dataclasses import dataclass
 from functools import cache
 
+from debiasqa._data.scripts import UNSPACED
 from debiasqa._errors import DebiasQAError
 
 _ASCII_PUNCTUATION = str.maketrans("", "", string.punctuation)
@@ -44,11 +45,6 @@ _ARTICLES = {
 _NAMED = {"squad": "en", "korquad": "ko"}
 
 _MLQA_HAN = r"\u4e00-\u9fa5"
-UNSPACED = (
-    r"\u0e00-\u0fff\u1000-\u109f\u1780-\u17ff"  # Thai, Lao, Tibetan; Myanmar; Khmer
-    r"\u3040-\u30ff\u31f0-\u31ff\uff66-\uff9f"  # kana
-    r"\u3005-\u3007\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323af"  # Han
-)
 
 
 @dataclass(frozen=True, slots=True)

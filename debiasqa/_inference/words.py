@@ -7,7 +7,7 @@ import unicodedata
 
 import numpy as np
 
-from debiasqa._evaluation.scorers import UNSPACED
+from debiasqa._data.scripts import UNSPACED
 from debiasqa._inference.decoding import Spans
 
 _UNSPACED = re.compile(f"[{UNSPACED}]")

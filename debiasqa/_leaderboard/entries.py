@@ -25,7 +25,7 @@ RECIPE = (
 )
 """The settings that runs must share to be ranked together."""
 
-_IF_SET = ("whole_words", "patience", "validation_steps", "max_empty_windows")
+_IF_SET = ("whole_words", "patience", "validation_steps", "max_empty_windows", "shortcut")
 UNKNOWN = "unknown"
 """The subset of a model that was only evaluated."""
 

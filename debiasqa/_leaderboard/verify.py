@@ -13,6 +13,7 @@ from debiasqa._data.sampling import fingerprint, passage_numbers
 from debiasqa._errors import DebiasQAError, choices
 from debiasqa._evaluation.metrics import f1_by_question, score_examples
 from debiasqa._leaderboard.entries import Entry, refuse
+from debiasqa._shortcuts.registry import ranked
 
 
 def verify(entries: Sequence[Entry], sources: Mapping[str, Data]) -> None:
@@ -50,7 +51,7 @@ def _fault(entry: Entry, known: Mapping[str, Example], scorer: str) -> str | Non
     spans = entry.spans
     if absent := [id_ for id_ in spans.ids if id_ not in known]:
         return f"the data lacks {len(absent):,} of its questions, such as '{absent[0]}'"
-    examples = [known[id_] for id_ in spans.ids]
+    examples = ranked([known[id_] for id_ in spans.ids], entry.result.config.get("shortcut"))
     if fingerprint(examples) != entry.eval.sha256 or passage_numbers(examples) != spans.passages:
         return "its questions are not the ones that it records"
     texts = {}

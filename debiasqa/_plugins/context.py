@@ -72,7 +72,7 @@ class Context:
     """A CPU generator, seeded anew for each batch, so that draws do not depend on the device."""
 
     _embed_words: Callable[[Tensor], Tensor]
-    _prior: Callable[[Context, Unit], Tensor] | None
+    _prior: Callable[[Context, Unit, str], Tensor] | None
     _embeddings: Tensor | None = None
     _hidden: Tensor | None = None
     _token_types: Tensor | None = None
@@ -113,13 +113,13 @@ class Context:
         """[windows, tokens, hidden size]: the encoder's last hidden states."""
         return _present(self._hidden, "ctx.hidden exists only after `embed`").float()
 
-    def answer_prior(self, unit: Unit = "sentence") -> Tensor:
+    def answer_prior(self, unit: Unit = "sentence", shortcut: str = "position") -> Tensor:
         """[windows, 2, tokens]: the share of training answers that start (end) in each token's `unit`.
 
         Outside the passage it is 0, except that token 0, which stands for "no answer", has the share
-        of training windows with that label.
+        of training windows with that label. Under another `shortcut`, sentences count by their rank in it.
         """
-        return _present(self._prior, "ctx.answer_prior exists only in training")(self, unit)
+        return _present(self._prior, "ctx.answer_prior exists only in training")(self, unit, shortcut)
 
 
 def _present(value: T | None, lack: str) -> T:

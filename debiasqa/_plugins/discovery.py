@@ -12,9 +12,9 @@ from importlib.metadata import entry_points
 from pathlib import Path
 from typing import NamedTuple
 
+from debiasqa._blame import blaming
 from debiasqa._errors import DebiasQAError, choices
 from debiasqa._plugins.base import INTERFACE, Plugin
-from debiasqa._plugins.blame import blaming
 
 _GROUP = "debiasqa.plugins"
 

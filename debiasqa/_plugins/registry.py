@@ -11,9 +11,9 @@ from typing import Any, NamedTuple, TypeVar, get_args
 import pluggy
 
 from debiasqa import hookspecs
+from debiasqa._blame import blaming
 from debiasqa._errors import DebiasQAError, choices
 from debiasqa._plugins.base import Calibration, Plugin, Tuning
-from debiasqa._plugins.blame import blaming
 from debiasqa._plugins.discovery import Found, code_hash, find, installed, name_of
 from debiasqa._plugins.role import Role, role_of
 from debiasqa._validation import check_booleans, validated

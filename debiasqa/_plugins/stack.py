@@ -11,9 +11,9 @@ from typing import Any, Literal
 import torch
 from torch import Tensor, nn
 
+from debiasqa._blame import blaming
 from debiasqa._data.example import Example
 from debiasqa._errors import DebiasQAError
-from debiasqa._plugins.blame import blaming
 from debiasqa._plugins.context import PADDING_LOGIT, Context, Embedding, ModelInfo
 from debiasqa._plugins.registry import Loaded
 

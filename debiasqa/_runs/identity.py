@@ -22,6 +22,7 @@ Identity = dict[str, Any]
 _WEIGHTS = "the model's files"
 _CODE = "the code of plugin"
 _DATA = "the data"
+_DEFAULTS = "the defaults of changed options"
 _BY_CONTENT = {"model", "train", "eval", "validation", "encoding", "plugins", "options"}
 _MODEL_FILES = (
     "model*.safetensors",
@@ -48,9 +49,10 @@ def identity(
     plugins = sorted(plugins, key=lambda plugin: plugin.name)
     parts["--plugins"] = [plugin.name for plugin in plugins]
     for plugin in plugins:
-        parts |= {f"{plugin.name}.{option}": value for option, value in plugin.options.items()} | of_code(
-            plugin
-        )
+        parts |= {f"{plugin.name}.{option}": value for option, value in plugin.options.items()}
+        parts |= of_code(plugin)
+    if defaults := {f"{p.name}.{option}": value for p in plugins for option, value in p.defaults.items()}:
+        parts[_DEFAULTS] = defaults
     as_stored: Identity = json.loads(json.dumps(parts))
     return as_stored
 
@@ -77,9 +79,10 @@ def changes(before: Identity, now: Identity) -> list[str]:
     """How a stored identity differs from the present one. A part that only one of them has is passed over."""
     if _WEIGHTS not in before and "--model" in before:  # The first release knew a local model by its path.
         before = before | _of_model(str(before["--model"]))
-    # A setting that came with a later release had, in effect, its default.
-    before = _of_settings(RunSettings.model_construct()) | before
-    return [_change(key, before[key], value) for key, value in now.items() if before.get(key, value) != value]
+    # A setting or an option that came with a later release had, in effect, its default.
+    before = _of_settings(RunSettings.model_construct()) | now.get(_DEFAULTS, {}) | before
+    changed = [key for key, value in now.items() if key != _DEFAULTS and before.get(key, value) != value]
+    return [_change(key, before[key], now[key]) for key in changed]
 
 
 def has_unchecked_code(before: Identity, now: Identity) -> bool:

@@ -15,6 +15,7 @@ from debiasqa._errors import DebiasQAError, some
 from debiasqa._files import file_name
 from debiasqa._runs.result import DataRecord
 from debiasqa._runs.settings import RunSettings, ScoringSettings
+from debiasqa._shortcuts.registry import ranked
 
 _log = logging.getLogger("debiasqa")
 
@@ -112,7 +113,7 @@ def read(source: str, settings: ScoringSettings) -> Selection:
             f"{source} has no valid question. `debiasqa audit` lists what is wrong with them."
         )
     skipped = {row.id: row.cause for row in corpus.invalid}
-    return Selection(corpus.name, source, corpus.examples, corpus.repairs, skipped)
+    return Selection(corpus.name, source, ranked(corpus.examples, settings.shortcut), corpus.repairs, skipped)
 
 
 def read_evals(settings: ScoringSettings) -> list[Selection]:

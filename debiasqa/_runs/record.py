@@ -8,6 +8,8 @@ from dataclasses import asdict
 from importlib.metadata import version
 from typing import Any
 
+from pydantic_core import to_jsonable_python
+
 from debiasqa._modeling.windows import WindowShape
 from debiasqa._plugins.registry import Loaded
 from debiasqa._runs.result import PluginRecord
@@ -27,6 +29,12 @@ def plugin_record(member: Loaded) -> PluginRecord:
         calibration=asdict(request) if request else None,
         acts_in=member.role.acts_in,
         code=member.code,
+        defaults={
+            option: to_jsonable_python(field.default)
+            for option, field in type(member.plugin.options).model_fields.items()
+            if not (field.is_required() or field.default_factory)
+            and field.default != getattr(member.plugin.options, option)
+        },
     )
 
 

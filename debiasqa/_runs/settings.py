@@ -10,6 +10,7 @@ from typing import Annotated, Any, Literal, Self
 
 import pydantic
 from pydantic import (
+    AfterValidator,
     BeforeValidator,
     Field,
     NonNegativeFloat,
@@ -25,6 +26,7 @@ from debiasqa._data.sources import DEMO
 from debiasqa._errors import DebiasQAError, choices, first_line
 from debiasqa._evaluation.scorers import choose_scorer
 from debiasqa._modeling.windows import WindowShape
+from debiasqa._shortcuts.registry import POSITION, load_shortcut
 from debiasqa._validation import check_booleans, last_wins, validated
 
 _SQUAD = {"train": "rajpurkar/squad:train", "eval": ["rajpurkar/squad:validation"], "answer_sentence": "1"}
@@ -71,6 +73,10 @@ def _source(value: Any) -> str:
     if not (source := as_source(value)):
         raise ValueError("Name a file or a data set")
     return source
+
+
+def _shortcut(name: str | None) -> str | None:
+    return None if name in (None, POSITION) else load_shortcut(str(name)).name
 
 
 def _plugin_names(value: Any) -> Any:
@@ -158,6 +164,7 @@ class ScoringSettings(Settings):
     sweep: str | None = None
     scorer: str | None = None
     encoding: str | None = None
+    shortcut: Annotated[str | None, AfterValidator(_shortcut)] = None
 
     @property
     def scorer_name(self) -> str:

@@ -1,92 +1,69 @@
-"""Choosing questions, and rotating their passages so that each answer falls in every position."""
+"""Choosing the questions of a causal test, and putting each under every condition."""
 
 from __future__ import annotations
 
-import random
-from bisect import bisect_right
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 
-from debiasqa._data.example import POSITIONS, Example
+from debiasqa._data.example import Example
 from debiasqa._data.sampling import sample
 from debiasqa._errors import DebiasQAError
-from debiasqa._shortcuts.rotation import openings, rotate
+from debiasqa._shortcuts.registry import POSITION, LoadedShortcut, load_shortcut
 
 _MIN_REACH = 1 / 3
-"""A position is tested if this share of the movable questions can be placed in it and in all before it."""
+"""A condition is tested if this share of the changeable questions can take it and all before it."""
 
 
 @dataclass(frozen=True, slots=True)
 class Placements:
-    """The same questions, with their answers in each of several positions."""
+    """The same questions under each of several conditions, such as the answer's position."""
 
     originals: list[Example]
     by_position: dict[str, list[Example]]
-    """Each list is in the order of `originals`."""
+    """By condition. Each list is in the order of `originals`."""
     left_out: dict[str, int]
     """How many of the other questions there are, by cause."""
 
 
-def place(examples: Sequence[Example], max_questions: int | None) -> Placements:
-    """Place a sample of the questions in as many positions as the passages' lengths allow."""
-    reach = [0 if _obstacle(example) else len(_openings_by_position(example)) for example in examples]
-    movable = sorted((depth for depth in reach if depth > 1), reverse=True)
-    depth = movable[int(_MIN_REACH * (len(movable) - 1))] if movable else 2
-    usable = [example for example, reached in zip(examples, reach, strict=True) if reached >= depth]
-    left_out = Counter(
-        _obstacle(example) or _shortfall(example, depth)
-        for example, reached in zip(examples, reach, strict=True)
-        if reached < depth
+def place(
+    examples: Sequence[Example], max_questions: int | None, name: str = POSITION, max_calls: int | None = None
+) -> Placements:
+    """Put a sample of the questions under as many conditions as the passages allow."""
+    shortcut = load_shortcut(name)
+    reach = [found if isinstance(found := _variants(shortcut, e), str) else tuple(found) for e in examples]
+    movable = sorted(
+        (own for own in reach if not isinstance(own, str) and len(own) > 1), key=len, reverse=True
     )
+    conditions = movable[int(_MIN_REACH * (len(movable) - 1))] if movable else ("", "")
+    usable, left_out = [], Counter[str]()
+    for example, own in zip(examples, reach, strict=True):
+        if own[: len(conditions)] == conditions:
+            usable.append(example)
+        else:
+            left_out[
+                own if isinstance(own, str) else shortcut.shortcut._shortfall(example, len(conditions))
+            ] += 1
     if not usable:
         causes = "; ".join(f"{cause}: {count:,}" for cause, count in left_out.items()) or "no usable question"
+        change = "answer can be moved to another sentence" if name == POSITION else "passage can be changed"
         raise DebiasQAError(
-            f"No question's answer can be moved to another sentence ({causes}). Test the model on answerable "
+            f"No question's {change} ({causes}). Test the model on answerable "
             "questions whose passages have several sentences, or audit this data without --model."
         )
+    if max_calls is not None:
+        if not (affordable := max(max_calls, 0) // (len(conditions) + 1)):
+            raise DebiasQAError(f"max_calls is {max_calls}, and one question takes {len(conditions) + 1}.")
+        max_questions = min(affordable, max_questions or affordable)
     chosen = sample(usable, max_questions)
     if len(chosen) < len(usable):
         left_out["not in the sample"] = len(usable) - len(chosen)
-    rows = [_placed(example, depth) for example in chosen]
-    by_position = {position: [row[k] for row in rows] for k, position in enumerate(POSITIONS[:depth])}
-    return Placements(chosen, by_position, dict(left_out.most_common()))
+    rows = [row for example in chosen if not isinstance(row := shortcut.variants(example), str)]
+    placed = {key: [replace(row[key], id=f"{row[key].id}@{key}") for row in rows] for key in conditions}
+    return Placements(chosen, placed, dict(left_out.most_common()))
 
 
-def _obstacle(example: Example) -> str | None:
-    """Say why an answer has no single position to move."""
-    if not example.answers:
-        return "unanswerable"
+def _variants(shortcut: LoadedShortcut, example: Example) -> Mapping[str, Example] | str:
     if not example.spans:
-        return "answer's place unknown"
-    if len({_sentence(example, start) for start, _ in example.spans}) > 1:
-        return "gold answers in different sentences"
-    return None
-
-
-def _shortfall(example: Example, depth: int) -> str:
-    if len(example.sentence_starts) < depth:
-        return f"passage of fewer than {depth} sentences"
-    return "rotation would split the answer"
-
-
-def _sentence(example: Example, offset: int) -> int:
-    return bisect_right(example.sentence_starts, offset) - 1
-
-
-def _openings_by_position(example: Example) -> list[list[int]]:
-    """List the openings that put the answer in each position, up to the first position that has none."""
-    sentence = _sentence(example, example.spans[0][0])
-    found: list[list[int]] = [[] for _ in POSITIONS]
-    for first in openings(example):
-        found[min((sentence - first) % len(example.sentence_starts), len(POSITIONS) - 1)].append(first)
-    return found[: found.index([])] if [] in found else found
-
-
-def _placed(example: Example, depth: int) -> list[Example]:
-    # Only 5+ offers a choice: any sentence from the fifth to the last.
-    choose = random.Random(example.id.encode(errors="replace")).choice
-    return [
-        replace(rotate(example, choose(firsts)), id=f"{example.id}@{position}")
-        for position, firsts in zip(POSITIONS[:depth], _openings_by_position(example), strict=False)
-    ]
+        return "answer's place unknown" if example.answers else "unanswerable"
+    return shortcut.variants(example)

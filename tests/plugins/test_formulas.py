@@ -37,7 +37,7 @@ def context(phase="train", mask=((1, 1, 1, 0),), embeddings=None, seed=0):
         labels=None,
         generator=torch.Generator().manual_seed(seed),
         _embed_words=lambda ids: torch.tensor([2.0, 0.0]).expand(*ids.shape, 2),
-        _prior=lambda _, unit: torch.tensor([PRIORS[unit]]),
+        _prior=lambda _, unit, shortcut: torch.tensor([PRIORS[unit]]),
         _hidden=torch.tensor([HIDDEN]),
         _embeddings=embeddings,
     )

@@ -9,6 +9,7 @@ import jinja2
 from debiasqa._audit.findings import notes
 from debiasqa._audit.report.charts import f1_plot, spread_plot
 from debiasqa._audit.report.excerpts import pieces
+from debiasqa._audit.verdicts import condition_name
 from debiasqa._terminal import printable
 
 
@@ -23,6 +24,11 @@ def render(findings: dict[str, Any]) -> str:
     )
     environment.filters |= {"thousands": "{:,}".format, "decimal": "{:.1f}".format}
     page = environment.get_template("audit.html").render(
-        findings, notes=notes(findings), pieces=pieces, f1_plot=f1_plot, spread_plot=spread_plot
+        findings,
+        condition_name=condition_name,
+        notes=notes(findings),
+        pieces=pieces,
+        f1_plot=f1_plot,
+        spread_plot=spread_plot,
     )
     return printable(page)

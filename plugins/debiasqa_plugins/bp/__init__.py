@@ -19,6 +19,8 @@ class BiasProduct(Plugin):
         """Add the prior p itself, or log(p + smoothing), which makes a product of experts."""
         prior: Literal["sentence", "word"] = "sentence"
         """Count training answers by sentence or by word position."""
+        shortcut: str = "position"
+        """Whose prior to train against, such as overlap."""
         smoothing: PositiveFloat = 0.001
         """Added to p under the logarithm."""
 
@@ -27,11 +29,12 @@ class BiasProduct(Plugin):
         "authors": {"bias": "prob", "prior": "sentence"},
         "clark": {"bias": "log", "prior": "sentence", "smoothing": 0.001},
     }
+    interface = 2
     claims = frozenset({"position prior"})
 
     @hookimpl
     def logits(self, logits: Tensor, ctx: Context) -> Tensor:
-        bias = ctx.answer_prior(self.options.prior)
+        bias = ctx.answer_prior(self.options.prior, self.options.shortcut)
         if self.options.bias == "log":
             bias = (bias + self.options.smoothing).log()
         return logits.log_softmax(-1) + bias

@@ -20,6 +20,8 @@ class LearnedMixin(Plugin):
         """Mix in the prior p itself, or log(p + smoothing)."""
         prior: Literal["sentence", "word"] = "sentence"
         """Count training answers by sentence or by word position."""
+        shortcut: str = "position"
+        """Whose prior to train against, such as overlap."""
         smoothing: PositiveFloat = 0.001
         """Added to p under the logarithm."""
         offset: float | None = None
@@ -38,6 +40,7 @@ class LearnedMixin(Plugin):
             "entropy_weight": 0.0,
         },
     }
+    interface = 2
     claims = frozenset({"position prior"})
 
     @hookimpl
@@ -61,7 +64,7 @@ class LearnedMixin(Plugin):
 
     def _gated_bias(self, ctx: Context) -> Tensor:
         """g · b, with one gate for each window, shared by start and end."""
-        bias = ctx.answer_prior(self.options.prior)
+        bias = ctx.answer_prior(self.options.prior, self.options.shortcut)
         if self.options.bias == "log":
             bias = (bias + self.options.smoothing).log()
         strongest = self.gate(ctx.hidden).squeeze(-1).masked_fill(~ctx.mask, -torch.inf).amax(-1)

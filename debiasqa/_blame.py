@@ -1,4 +1,4 @@
-"""The boundary around plugins' code."""
+"""The boundary around the code of plugins and shortcuts."""
 
 from __future__ import annotations
 
@@ -9,7 +9,7 @@ from debiasqa._errors import DebiasQAError, first_line, is_out_of_memory
 
 
 @contextmanager
-def blaming(name: str, failure: str) -> Iterator[None]:
+def blaming(name: str, failure: str, kind: str = "Plugin") -> Iterator[None]:
     """Turn whatever a plugin raises, `sys.exit` included, into an error that names it."""
     try:
         yield
@@ -17,5 +17,5 @@ def blaming(name: str, failure: str) -> Iterator[None]:
         if isinstance(error, DebiasQAError) or is_out_of_memory(error):
             raise
         raise DebiasQAError(
-            f"Plugin '{name}' {failure}: {type(error).__name__}: {first_line(error)}"
+            f"{kind} '{name}' {failure}: {type(error).__name__}: {first_line(error)}"
         ) from error
