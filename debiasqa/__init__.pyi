@@ -17,10 +17,13 @@ from ._plugins.base import hookimpl as hookimpl
 from ._plugins.context import Context as Context
 from ._plugins.context import Embedding as Embedding
 from ._plugins.context import ModelInfo as ModelInfo
+from ._plugins.context import Preparation as Preparation
+from ._plugins.context import Targets as Targets
 from ._plugins.registry import list_plugins as list_plugins
 from ._plugins.scaffold import new_plugin as new_plugin
 from ._runs.evaluate import evaluate as evaluate
 from ._runs.export import export as export
 from ._runs.run import run as run
+from ._runs.wrap import wrap as wrap
 from ._shortcuts.base import Shortcut as Shortcut
 from ._shortcuts.rotation import random_rotation as random_rotation

@@ -15,9 +15,21 @@ import pluggy
 from torch import Tensor
 
 from debiasqa._data.example import Example
-from debiasqa._plugins.context import Context, Embedding, ModelInfo
+from debiasqa._plugins.context import Context, Embedding, ModelInfo, Preparation, Targets
 
-__all__ = ["calibrate", "calibrated", "embed", "examples", "inference", "logits", "loss", "setup", "views"]
+__all__ = [
+    "calibrate",
+    "calibrated",
+    "embed",
+    "examples",
+    "inference",
+    "logits",
+    "loss",
+    "prepare",
+    "setup",
+    "targets",
+    "views",
+]
 
 _hookspec = pluggy.HookspecMarker("debiasqa")
 
@@ -43,6 +55,16 @@ def loss(logits: Tensor, ctx: Context) -> Mapping[str, Tensor] | None:
 @_hookspec
 def inference(logits: Tensor, ctx: Context) -> Tensor | None:
     """Change the logits that answers are decoded from. Chained, in prediction only."""
+
+
+@_hookspec
+def targets(targets: Targets, ctx: Context) -> Targets | None:
+    """Weight the span loss, or give it soft targets. Chained, in training only."""
+
+
+@_hookspec
+def prepare(run: Preparation) -> None:
+    """Work that comes before training, such as a teacher's pass. Called again when a run resumes."""
 
 
 @_hookspec

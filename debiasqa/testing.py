@@ -7,24 +7,32 @@ def test_it_keeps_the_rules(check):
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import torch
 
+from debiasqa._data.example import Example
 from debiasqa._errors import DebiasQAError, choices
-from debiasqa._plugins.checks.rig import Rig, build
+from debiasqa._modeling.hooked import encode
+from debiasqa._plugins.base import Plugin
+from debiasqa._plugins.checks.rig import Rig, TinyRun, build
 from debiasqa._plugins.checks.rules import RULES, Fault
+from debiasqa._plugins.context import Context, Phase
+from debiasqa._plugins.registry import adopt
+from debiasqa._plugins.stack import Stack
 
-__all__ = ["CHECKS", "check_plugin"]
+__all__ = ["CHECKS", "check_plugin", "make_context"]
 
 CHECKS = tuple(RULES)
 
 
-def check_plugin(plugin: str, check: str | None = None, *, options: Mapping[str, Any] | None = None) -> None:
-    """Run one of `CHECKS`, or all, on a plugin's name or on `path/to/file.py:Class`.
+def check_plugin(
+    plugin: str | type[Plugin] | Plugin, check: str | None = None, *, options: Mapping[str, Any] | None = None
+) -> None:
+    """Run one of `CHECKS`, or all, on a plugin's name, `path/to/file.py:Class`, a class or an instance.
 
-    A broken rule raises `AssertionError` with the remedy. A plugin that does not load raises `DebiasQAError`.
+    A broken rule raises `AssertionError` with what to do. A plugin that does not load raises `DebiasQAError`.
     """
     if check is not None and check not in RULES:
         raise DebiasQAError(f"There is no check '{check}'. {choices(check, CHECKS)}")
@@ -40,3 +48,21 @@ def check_plugin(plugin: str, check: str | None = None, *, options: Mapping[str,
                 RULES[name](new)
             except (DebiasQAError, RuntimeError) as error:  # torch raises the latter in a backward pass.
                 raise Fault(str(error)) from error
+
+
+def make_context(
+    examples: Sequence[Example], phase: Phase = "train", *, plugin: Plugin | None = None
+) -> Context:
+    """A context with which to call a hook yourself. A tiny random BERT has read the examples.
+
+    Each word or punctuation mark is one token, and a window is `[CLS] question [SEP] passage [SEP]`. The
+    priors come from these examples. A `plugin` is set up and prepared for them, in place.
+    """
+    if not examples:
+        raise DebiasQAError("A context needs one example or more.")
+    with torch.random.fork_rng(devices=[]):
+        torch.manual_seed(0)
+        run = TinyRun(Stack([] if plugin is None else [adopt(plugin)]), examples)
+        return encode(
+            run.reader.backbone, Stack(), run.batch, phase, run.prior if phase == "train" else None
+        )[1]

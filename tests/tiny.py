@@ -8,6 +8,7 @@ import torch
 from transformers import AutoConfig, AutoModelForQuestionAnswering, BertTokenizer
 
 from debiasqa._data.example import Example
+from debiasqa._inference.teacher import preparation, read_epochs
 from debiasqa._inference.torch_reader import TorchReader
 from debiasqa._modeling.batching import collate
 from debiasqa._modeling.hooked import HookedModel, infer
@@ -44,6 +45,8 @@ FORMS = [
     ("lm", {}),
     ("lm", {"lm.shortcut": "overlap"}),
     ("lm", {"lm.form": "clark", "lm.entropy_weight": 0.5}),
+    ("reweight", {}),
+    ("confreg", {"confreg.shortcut": "overlap"}),
     ("cfeqa", {}),
     ("cfeqa", {"cfeqa.space": "embeddings"}),
     ("cfeqa", {"cfeqa.space": "embeddings", "cfeqa.null_input": "per_position", "cfeqa.tokens": "all"}),
@@ -97,7 +100,9 @@ class System:
 
 
 def batch(system, chosen):
+    """The model stands in for any teacher."""
     windows = system.windows(chosen)
+    system.stack.prepare(preparation([windows], lambda _: read_epochs(system.reader, [windows])))
     return system.runtime.move(collate(windows, np.arange(len(windows))))
 
 

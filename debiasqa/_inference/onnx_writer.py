@@ -33,7 +33,7 @@ class _Graph(nn.Module):
         self.backbone, self.stack, self._output = backbone, stack, output
 
     def forward(self, *inputs: Tensor) -> Tensor | None:
-        batch = Batch._make([*inputs, inputs[0], None])  # Prediction reads no labels.
+        batch: Batch[Tensor] = Batch._make([*inputs, inputs[0], None])  # Prediction reads no labels.
         if self._output == "views":
             return views(self.backbone, self.stack, batch)
         return infer(self.backbone, [self.stack], batch)[0]

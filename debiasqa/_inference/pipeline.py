@@ -197,8 +197,8 @@ def _decode(windows: Windows, reading: Reading, options: _Options) -> list[Found
     Each window offers its best spans. Those with the same text, in any letter case, add up their scores and
     take the offsets of the first.
     """
-    passage = span_scores(windows, reading, 1)
-    passage = whole_words(passage) if options.align_to_words else passage
+    tokens = span_scores(windows, reading, 1)
+    passage = whole_words(tokens) if options.align_to_words else tokens
     offered = 2 * options.top_k + 10 if options.align_to_words else options.top_k
     found: dict[str, Found] = {}
     null = 1.0
@@ -212,7 +212,9 @@ def _decode(windows: Windows, reading: Reading, options: _Options) -> list[Found
         shift = windows.rows["passage"][row] - windows.rows["passage"][reading.rows.start]
         scores = pair_up(logs[:, head : head + length], max(1, min(options.max_answer_len, length)))
         for first, last in zip(*ranked(scores, offered), strict=True):
-            start, end = int(passage.starts[shift + first]), int(passage.ends[shift + last])
+            # As in transformers, a word is widened no further than the window.
+            start = int(max(passage.starts[shift + first], tokens.starts[shift]))
+            end = int(min(passage.ends[shift + last], tokens.ends[shift + length - 1]))
             text = passage.example.context[start:end]
             answer = found.setdefault(
                 text.lower(), {"score": 0.0, "start": start, "end": end, "answer": text}

@@ -12,7 +12,7 @@ from debiasqa._errors import DebiasQAError
 from debiasqa._modeling.backbone import Backbone
 from debiasqa._modeling.batching import Batch
 from debiasqa._modeling.prior import AnswerPrior
-from debiasqa._plugins.context import PADDING_LOGIT, Context, Embedding, Phase
+from debiasqa._plugins.context import PADDING_LOGIT, Context, Embedding, Phase, Targets
 from debiasqa._plugins.stack import Stack, names
 
 
@@ -28,7 +28,7 @@ class HookedModel(nn.Module):
         """The training loss, as named means over the batch's windows."""
         logits, ctx = encode(self.backbone, self.stack, batch, "train", prior, seed)
         mixed = self.stack.chain("logits", logits, ctx)
-        span = nn.functional.cross_entropy(mixed.flatten(0, 1), batch.labels.flatten())
+        span = self._span_loss(mixed, batch.labels, ctx)
         terms = self.stack.losses(logits, ctx)
         if logits.requires_grad and not any(term.requires_grad for term in (span, *terms.values())):
             raise DebiasQAError(
@@ -39,6 +39,15 @@ class HookedModel(nn.Module):
             # DDP fails unless every parameter gets a gradient, and a plugin may leave one unused.
             span = span + 0 * parameter.sum()
         return {"span": span} | terms
+
+    def _span_loss(self, logits: Tensor, labels: Tensor, ctx: Context) -> Tensor:
+        if not self.stack.having("targets"):
+            return nn.functional.cross_entropy(logits.flatten(0, 1), labels.flatten())
+        on_label = torch.arange(logits.shape[-1], device=logits.device) == labels[..., None]
+        plain = Targets(distribution=on_label.float(), weights=logits.new_ones(len(logits)))
+        targets = self.stack.targets(plain, ctx)
+        each = -(targets.distribution * logits.log_softmax(-1)).sum(-1).mean(-1)
+        return (targets.weights * each).mean()
 
 
 def encode(

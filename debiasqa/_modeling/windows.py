@@ -107,6 +107,20 @@ class Windows:
         return replace(self, rows={name: column[rows] for name, column in self.rows.items()})
 
 
+def joined(parts: Sequence[Windows]) -> Windows:
+    """The windows of one tokenizer, one part after another."""
+    examples: list[Example] = []
+    rows, size = [], 0
+    for part in parts:
+        shifts = {"example": len(examples), "head": size, "passage": size}
+        rows.append({name: column + shifts.get(name, 0) for name, column in part.rows.items()})
+        examples += part.examples
+        size += len(part.tokens["id"])
+    tokens = {name: np.concatenate([part.tokens[name] for part in parts]) for name in COLUMNS}
+    table = {name: np.concatenate([own[name] for own in rows]) for name in _WINDOW_COLUMNS}
+    return Windows(examples, tokens, table, parts[0].tail_length)
+
+
 @dataclass(frozen=True)
 class Windower:
     """A tokenizer, with the shape of its windows."""

@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable
+from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Literal, TypeVar
 
@@ -50,6 +50,45 @@ class Embedding:
     def map(self, change: Callable[[Tensor], Tensor]) -> Embedding:
         """Replace the embedding layer's output x, float32 [windows, tokens, width], with `change(x)`."""
         return replace(self, _changes=(*self._changes, change))
+
+
+@dataclass(frozen=True, kw_only=True)
+class Targets:
+    """What the span loss aims at. Its methods return a changed copy."""
+
+    distribution: Tensor
+    """[windows, 2, tokens]: for start and end, shares that add up to 1. At first all lies on the label."""
+    weights: Tensor
+    """[windows]: each window's factor in the mean loss. At first 1."""
+
+    def weighted(self, weights: Tensor) -> Targets:
+        """Multiply the weights."""
+        return replace(self, weights=self.weights * weights)
+
+    def with_distribution(self, distribution: Tensor) -> Targets:
+        return replace(self, distribution=distribution)
+
+
+@dataclass(frozen=True, kw_only=True)
+class Preparation:
+    """What a plugin can ask for before training."""
+
+    examples: Sequence[Example]
+    """Those of the first epoch."""
+    _chances: Callable[[str], Tensor]
+    _teacher: Callable[[str | None], Callable[[Context], Tensor]]
+
+    def answer_chances(self, shortcut: str = "position") -> Tensor:
+        """For each training answer, what `Context.answer_prior` gives its first token. On the CPU."""
+        return self._chances(shortcut)
+
+    def teacher(self, model: str | None = None) -> Callable[[Context], Tensor]:
+        """A function from a training batch's context to a teacher's logits, [windows, 2, tokens].
+
+        `model` is a run folder or a QA checkpoint with the same vocabulary. Without one, the run's model
+        is first trained with no plugin. The teacher reads each window once, and is not kept.
+        """
+        return self._teacher(model)
 
 
 @dataclass(frozen=True, kw_only=True)

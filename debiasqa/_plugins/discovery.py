@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import hashlib
 import importlib.util
+import inspect
 import os
 import sys
 from collections.abc import Callable
@@ -15,6 +16,7 @@ from typing import NamedTuple
 from debiasqa._blame import blaming
 from debiasqa._errors import DebiasQAError, choices
 from debiasqa._plugins.base import INTERFACE, Plugin
+from debiasqa._plugins.specs import IN_MEMORY, Given
 
 _GROUP = "debiasqa.plugins"
 
@@ -36,7 +38,10 @@ def name_of(spec: str) -> str:
 
 def find(spec: str) -> Found:
     name = name_of(spec)
-    fetch, package, version = _in_file(spec) if ":" in spec or spec.endswith(".py") else _in_package(name)
+    if spec.startswith(IN_MEMORY):
+        fetch, package, version = _in_memory(spec)
+    else:
+        fetch, package, version = _in_file(spec) if ":" in spec or spec.endswith(".py") else _in_package(name)
     with blaming(name, "cannot be imported"):
         kind = fetch()
     if not (isinstance(kind, type) and issubclass(kind, Plugin)):
@@ -49,11 +54,17 @@ def find(spec: str) -> Found:
     return Found(kind, package, version)
 
 
+def instance_of(spec: str) -> Plugin | None:
+    return spec.plugin if isinstance(spec, Given) and isinstance(spec.plugin, Plugin) else None
+
+
 def code_hash(kind: type[Plugin], package: str) -> str:
     """Hash the Python files that a plugin's class and its bases come from, with the rest of their packages.
 
     The bundled plugins share a package and are independent, so each has only its own folder.
     """
+    if package == IN_MEMORY:
+        return _hash_of_methods(kind)
     files: set[Path] = set()
     for base in kind.__mro__:
         if base not in Plugin.__mro__:
@@ -66,6 +77,26 @@ def code_hash(kind: type[Plugin], package: str) -> str:
     # By line, so that a checkout with other line ends has the same hash.
     texts = sorted(file.read_bytes().splitlines() for file in files if file.is_file())
     return hashlib.sha256(repr(texts).encode()).hexdigest()[:12]
+
+
+def _hash_of_methods(kind: type) -> str:
+    """A notebook's class has no file. One that is typed at a prompt has no source either."""
+    texts = []
+    for _, method in inspect.getmembers(kind, inspect.isfunction):
+        if getattr(Plugin, method.__name__, None) is not method:
+            try:
+                texts.append(inspect.getsource(method))
+            except OSError:
+                constants = [c for c in method.__code__.co_consts if isinstance(c, int | float | str)]
+                texts.append(repr((method.__code__.co_code, constants)))
+    return hashlib.sha256(repr(texts).encode()).hexdigest()[:12]
+
+
+def _in_memory(spec: str) -> tuple[Callable[[], object], str, str]:
+    if not isinstance(spec, Given):
+        raise DebiasQAError(f"Plugin '{name_of(spec)}' was in the memory of another call. Pass it again.")
+    kind = spec.plugin if isinstance(spec.plugin, type) else type(spec.plugin)
+    return lambda: kind, IN_MEMORY, _hash_of_methods(kind)
 
 
 def _in_package(name: str) -> tuple[Callable[[], object], str, str]:

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 import inspect
 from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass
@@ -14,13 +15,14 @@ from debiasqa import hookspecs
 from debiasqa._blame import blaming
 from debiasqa._errors import DebiasQAError, choices
 from debiasqa._plugins.base import Calibration, Plugin, Tuning
-from debiasqa._plugins.discovery import Found, code_hash, find, installed, name_of
+from debiasqa._plugins.discovery import Found, code_hash, find, installed, instance_of, name_of
 from debiasqa._plugins.role import Role, role_of
+from debiasqa._plugins.specs import as_spec
 from debiasqa._validation import check_booleans, validated
 
 T = TypeVar("T")
 
-_SINCE = {"views": 2}
+_SINCE = {"prepare": 2, "targets": 2, "views": 2}
 """The interface that brought a hook. An older plugin may have an ordinary method of that name."""
 
 
@@ -99,7 +101,10 @@ def load(
     """Build a plugin. `options` win over `saved` ones, and those over the first of `forms` that it has."""
     found = find(spec)
     preset = next((found.kind.forms[form] for form in forms if form in found.kind.forms), {})
-    return _build(spec, found, {**preset, **(saved or {})}, dict(options or {}))
+    own = (
+        instance.options.model_dump(exclude_unset=True) if (instance := instance_of(spec)) is not None else {}
+    )
+    return _build(spec, found, {**preset, **own, **(saved or {})}, dict(options or {}))
 
 
 def _build(spec: str, found: Found, values: dict[str, Any], given: dict[str, Any]) -> Loaded:
@@ -109,7 +114,22 @@ def _build(spec: str, found: Found, values: dict[str, Any], given: dict[str, Any
             raise DebiasQAError(f"Plugin '{name}' has no form '{form}'. {choices(str(form), kind.forms)}")
         values |= kind.forms[form]
     with blaming(name, "failed in __init__"):
-        plugin = kind(_validate(name, kind, values | given))
+        options = _validate(name, kind, values | given)
+        if (plugin := copy.deepcopy(instance_of(spec))) is None:
+            plugin = kind(options)
+        else:
+            plugin.options = options
+    return _loaded(spec, found, plugin)
+
+
+def adopt(plugin: Plugin) -> Loaded:
+    """The instance itself, where `load` makes a copy."""
+    spec = as_spec(plugin)
+    return _loaded(spec, find(spec), plugin)
+
+
+def _loaded(spec: str, found: Found, plugin: Plugin) -> Loaded:
+    name, kind = name_of(spec), found.kind
     hooks = _hooks(name, plugin)
     with blaming(name, "has no clear role"):
         role = role_of(hooks, kind.acts_in if kind.interface > 1 else None, plugin.embeds_in_training)

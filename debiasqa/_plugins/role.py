@@ -8,7 +8,10 @@ from typing import Literal
 
 ActsIn = Literal["training", "prediction", "both"]
 
-_HOOKS = {"training": {"examples", "logits", "loss"}, "prediction": {"inference", "views"}}
+_HOOKS = {
+    "training": {"examples", "logits", "loss", "prepare", "targets"},
+    "prediction": {"inference", "views"},
+}
 
 
 @dataclass(frozen=True)

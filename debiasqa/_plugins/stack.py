@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import replace
@@ -14,7 +15,7 @@ from torch import Tensor, nn
 from debiasqa._blame import blaming
 from debiasqa._data.example import Example
 from debiasqa._errors import DebiasQAError
-from debiasqa._plugins.context import PADDING_LOGIT, Context, Embedding, ModelInfo
+from debiasqa._plugins.context import PADDING_LOGIT, Context, Embedding, ModelInfo, Preparation, Targets
 from debiasqa._plugins.registry import Loaded
 
 
@@ -50,6 +51,12 @@ class Stack(nn.Module):
         for member in self.having("setup"):
             call(member, "setup", model=model)
         for member in self.members:
+            if any(hasattr(module, "save_pretrained") for module in member.plugin.modules()):
+                logging.getLogger("debiasqa").warning(
+                    "Plugin '%s' holds a whole model, which is put in training mode and saved with the run. "
+                    "For a teacher, call run.teacher() in the hook prepare().",
+                    member.name,
+                )
             for need in member.plugin.needs:
                 if reason := lacks.get(need, f"a plugin can need only {', '.join(lacks)}"):
                     raise DebiasQAError(
@@ -95,6 +102,21 @@ class Stack(nn.Module):
                 _check(member, hook, changed, like=logits)
                 logits = changed.masked_fill(~ctx.mask[:, None], PADDING_LOGIT)
         return logits
+
+    def prepare(self, run: Preparation) -> None:
+        for member in self.having("prepare"):
+            call(member, "prepare", run=run)
+
+    def targets(self, targets: Targets, ctx: Context) -> Targets:
+        for member in self.having("targets"):
+            if (changed := call(member, "targets", targets=targets, ctx=ctx)) is None:
+                continue
+            if not isinstance(changed, Targets):
+                raise _wrong(member, "targets", changed, "a Targets")
+            _check(member, "targets", changed.distribution, like=targets.distribution)
+            _check(member, "targets", changed.weights, like=targets.weights)
+            targets = changed.with_distribution(changed.distribution.where(ctx.mask[:, None], 0))
+        return targets
 
     def views(self, ctx: Context) -> Tensor | None:
         for member in self.having("views"):

@@ -14,6 +14,7 @@ from debiasqa._data.example import Example
 from debiasqa._errors import DebiasQAError, some
 from debiasqa._evaluation.metrics import has_unanswerable, score_examples
 from debiasqa._inference.answers import Decoding, abstaining
+from debiasqa._inference.teacher import preparation
 from debiasqa._inference.torch_reader import TorchReader
 from debiasqa._modeling.hooked import HookedModel
 from debiasqa._modeling.windows import Windower, Windows
@@ -22,6 +23,7 @@ from debiasqa._runs.assessment import assess, best_threshold
 from debiasqa._runs.inputs import Inputs
 from debiasqa._runs.result import DataRecord, Outcome, Training
 from debiasqa._runs.settings import RunSettings
+from debiasqa._runs.teaching import Teaching
 from debiasqa._training.checkpoints import Checkpoints
 from debiasqa._training.loop import Recipe, Trainer
 from debiasqa._training.trackers import tracking
@@ -51,7 +53,7 @@ def fit(
 ) -> Fitted:
     train, runtime, trained = inputs.train, reader.runtime, reader.pretrained.trained
     assert train is not None
-    epochs, unfit = _epochs(reader.windower, stack, train.examples, settings)
+    epochs, unfit = cut_epochs(reader.windower, stack, train.examples, settings)
     steps = [math.ceil(len(windows) / settings.batch_size) for windows in epochs]
     if sum(steps) < _FEWEST_STEPS[trained]:
         _log.warning(
@@ -78,6 +80,15 @@ def fit(
             _log.info("Scoring the starting model.")
             start = assess(reader, [(Stack(), [])], inputs, settings, runtime)[0].outcome
 
+    teaching = Teaching(
+        reader,
+        epochs,
+        lambda: cut_epochs(reader.windower, Stack(), train.examples, settings)[0],
+        recipe_of(settings),
+        checkpoints,
+    )
+    stack.prepare(preparation(epochs, teaching))
+
     questions = f"{len(train.examples) - len(unfit):,}"
     _log.info("Training %s on %s questions, on %s.", settings.model, questions, runtime.device_name)
     trainer = Trainer(HookedModel(reader.backbone, stack), recipe_of(settings), runtime)
@@ -95,10 +106,10 @@ def fit(
         best_step=best_step(state),
     )
     data = train.record().model_copy(update={"questions_cut": epochs[0].questions_cut})
-    return Fitted(training, data, state.seconds, start)
+    return Fitted(training, data, teaching.seconds + state.seconds, start)
 
 
-def _epochs(
+def cut_epochs(
     windower: Windower, stack: Stack, examples: Sequence[Example], settings: RunSettings
 ) -> tuple[Sequence[Windows], list[str]]:
     """Each epoch's windows, and the questions whose answer fits in none."""

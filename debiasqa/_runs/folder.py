@@ -21,6 +21,8 @@ from debiasqa._runs.spans import SetSpans, write_spans
 from debiasqa._training.checkpoints import Checkpoints
 from debiasqa._training.runtime import Runtime
 
+TEACHERS = ".teachers"
+
 
 class RunFolder:
     """`run.json` marks a run as begun, and `result.json`, written last, as finished."""
@@ -46,6 +48,7 @@ class RunFolder:
             self._questions,
             self.spans,
             self._plot,
+            path / TEACHERS,
         )
 
     def check_free(self, *, resume: bool = False) -> None:
@@ -111,7 +114,7 @@ class RunFolder:
 
     def abandon(self) -> None:
         """Free the folder after a failure that left nothing to resume from."""
-        if not self.checkpoint.exists():
+        if not (self.checkpoint.exists() or (self.path / TEACHERS).exists()):
             remove(self.begun)
 
     def save_model(self, pretrained: Pretrained, plugin_state: Mapping[str, Tensor]) -> str:
@@ -138,4 +141,5 @@ class RunFolder:
             write_text(self._plot, risk_plot(result.confidence.by_set))
         write_json(self.result, result.model_dump(mode="json"))
         remove(self.checkpoint)
+        remove(self.path / TEACHERS)
         remove(self._unfinished)

@@ -42,6 +42,13 @@ class SavedModel(TrainedModel):
         self._fixed = {name: record for name, record in self._records.items() if not record.role.is_inference}
         self._state = read_tensors(self._folder.plugin_state)[0] if result else {}
 
+    def trained_with(self, stack: Stack) -> None:
+        """Take on the plugins that shaped a loaded model's training, with their state."""
+        own = [member for member in stack.members if member.role.trains]
+        self._records = {member.name: plugin_record(member) for member in own}
+        self._fixed = {name: record for name, record in self._records.items() if not record.role.is_inference}
+        self._state = Stack(own).saved_state()
+
     def plugins(self, specs: Sequence[str], options: Mapping[str, Any], seed: int = 0) -> Stack:
         """The inference plugins among `specs`, and the model's own plugins that act in prediction."""
         if stuck := [key for key in options if key.rpartition(".")[0] in self._fixed]:

@@ -26,6 +26,7 @@ from debiasqa._data.sources import DEMO
 from debiasqa._errors import DebiasQAError, choices, first_line
 from debiasqa._evaluation.scorers import choose_scorer
 from debiasqa._modeling.windows import WindowShape
+from debiasqa._plugins.specs import as_spec
 from debiasqa._shortcuts.registry import POSITION, load_shortcut
 from debiasqa._validation import check_booleans, last_wins, validated
 
@@ -79,11 +80,14 @@ def _shortcut(name: str | None) -> str | None:
     return None if name in (None, POSITION) else load_shortcut(str(name)).name
 
 
-def _plugin_names(value: Any) -> Any:
-    given = value.split(",") if isinstance(value, str) else value
-    if not isinstance(given, list | tuple):
-        return value
-    names = sorted(str(name).strip() for name in given if str(name).strip())
+def _plugin_names(value: Any) -> list[str]:
+    given = value.split(",") if isinstance(value, str) else [value] if callable(value) else value
+    if not (
+        isinstance(given, list | tuple | set | frozenset)
+        and all(isinstance(p, str) or callable(p) for p in given)
+    ):
+        raise ValueError("Input should be a list of plugins")
+    names = sorted(filter(None, map(as_spec, given)))
     if len(set(names)) < len(names) or ("none" in names and len(names) > 1):
         raise ValueError("Name each plugin once, or none alone")
     return [name for name in names if name != "none"]
@@ -101,7 +105,11 @@ def _dotted(options: Any) -> Any:
 
 
 Source = Annotated[str, PlainValidator(_source), PlainSerializer(lambda source: source[:], return_type=str)]
-PluginNames = Annotated[list[str], BeforeValidator(_plugin_names)]
+PluginNames = Annotated[
+    list[str],
+    PlainValidator(_plugin_names),
+    PlainSerializer(lambda specs: [spec[:] for spec in specs], return_type=list[str]),
+]
 Options = Annotated[dict[str, Any], BeforeValidator(_dotted)]
 
 

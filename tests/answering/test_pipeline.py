@@ -97,3 +97,9 @@ def test_bad_input_is_named_and_is_a_value_error_too(qa, given, message):
 def test_another_task_is_refused():
     with pytest.raises(DebiasQAError, match=r"use transformers\.pipeline"):
         debiasqa.pipeline("fill-mask")
+
+
+def test_a_word_is_widened_no_further_than_its_window(tiny_model):
+    # A window holds 3 tokens, so the first ends with "elm" and the second starts with its "s".
+    qa = debiasqa.pipeline(model=tiny_model, device="cpu", max_seq_len=8, doc_stride=0, max_answer_len=1)
+    assert {found["answer"] for found in qa("what?", "oaks elms fig", top_k=9)} == {"oaks", "elm", "s", "fig"}

@@ -136,3 +136,12 @@ def test_accelerate_launches_it_as_on_two_machines(folder, result):
     ]
     first, second = map(output, machines)
     assert (json.loads(first)["training"], second) == (result["training"], "")
+
+
+def test_a_teacher_is_trained_and_asked_by_two_processes(folder):
+    settings = {"config": folder / "run.toml", "plugins": "confreg,reweight,reread"}
+    one = debiasqa.run(out=folder / "taught-one", **settings)
+    flags = [f"--{name}={value}" for name, value in settings.items()]
+    two = json.loads(torchrun("debiasqa", "run", *flags, "--out", folder / "taught-two", "--json"))
+    assert two["processes"] == 2
+    assert two["training"]["loss"][-1] == pytest.approx(one["training"]["loss"][-1], rel=1e-4)

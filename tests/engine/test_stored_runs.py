@@ -32,3 +32,10 @@ def test_a_stopped_run_goes_on_from_its_checkpoint(stored, monkeypatch):
     result = debiasqa.run(out="stopped", resume=True)
     assert steps == [7, 8, 9, 10]
     assert result["training"]["loss"][-1] == pytest.approx(stored["training"]["loss"][-1], rel=1e-4)
+
+
+def test_an_option_that_came_later_had_its_default(stored):
+    config = json.loads(Path("stopped/run.json").read_text())["config"]
+    config["options"] |= {"lm.shortcut": "overlap"}
+    with pytest.raises(debiasqa.DebiasQAError, match=r"lm\.shortcut was 'position', and is now 'overlap'"):
+        debiasqa.run(out="stopped", resume=True, **config)

@@ -8,7 +8,7 @@ import logging
 import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import filterfalse, islice
+from itertools import islice
 from typing import IO
 
 import chardet
@@ -60,7 +60,7 @@ def _sample(stream: IO[bytes]) -> bytes:
     """The start and the first parts that are not plain ASCII, less long runs of it, which tell nothing."""
     stream.seek(0)
     chunks = iter(lambda: stream.read(_CHUNK), b"")
-    return _FILLER.sub(b"", next(chunks, b"") + b"".join(islice(filterfalse(bytes.isascii, chunks), 2)))
+    return _FILLER.sub(b"", next(chunks, b"") + b"".join(islice((c for c in chunks if not c.isascii()), 2)))
 
 
 def lines(text: IO[str]) -> Iterator[str]:

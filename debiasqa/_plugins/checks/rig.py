@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import re
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
@@ -15,6 +15,7 @@ from transformers import BertConfig, BertForQuestionAnswering, BertTokenizer
 from debiasqa._data.example import Example
 from debiasqa._data.sentences import sentence_starts
 from debiasqa._inference.calibration import plan_tunings
+from debiasqa._inference.teacher import preparation, read_epochs
 from debiasqa._inference.torch_reader import TorchReader
 from debiasqa._modeling.batching import Batch, collate
 from debiasqa._modeling.hooked import HookedModel, encode, infer, views
@@ -23,6 +24,7 @@ from debiasqa._modeling.prior import AnswerPrior
 from debiasqa._modeling.windows import WindowShape
 from debiasqa._plugins.discovery import name_of
 from debiasqa._plugins.registry import Loaded, load, options_by_plugin
+from debiasqa._plugins.specs import as_spec
 from debiasqa._plugins.stack import Stack, named_tensors
 from debiasqa._training.runtime import Runtime
 
@@ -38,26 +40,35 @@ _ROWS = [
 ]
 
 
-def build(spec: str, options: Mapping[str, Any] | None) -> Loaded:
+def build(plugin: object, options: Mapping[str, Any] | None) -> Loaded:
     """Load a plugin. One that asks to be tuned gets the last of its values."""
+    spec = as_spec(plugin)
     member = load(spec, options_by_plugin(options or {}, [spec])[name_of(spec)])
     tunings = plan_tunings(Stack([member]))
     return tunings[0][-1].copy if tunings else member
 
 
-class Rig:
-    def __init__(self, member: Loaded, precision: str = "fp32") -> None:
-        self.member = member
-        self.examples = [_example(str(number), *row) for number, row in enumerate(_ROWS)]
-        self.stack = Stack([member])
-        self.reader = TorchReader.of(
-            _tiny_bert(), WindowShape(64, 128, 64, 30), Runtime(torch.device("cpu"), precision)
-        )
-        self.reader.attach(self.stack)
-        self.model = HookedModel(self.reader.backbone, self.stack)
-        self.windows = self.reader.windower.cut(self.examples)
+class TinyRun:
+    """A tiny model whose words are those of some examples, and all their windows as one batch."""
+
+    def __init__(self, stack: Stack, examples: Sequence[Example], precision: str = "fp32") -> None:
+        self.stack, self.examples = stack, examples
+        runtime = Runtime(torch.device("cpu"), precision)
+        self.reader = TorchReader.of(_tiny_bert(examples), WindowShape(64, 128, 64, 30), runtime)
+        self.reader.attach(stack)
+        self.model = HookedModel(self.reader.backbone, stack)
+        self.windows = self.reader.windower.cut(examples, cache=False)
         self.prior = AnswerPrior(self.windows)
-        self.batch = self.reader.runtime.move(collate(self.windows, np.arange(len(self.windows))))
+        self.batch = runtime.move(collate(self.windows, np.arange(len(self.windows))))
+        # The tiny model stands in for any teacher.
+        stack.prepare(preparation([self.windows], lambda _: read_epochs(self.reader, [self.windows])))
+
+
+class Rig(TinyRun):
+    def __init__(self, member: Loaded, precision: str = "fp32") -> None:
+        examples = [_example(str(number), *row) for number, row in enumerate(_ROWS)]
+        super().__init__(Stack([member]), examples, precision)
+        self.member = member
 
     def calibrate(self) -> None:
         if self.member.calibration():
@@ -109,8 +120,10 @@ def _example(id_: str, question: str, context: str, answer: str) -> Example:
     return Example(id_, question, context, sentence_starts(context), *gold)
 
 
-def _tiny_bert() -> Pretrained:
-    words = sorted(set(re.findall(r"\w+|[.?]", str(_ROWS).lower())))
+def _tiny_bert(examples: Sequence[Example]) -> Pretrained:
+    words = sorted(
+        {word for e in examples for word in re.findall(r"\w+|\S", f"{e.question} {e.context}".lower())}
+    )
     vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words]
     config = BertConfig(
         vocab_size=len(vocabulary),

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Iterator, Mapping
 from contextlib import contextmanager
 from functools import partial
@@ -14,7 +15,7 @@ from torch import Tensor
 from debiasqa._errors import DebiasQAError
 from debiasqa._plugins.checks.one_device import OneDevice
 from debiasqa._plugins.checks.rig import Rig, padded
-from debiasqa._plugins.context import Context, Embedding
+from debiasqa._plugins.context import Context, Embedding, Targets
 from debiasqa._plugins.stack import restore
 
 NewRig = Callable[..., Rig]
@@ -92,6 +93,7 @@ def devices(new: NewRig) -> None:
     rig.outputs(rig.batch)
     rig = new()
     rig.calibrate()
+    rig = copy.deepcopy(rig)  # The plugin may share a module with its author's program.
     rig.model.to("meta")
     rig.prior.to("meta")
     remedy = (
@@ -139,7 +141,7 @@ def _close(a: Tensor, b: Tensor) -> bool:
 
 
 def _tensors(argument: object) -> list[Tensor]:
-    values = vars(argument).values() if isinstance(argument, Context | Embedding) else [argument]
+    values = vars(argument).values() if isinstance(argument, Context | Embedding | Targets) else [argument]
     return [value for value in values if isinstance(value, Tensor)]
 
 
