@@ -59,6 +59,14 @@ def test_the_model_and_the_plugins_train_and_the_saved_run_predicts(recipe, tmp_
     assert {answer["id"]: answer["text"] for answer in answers} == tiny.predictions(tmp_path / "run")
 
 
+def test_the_trainers_mixed_precision(recipe, tmp_path):
+    losses = [
+        trainer_for(wrap(recipe, plugins="bp,er"), tmp_path, bf16=lowered, max_steps=1).train().training_loss
+        for lowered in (False, True)
+    ]
+    assert losses[0] != losses[1] == pytest.approx(losses[0], rel=0.02)
+
+
 def test_a_plain_loop_with_a_named_teacher(recipe, finished):
     wrapped = wrap(recipe, plugins="confreg", options={"confreg.teacher": str(finished[0])})
     optimizer = torch.optim.AdamW(wrapped.model.parameters(), lr=1e-2)

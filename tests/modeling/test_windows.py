@@ -20,7 +20,7 @@ def cut(examples, max_length=64, advance=128):
 
 
 def whole(windows):
-    return collate(windows, np.arange(len(windows)))
+    return collate(windows, np.arange(len(windows)))._replace(source=None)
 
 
 def test_a_batch_is_what_the_tokenizer_makes_of_the_pairs():

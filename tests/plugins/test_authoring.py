@@ -3,6 +3,7 @@
 import json
 import re
 import tomllib
+from importlib.metadata import EntryPoint, EntryPoints
 from pathlib import Path
 
 import pytest
@@ -155,7 +156,7 @@ def tutorial(tmp_path_factory):
     return path
 
 
-@pytest.mark.parametrize("name", ["Shift", "Scaled", "Calm", "Level", "Twice"])
+@pytest.mark.parametrize("name", ["Shift", "Scaled", "Calm", "Level", "Twice", "Distil"])
 def test_the_tutorials_examples_pass_the_checks_and_change_a_run(tutorial, recipe, tmp_path, name):
     check_plugin(f"{tutorial}:{name}")
     recipe = recipe | {"epochs": 1, "max_length": 48}
@@ -163,6 +164,23 @@ def test_the_tutorials_examples_pass_the_checks_and_change_a_run(tutorial, recip
     plain = debiasqa.run(plugins="cfeqa", out=tmp_path / "without", **recipe)
     assert result["config"]["plugins"] == sorted([name.lower(), "cfeqa"])
     assert result["training"] != plain["training"] or tiny.weights(tmp_path / "with")["level/lead"].any()
+
+
+def test_the_tutorials_shortcut_audits_and_trains(tutorial, recipe, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(tutorial.parent)
+    points = EntryPoints([EntryPoint("digits", "mine:Digits", "debiasqa.shortcuts")])
+    monkeypatch.setattr("debiasqa._shortcuts.registry.entry_points", lambda group: points)
+    rows = [
+        {"context": f"It is old. It has {n} doors.", "question": "How many?", "answer": n} for n in range(40)
+    ]
+
+    def longest_number(question, context):
+        return max(re.findall(r"\d+", context), key=len)
+
+    found = debiasqa.audit(rows, model=longest_number, shortcut="digits")
+    assert (found["answer_sentence"]["1"], found["model"]["verdict"]["level"]) == (40, "biased")
+    result = debiasqa.run(plugins="bp", options={"bp.shortcut": "digits"}, out=tmp_path, **recipe)
+    assert result["config"]["options"]["bp.shortcut"] == "digits"
 
 
 def test_a_run_folder_never_runs_a_file_by_itself(tutorial, recipe, tmp_path):

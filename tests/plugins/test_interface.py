@@ -138,7 +138,7 @@ def test_evaluation_inputs_are_never_rotated():
     assert not load("cfeqa", {"source": "eval"}).plugin.calibration().rotate
 
 
-@pytest.mark.parametrize("name", ["bp", "cfeqa", "er", "lm", "rotate", "rp"])
+@pytest.mark.parametrize("name", ["bp", "cfeqa", "confreg", "er", "lm", "reread", "reweight", "rotate", "rp"])
 def test_a_bundled_plugin_has_a_card_with_every_option(name):
     card = (Path(debiasqa_plugins.__file__).parent / name / "README.md").read_text(encoding="utf-8")
     assert [option for option in load(name).options if f"`{name}.{option}`" not in card] == []
