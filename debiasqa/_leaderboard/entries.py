@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Annotated, Any, Self
@@ -15,7 +15,7 @@ from debiasqa._data.example import POSITIONS
 from debiasqa._data.sources import DEMO
 from debiasqa._errors import DebiasQAError
 from debiasqa._runs.identity import digest, public_name
-from debiasqa._runs.result import DataRecord, Result, label, read_result
+from debiasqa._runs.result import DataRecord, PluginRecord, Result, label, read_result
 from debiasqa._runs.settings import INHERITED, RunSettings
 from debiasqa._runs.spans import SetSpans, read_spans
 
@@ -116,6 +116,26 @@ def read_entries(folders: Sequence[Path]) -> tuple[list[Entry], dict[str, str]]:
         reasons = "".join(f"\n  {run}: {reason}" for run, reason in left_out.items())
         raise DebiasQAError(f"There is no result to rank in {', '.join(map(str, folders))}.{reasons}")
     return entries, left_out
+
+
+def with_later_options(entries: Sequence[Entry]) -> list[Entry]:
+    """A result from before a plugin gained an option had that option's default, which newer results tell."""
+    defaults = {
+        (plugin.name, plugin.version): plugin.options | plugin.defaults
+        for entry in entries
+        for plugin in entry.result.plugins
+        if plugin.defaults is not None
+    }
+
+    def completed(plugin: PluginRecord) -> PluginRecord:
+        return plugin.model_copy(
+            update={"options": defaults.get((plugin.name, plugin.version), {}) | plugin.options}
+        )
+
+    return [
+        replace(e, result=e.result.model_copy(update={"plugins": list(map(completed, e.result.plugins))}))
+        for e in entries
+    ]
 
 
 def refuse(faults: Sequence[str]) -> None:

@@ -51,7 +51,7 @@ def identity(
     for plugin in plugins:
         parts |= {f"{plugin.name}.{option}": value for option, value in plugin.options.items()}
         parts |= of_code(plugin)
-    if defaults := {f"{p.name}.{option}": value for p in plugins for option, value in p.defaults.items()}:
+    if defaults := {f"{p.name}.{key}": value for p in plugins for key, value in (p.defaults or {}).items()}:
         parts[_DEFAULTS] = defaults
     as_stored: Identity = json.loads(json.dumps(parts))
     return as_stored

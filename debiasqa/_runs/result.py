@@ -36,8 +36,8 @@ class PluginRecord(_Record):
     acts_in: ActsIn | None = None
     code: str | None = None
     """A hash of its source. The first release recorded neither this nor `acts_in`."""
-    defaults: dict[str, Any] = pydantic.Field(default={}, exclude=True)
-    """Of the options that have another value. It is not stored."""
+    defaults: dict[str, Any] | None = None
+    """Of the options that have another value. They tell what an older record that lacks one had."""
 
     @property
     def role(self) -> Role:

@@ -41,3 +41,12 @@ def test_it_says_that_its_plugins_code_cannot_be_checked(caplog):
         "2 finished cells come from an earlier release, so their plugins' code cannot be checked"
         in caplog.text
     )
+
+
+def test_new_seeds_join_its_rows_and_a_later_option_gets_its_own_model():
+    suite = Path("suite.toml")
+    suite.write_text(suite.read_text() + "\nseeds = [0, 1]\n")
+    assert states() == {"finished"}
+    assert [row["seeds"] for row in debiasqa.leaderboard("results")["rows"]] == [2, 2]
+    debiasqa.bench(suite, out="results", plugins="lm", options={"lm.shortcut": "overlap"}, name="overlap")
+    assert len(list(Path("results/models").glob("*/result.json"))) == 4
