@@ -7,7 +7,7 @@ from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
 from typing import TypeVar
 
-from debiasqa._leaderboard.entries import UNKNOWN, Entry, refuse, with_later_options
+from debiasqa._leaderboard.entries import UNKNOWN, Entry, completed, refuse
 from debiasqa._leaderboard.methods import Difference, Row, difference, seed_margin
 
 K = TypeVar("K", bound=Hashable)
@@ -56,7 +56,7 @@ class Board:
 
 def rank(entries: Sequence[Entry]) -> list[Board]:
     """Boards with more runs come first, and those of models that were only evaluated last."""
-    groups = _grouped(with_later_options(entries), _board_key)
+    groups = _grouped(completed(entries), _board_key)
     order = sorted(
         groups, key=lambda key: (not groups[key][0].train, -len(groups[key]), groups[key][0].name, key)
     )

@@ -15,7 +15,7 @@ from debiasqa._data.example import POSITIONS
 from debiasqa._data.sources import DEMO
 from debiasqa._errors import DebiasQAError
 from debiasqa._runs.identity import digest, public_name
-from debiasqa._runs.result import DataRecord, PluginRecord, Result, label, read_result
+from debiasqa._runs.result import DataRecord, Result, label, read_result
 from debiasqa._runs.settings import INHERITED, RunSettings
 from debiasqa._runs.spans import SetSpans, read_spans
 
@@ -118,24 +118,33 @@ def read_entries(folders: Sequence[Path]) -> tuple[list[Entry], dict[str, str]]:
     return entries, left_out
 
 
-def with_later_options(entries: Sequence[Entry]) -> list[Entry]:
-    """A result from before a plugin gained an option had that option's default, which newer results tell."""
+def completed(entries: Sequence[Entry]) -> list[Entry]:
+    """Fill in what older results lack from newer ones, so that their seeds still share a row.
+
+    An option that a plugin gained later had its default. A local model that was stored without a hash is
+    the one of that name, if there is only one.
+    """
+    results = [entry.result for entry in entries]
     defaults = {
         (plugin.name, plugin.version): plugin.options | plugin.defaults
-        for entry in entries
-        for plugin in entry.result.plugins
+        for result in results
+        for plugin in result.plugins
         if plugin.defaults is not None
     }
+    hashed = {(public_name(r.model.name), r.model.sha256): r.model for r in results if r.model.sha256}
 
-    def completed(plugin: PluginRecord) -> PluginRecord:
-        return plugin.model_copy(
-            update={"options": defaults.get((plugin.name, plugin.version), {}) | plugin.options}
-        )
+    def complete(entry: Entry) -> Entry:
+        model = entry.result.model
+        namesakes = [other for (name, _), other in hashed.items() if name == entry.model]
+        if len(namesakes) == 1 and not (model.sha256 or model.revision):
+            [model] = namesakes
+        plugins = [
+            p.model_copy(update={"options": defaults.get((p.name, p.version), {}) | p.options})
+            for p in entry.result.plugins
+        ]
+        return replace(entry, result=entry.result.model_copy(update={"model": model, "plugins": plugins}))
 
-    return [
-        replace(e, result=e.result.model_copy(update={"plugins": list(map(completed, e.result.plugins))}))
-        for e in entries
-    ]
+    return list(map(complete, entries))
 
 
 def refuse(faults: Sequence[str]) -> None:
