@@ -12,7 +12,6 @@ from scipy.special import log_softmax, logsumexp
 
 from debiasqa._cli.output import print_json
 from debiasqa._data.corpus import load
-from debiasqa._data.sampling import sample
 from debiasqa._evaluation.metrics import score_examples
 from debiasqa._inference.answers import Decoding, best_answer
 from debiasqa._inference.logits import Reading
@@ -44,10 +43,9 @@ _RULES: dict[str, tuple[int, Callable[[Array], Array]]] = {
 @click.command()
 @click.argument("model")
 @click.argument("data")
-@click.option("--questions", type=click.IntRange(1), default=600, show_default=True)
-def main(model: str, data: str, questions: int) -> None:
+def main(model: str, data: str) -> None:
     """Read each window from every sentence once, and decode under each rule."""
-    saved, examples = SavedModel(model), sample(load(data).examples, questions)
+    saved, examples = SavedModel(model), load(data).examples
     given = {"plugins": "reread", "options": {"reread.max_readings": _ALL}}
     reader, stacks, *_ = saved.serve(saved.settings(Settings, given))
     windows = reader.windower.cut(examples)
