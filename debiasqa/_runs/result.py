@@ -95,7 +95,7 @@ class Training(_Record):
     loss: list[dict[str, float]]
     """The mean of each term in each epoch."""
     answers_in_no_window: list[str]
-    validation: list[dict[str, float]] = []
+    validation: list[dict[str, int | float]] = []
     """The step, EM and F1 each time that the validation questions were scored."""
     best_step: int | None = None
 

@@ -33,6 +33,7 @@ def test_a_run_folder_is_tuned_and_scored_beside_its_start(finished, recipe, tmp
     assert result["data"]["train"]["questions"] + result["data"]["validation"]["questions"] == 25
     history = result["training"]["validation"]
     assert history[0]["step"] == 0
+    assert {type(point["step"]) for point in history} == {int}
     assert result["training"]["best_step"] == max(history, key=lambda point: point["f1"])["step"]
 
 
