@@ -29,7 +29,7 @@ def _spaced(most: int, logits: Array) -> Array:
 
 _RULES: dict[str, tuple[int, Callable[[Array], Array]]] = {
     **{
-        f"mean of logits, at most {most}": (most, partial(np.mean, axis=0))
+        f"mean of logits, at most {most}": (most, lambda logits: logits.mean(0))
         for most in (1, 2, 3, 4, 6, 8, _ALL)
     },
     "mean of probabilities": (
