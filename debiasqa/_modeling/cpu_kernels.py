@@ -1,4 +1,4 @@
-"""Faster float32 CPU versions of the three operations that take most of a transformer's time.
+"""Faster CPU versions of the three operations that take most of a transformer's time.
 
 They are swapped in by function and not by module, so they serve every architecture and leave the
 model as it was. Anything out of the ordinary goes to torch's own version.
@@ -17,6 +17,7 @@ from torch import Tensor
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
+_DTYPES = (torch.float32, torch.bfloat16)
 _LEVELS = 2**16
 _SMALLEST_PRODUCT = 2**22
 """Below this many multiplications, oneDNN's set-up costs more than it saves."""
@@ -27,7 +28,7 @@ class CpuKernels(TorchFunctionMode):
         self, func: Callable[..., Any], types: object, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
         kernel = _KERNELS.get(func)
-        plain = kernel is not None and args and args[0].dtype == torch.float32 and args[0].is_cpu
+        plain = kernel is not None and args and args[0].dtype in _DTYPES and args[0].is_cpu
         result = kernel(*args, **(kwargs or {})) if kernel and plain else None
         return func(*args, **(kwargs or {})) if result is None else result
 
@@ -43,7 +44,7 @@ def dropout(x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = Fa
     words = torch.empty((x.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
     draws = words.view(torch.int16)[: x.numel()].view(x.shape)
     keep = torch.from_numpy(draws.numpy() >= dropped - _LEVELS // 2).view(torch.uint8)
-    return x * keep.float().mul_(_LEVELS / (_LEVELS - dropped))
+    return x * keep.to(x.dtype).mul_(_LEVELS / (_LEVELS - dropped))
 
 
 def attention(
@@ -68,7 +69,9 @@ def attention(
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | None:
-    """A linear layer through oneDNN, on processors where torch's default, MKL, holds back."""
+    """A float32 linear layer through oneDNN, on processors where torch's default, MKL, holds back."""
+    if x.dtype != torch.float32 or torch.is_autocast_enabled("cpu"):
+        return None
     if not _prefer_onednn() or x.numel() * len(weight) < _SMALLEST_PRODUCT:
         return None
     output: Tensor = OneDnnLinear.apply(x, weight, bias)  # type: ignore[no-untyped-call]

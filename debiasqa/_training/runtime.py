@@ -102,11 +102,11 @@ class Runtime:
 
     @contextmanager
     def encoder_mode(self) -> Iterator[None]:
-        """Mixed precision if asked for, and otherwise the fastest float32 kernels."""
+        """Mixed precision if asked for, and on a CPU the fastest kernels."""
         with ExitStack() as modes:
             if self.precision in _HALF:
                 modes.enter_context(torch.autocast(self.device.type, self.dtype))
-            elif self.device.type == "cpu" and not self.compiled:
+            if self.device.type == "cpu" and self.precision != "fp16" and not self.compiled:
                 modes.enter_context(CpuKernels())
             yield
 

@@ -54,3 +54,16 @@ def test_linear_is_torchs(monkeypatch, biased):
         got = with_gradients(functional.linear, *inputs)
     assert "OneDnn" in got[0].grad_fn.name()
     torch.testing.assert_close(got, with_gradients(functional.linear, *inputs), atol=1e-4, rtol=1e-5)
+
+
+def test_mixed_precision_keeps_its_types_and_its_mask(monkeypatch):
+    monkeypatch.setattr(cpu_kernels, "_prefer_onednn", lambda: True)
+    monkeypatch.setattr(cpu_kernels, "_SMALLEST_PRODUCT", 0)
+    mask = (torch.arange(5) < 3)[None, None, None]
+    with torch.autocast("cpu", torch.bfloat16), CpuKernels():
+        x = functional.linear(torch.randn(2, 3, 5, 4), torch.randn(4, 4))
+        weights = functional.scaled_dot_product_attention(x, x, torch.eye(5), mask, 0.25)
+        dropped = functional.dropout(x, 0.25)
+    assert x.dtype == weights.dtype == dropped.dtype == torch.bfloat16
+    assert weights[..., :3].any()
+    assert not weights[..., 3:].any()
