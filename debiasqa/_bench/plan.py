@@ -39,7 +39,7 @@ class Cell:
 
     @property
     def path(self) -> Path:
-        subset = f"k{self.subset}" if self.subset[0].isdigit() else self.subset
+        subset = f"k{self.subset.replace('@', '_')}" if self.subset[0].isdigit() else self.subset
         return Path(self.data, subset, f"{file_name(self.method.replace(',', '+'))}-seed{self.settings.seed}")
 
     @property
@@ -126,10 +126,12 @@ def _settings(
     suite: Suite, name: str, subset: str, seed: int, data: str, overrides: Mapping[str, Any]
 ) -> RunSettings:
     method = suite.methods.get(name, Method())
+    sentence, _, share = subset.partition("@")
     given = {
         "plugins": name if method.plugins is None else method.plugins,
         "options": method.options,
-        "answer_sentence": "all" if subset == "control" else subset,
+        "answer_sentence": "all" if subset == "control" else sentence,
+        "answer_share": float(share) if share else None,
         "seed": seed,
         # A source left blank is refused only if a cell that needs it has to run.
         "train": suite.data[TRAIN] or TRAIN,

@@ -3,12 +3,13 @@
 from __future__ import annotations
 
 import os
+import re
 from collections.abc import Mapping, Sequence
 from pathlib import Path
-from typing import Annotated, Any, Literal
+from typing import Annotated, Any
 
 import pydantic
-from pydantic import BeforeValidator, Field
+from pydantic import Field, PlainValidator
 
 from debiasqa._bundled import suites_folder
 from debiasqa._data.memory import Data, as_source
@@ -21,7 +22,14 @@ TRAIN = "train"
 
 _MOST_CELLS = 10_000
 
-Subset = Annotated[Literal["1", "2", "3", "4", "5+", "all", "control"], BeforeValidator(str)]
+
+def _subset(value: object) -> str:
+    if not re.fullmatch(r"all|control|([1-4]|5\+)(@0(\.[0-9]*[1-9])?)?", str(value)):
+        raise ValueError("Input should be 1, 2, 3, 4, '5+', 'all', 'control', or a mixture such as '1@0.8'")
+    return str(value)
+
+
+Subset = Annotated[str, PlainValidator(_subset)]
 DataName = Annotated[str, Field(pattern=r"^[a-z0-9][a-z0-9_.-]*$")]
 
 _SET_ELSEWHERE = {
@@ -30,6 +38,7 @@ _SET_ELSEWHERE = {
     "plugins": "[methods]",
     "options": "[methods]",
     "answer_sentence": "a grid's subsets",
+    "answer_share": "a grid's subsets",
     "seed": "a grid's seeds",
     "sweep": "a grid",
     "device": "--device",

@@ -46,8 +46,8 @@ def _numbers(values: dict[str, str] | None) -> dict[str, Any]:
 def command(suite: str, as_json: bool, **settings: Any) -> None:
     """Run a grid of methods, training subsets and seeds.
 
-    SUITE is a TOML file, or one of paper, small, small-shift and smoke. Finished cells are skipped, so
-    the same command continues a suite.
+    SUITE is a TOML file, or one of smoke, small, small-shift, small-skew, small-natural, base and paper.
+    Finished cells are skipped, so the same command continues a suite.
     """
     report = debiasqa.bench(suite, **settings)
     states = Counter(cell["state"] for cell in report["cells"])

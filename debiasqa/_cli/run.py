@@ -22,13 +22,16 @@ first sentence. Its scores show the effect, and are no benchmark. Next:
 @options.set_options
 @click.option(
     "--preset",
-    metavar="adapt|paper|small",
+    metavar="adapt|small|base|paper",
     help="adapt tunes a QA model on --train. The others are recipes on SQuAD.",
 )
 @click.option("--config", metavar="FILE.toml", help="Settings, named like these flags. Flags win.")
 @click.option("--model", help="A Hugging Face model name, a model folder or a run folder to start from.")
 @click.option("--train", metavar="SRC", help="A file or a Hub data set (name:split) to train on.")
 @click.option("--answer-sentence", metavar="1|2|3|4|5+|all", help="Train only on answers in this sentence.")
+@click.option(
+    "--answer-share", type=float, help="Take only this share of the answers from that sentence (1)."
+)
 @click.option("--max-train", type=int, help="Train on a fixed sample of this many questions.")
 @options.scoring_settings
 @click.option("--epochs", type=int, help="Passes over the training set (2).")

@@ -21,6 +21,26 @@ def sample(examples: Sequence[Example], size: int | None) -> list[Example]:
     return [examples[i] for i in sorted(ranked[:size])]
 
 
+def mix(examples: Sequence[Example], position: str, share: float, size: int | None) -> list[Example]:
+    """The largest sample, up to `size`, with `share` of its answers at `position`.
+
+    Unanswerable questions have no position. They all stay, or shrink with the rest to fit `size`.
+    """
+    inside = [e for e in examples if e.training_position == position]
+    outside = [e for e in examples if e.training_position not in (position, None)]
+    unanswerable = [e for e in examples if e.training_position is None]
+    parts = ((inside, share), (outside, 1 - share))
+    answered = round(min(len(group) / part for group, part in parts if part))
+    empty = len(unanswerable)
+    if size is not None and size < answered + empty:
+        empty = round(size * empty / (answered + empty))
+        answered = size - empty
+    wanted = round(answered * share)
+    drawn = [*sample(inside, wanted), *sample(outside, answered - wanted), *sample(unanswerable, empty)]
+    kept = set(map(id, drawn))
+    return [example for example in examples if id(example) in kept]
+
+
 def hold_out(examples: Sequence[Example], share: float) -> tuple[list[Example], list[Example]]:
     """Split by passage into (kept, held out). Given two passages or more, neither side is empty."""
     passages = sorted({example.context for example in examples}, key=_digest)

@@ -10,7 +10,7 @@ from functools import cached_property
 
 from debiasqa._data.corpus import load
 from debiasqa._data.example import POSITIONS, Example
-from debiasqa._data.sampling import fingerprint, hold_out, sample
+from debiasqa._data.sampling import fingerprint, hold_out, mix, sample
 from debiasqa._errors import DebiasQAError, some
 from debiasqa._files import file_name
 from debiasqa._runs.result import DataRecord
@@ -153,11 +153,14 @@ def draw_training(source: Selection, settings: RunSettings, tuning_size: int) ->
     elif settings.validates:
         share = min(_HELD_OUT_SHARE, _VALIDATION_QUESTIONS / len(source.examples))
         source, validation = _split(source, share, "Pass --validation.")
-    train = _at_position(_with_places(source, settings.skip_invalid), settings.answer_sentence)
+    position = settings.answer_sentence if settings.answer_share is None else "all"
+    train = _at_position(_with_places(source, settings.skip_invalid), position)
     threshold = None
     if train.has_unanswerable and settings.null_threshold is None:
         share = min(_HELD_OUT_SHARE, THRESHOLD_QUESTIONS / len(train.examples))
         train, threshold = _split(train, share, "Pass --null-threshold.")
+    if settings.answer_share is not None:
+        train = _mixed(train, settings.answer_sentence, settings.answer_share, settings.max_train)
     train, tuning = hold_back(train, settings.max_train, tuning_size)
     return Inputs([], train, threshold, tuning, validation)
 
@@ -212,3 +215,15 @@ def _at_position(train: Selection, position: str) -> Selection:
             "Choose another --answer-sentence or --train."
         )
     return replace(train, examples=[e for e in train.examples if e.training_position in (*wanted, None)])
+
+
+def _mixed(train: Selection, position: str, share: float, size: int | None) -> Selection:
+    examples = mix(train.examples, position, share, size)
+    if not any(example.answers for example in examples):
+        inside = sum(example.training_position == position for example in train.examples)
+        answered = sum(bool(example.answers) for example in train.examples)
+        raise DebiasQAError(
+            f"No sample of {train.source} has {share:.0%} of its answers in sentence {position}: {inside:,} "
+            f"of its {answered:,} answers lie there. Choose another --answer-share or --train."
+        )
+    return replace(train, examples=examples)

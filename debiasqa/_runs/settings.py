@@ -33,6 +33,9 @@ from debiasqa._validation import check_booleans, last_wins, validated
 _SQUAD = {"train": "rajpurkar/squad:train", "eval": ["rajpurkar/squad:validation"], "answer_sentence": "1"}
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": _SQUAD | {"model": "google-bert/bert-base-uncased", "lr": 3e-5, "warmup": 0.0, "epochs": 2},
+    "base": _SQUAD
+    | {"model": "google-bert/bert-base-uncased", "max_train": 5000, "max_eval": 2000}
+    | {"lr": 5e-5, "warmup": 0.05, "epochs": 1},
     "small": _SQUAD | {"max_train": 1500, "max_eval": 2000, "lr": 1e-4, "warmup": 0.05, "epochs": 1},
     "adapt": {
         "model": "distilbert/distilbert-base-cased-distilled-squad",
@@ -188,6 +191,7 @@ class RunSettings(ScoringSettings):
     preset: str | None = None
     train: Source = "demo:train"
     answer_sentence: Annotated[Literal["1", "2", "3", "4", "5+", "all"], BeforeValidator(str)] = "all"
+    answer_share: float | None = Field(None, ge=0, le=1)
     max_train: PositiveInt | None = None
     epochs: PositiveInt = Field(2, le=10_000)
     batch_size: PositiveInt = 12
@@ -225,7 +229,12 @@ class RunSettings(ScoringSettings):
             base.pop("eval", None)
         if user.preset == "adapt" and "train" not in user.model_fields_set:
             raise DebiasQAError("--preset adapt tunes a model on your questions. Pass them as --train.")
-        return cls.layered(base, {name: getattr(user, name) for name in user.model_fields_set})
+        settings = cls.layered(base, {name: getattr(user, name) for name in user.model_fields_set})
+        if settings.answer_share is not None and settings.answer_sentence == "all":
+            raise DebiasQAError(
+                "--answer-share is the share of one sentence. Name it with --answer-sentence."
+            )
+        return settings
 
 
 def flag(setting: str) -> str:

@@ -37,7 +37,7 @@ from debiasqa._training.runtime import Runtime
 _SETTINGS = {
     *("answer_sentence", "columns", "encoding", "epochs", "language", "max_empty_windows", "max_train"),
     *("advance", "max_answer", "max_length", "max_question", "null_threshold", "options", "scorer"),
-    *("seed", "shortcut", "skip_invalid"),
+    *("answer_share", "seed", "shortcut", "skip_invalid"),
 }
 """Those of `run` that are about the data and the plugins."""
 
