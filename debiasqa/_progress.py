@@ -17,8 +17,10 @@ _LOG_SECONDS = 30
 
 
 @contextmanager
-def progress(label: str | None, total: int, *, done: int = 0) -> Iterator[Callable[[int, str], None]]:
-    """Yield a function that takes the number of windows just finished, and a note. No label, no output."""
+def progress(
+    label: str | None, total: int, *, done: int = 0, unit: str = "windows"
+) -> Iterator[Callable[[int, str], None]]:
+    """Yield a function that takes the number of units just finished, and a note. No label, no output."""
     if label is None:
         yield lambda *_: None
         return
@@ -37,13 +39,13 @@ def progress(label: str | None, total: int, *, done: int = 0) -> Iterator[Callab
     began = logged = time.monotonic()
     before = done
 
-    def advance(windows: int, note: str) -> None:
+    def advance(count: int, note: str) -> None:
         nonlocal done, logged
-        done += windows
+        done += count
         now = time.monotonic()
         rate = (done - before) / max(now - began, 1e-6)
         left = timedelta(seconds=round((total - done) / rate)) if rate else "?"
-        status = f"{done:,}/{total:,}  {rate:,.1f} windows/s  {left} left  {note}".rstrip()
+        status = f"{done:,}/{total:,}  {rate:,.1f} {unit}/s  {left} left  {note}".rstrip()
         bar.update(task, completed=done, status=status)
         if bar.disable and (now - logged > _LOG_SECONDS or done == total):
             console.print(f"{label}  {status}", soft_wrap=True)

@@ -9,7 +9,7 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
-from debiasqa._audit.findings import data_findings, model_findings
+from debiasqa._audit.findings import conclusion, data_findings, model_findings
 from debiasqa._audit.function import ask, is_function
 from debiasqa._audit.probe import probe
 from debiasqa._data.corpus import load
@@ -124,6 +124,7 @@ def audit(
         findings["model"] = model_findings(
             measured, name, scorer, shortcut, None if is_function(model) else shown
         )
+    findings["conclusion"] = conclusion(findings)
     if page is not None:
         from debiasqa._audit.report.page import render  # Imports matplotlib.
 

@@ -81,6 +81,22 @@ def model_findings(
     return {"name": model, "scorer": scorer, "verdict": asdict(verdict) | {"advice": advice}, **measured}
 
 
+def conclusion(findings: dict[str, Any]) -> dict[str, Any]:
+    """The one verdict to act on. A model's own test outweighs what its data suggests."""
+    data: dict[str, Any] = findings["verdict"]
+    if not findings["model"]:
+        return data
+    model: dict[str, Any] = findings["model"]["verdict"]
+    if model["level"] == "biased" and data["level"] == "fine":
+        return model | {
+            "reason": f"{model['reason']} This data is not skewed, so the model learned that elsewhere."
+        }
+    if model["level"] == "biased" or data["level"] != "biased":
+        return model
+    opening = "The model holds up" if model["level"] == "fine" else "The model's test is inconclusive"
+    return data | {"headline": f"{opening}, but the data is skewed: debias when you train on it."}
+
+
 def notes(findings: dict[str, Any]) -> list[str]:
     """Say which questions the figures on position leave out, or cover only in part."""
     lines = []
@@ -117,8 +133,8 @@ def _model_advice(source: str, model: str, shortcut: str) -> str:
         _recommended("debiasqa.recommended_for_models"),
     ]
     return (
-        "Train it again with a debiasing plugin. Or add one that needs no training, in any command, "
-        f"and audit it again:\n`{shlex.join(command)}`"
+        f"If you can, train it again with `--plugins {_recommended('debiasqa.recommended')}`. If not, add a "
+        f"plugin that needs no training, in any command, and audit it again:\n`{shlex.join(command)}`"
     )
 
 

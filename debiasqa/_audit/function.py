@@ -35,7 +35,7 @@ def ask(
     due = {key: example for key, example in zip(keys, examples, strict=True) if key not in known}
     # A warning, so that it shows in a program that has not set logging up: calls may cost money.
     _log.warning("The reader will be called %s times.", f"{len(due):,}")
-    with progress("Asking", len(due)) as advance:
+    with progress("Asking", len(due), unit="calls") as advance:
         for done, (key, example) in enumerate(due.items()):
             try:
                 known[key] = _text(reader(example.question, example.context))

@@ -52,6 +52,8 @@ def command(data: str, as_json: bool, **settings: Any) -> None:
     _print_data(findings)
     if findings["model"]:
         _print_model(findings["model"], findings["shortcut"] == "position")
+        _print_reason(findings["model"]["verdict"], findings["conclusion"])
+    _print_verdict(findings["conclusion"])
 
 
 def _print_data(findings: dict[str, Any]) -> None:
@@ -79,7 +81,7 @@ def _print_data(findings: dict[str, Any]) -> None:
             ("Part of passage", "Share", "By length alone"),
             ((part, *_shares(fifths, part)) for part in fifths["observed"]),
         )
-    _print_verdict(findings["verdict"])
+    _print_reason(findings["verdict"], findings["conclusion"])
 
 
 def _print_invalid(rows: Iterable[Mapping[str, str]]) -> None:
@@ -103,7 +105,11 @@ def _print_model(model: Mapping[str, Any], moved: bool) -> None:
     rows = [(condition_name(k), f"{model['em'][k]:.1f}", *_bounds(f1)) for k, f1 in model["f1"].items()]
     rows.append(("as written", "", *_bounds(model["f1_as_written"])))
     _print_table(("Answer moved to" if moved else "Passage", "EM", "F1", "95% interval"), rows)
-    _print_verdict(model["verdict"])
+
+
+def _print_reason(verdict: Mapping[str, Any], conclusion: Mapping[str, Any]) -> None:
+    if verdict["reason"] not in conclusion["reason"]:
+        console().print(verdict["reason"])
 
 
 def _print_verdict(verdict: Mapping[str, Any]) -> None:

@@ -8,6 +8,7 @@ from types import SimpleNamespace
 import pytest
 
 from debiasqa._audit.audit import audit
+from debiasqa._audit.findings import conclusion
 from debiasqa._audit.report.excerpts import Piece, pieces
 from debiasqa._errors import DebiasQAError
 from tests.evaluation.helpers import example, fake_model, invoke, unanswerable, write_rows
@@ -85,9 +86,39 @@ def test_the_demo_is_skewed_in_training_only():
     assert [audit(f"demo:{split}")["verdict"]["level"] for split in ("train", "test")] == ["biased", "fine"]
 
 
-def test_the_terminal_shows_verdicts_and_users_text(data, loaded):
+@pytest.mark.parametrize(
+    ("data_level", "model_level", "winner", "headline"),
+    [
+        ("fine", "biased", "model", "model"),
+        ("biased", "biased", "model", "model"),
+        ("fine", "fine", "model", "model"),
+        ("fine", "inconclusive", "model", "model"),
+        ("biased", "fine", "data", "The model holds up, but the data is skewed"),
+        ("biased", "inconclusive", "data", "The model's test is inconclusive, but the data is skewed"),
+    ],
+)
+def test_two_verdicts_make_one(data_level, model_level, winner, headline):
+    data, model = (
+        {"level": level, "headline": name, "reason": name, "advice": name}
+        for name, level in (("data", data_level), ("model", model_level))
+    )
+    one = conclusion({"verdict": data, "model": {"verdict": model}})
+    assert (one["advice"], one["level"]) == (winner, data_level if winner == "data" else model_level)
+    assert one["headline"].startswith(headline)
+
+
+def test_the_report_has_one_verdict_and_the_next_command(data, loaded, tmp_path):
+    audit(data, model="m", report=tmp_path / "report.html")
+    page = (tmp_path / "report.html").read_text(encoding="utf-8")
+    assert re.findall(r'class="verdict (\w+)"', page) == ["biased"]
+    assert "<code>--plugins rotate</code>" in page
+    assert "--model m --plugins reread</code>" in page
+
+
+def test_the_terminal_shows_one_verdict_and_users_text(data, loaded):
     output = invoke("audit", data, "--model", "m").stdout
-    for text in ("The data is skewed", "The model leans", "Left out, unanswerable: 1", MARKUP):
+    assert "The data is skewed" not in output
+    for text in ("Sentence 1 holds", "The model leans", "Left out, unanswerable: 1", MARKUP):
         assert text in output
 
 
