@@ -14,7 +14,7 @@ from debiasqa._cli import options
 from debiasqa._cli.output import console, percent, print_json
 
 _COLUMNS = {"first_f1": "First F1", "later_f1": "Later F1", "all_f1": "All F1", "gap_closed": "Gap closed, %"}
-_SHARED = ("board", "eval_set", "answer_sentence", "train_size")
+_SHARED = ("board", "eval_set", "answer_sentence", "answer_share", "train_size")
 
 
 @click.command("leaderboard")
@@ -30,14 +30,17 @@ def command(as_json: bool, **settings: Any) -> None:
         print_json(report)
         return
     out = console()
-    for (_, name, subset, size), group in groupby(report["rows"], lambda row: [row[key] for key in _SHARED]):
+    for (_, name, subset, share, size), group in groupby(
+        report["rows"], lambda row: [row[key] for key in _SHARED]
+    ):
         rows = list(group)
         figures = (Column(heading, justify="right") for heading in ("Seeds", *_COLUMNS.values()))
         table = Table(Column("Method", overflow="fold"), *figures, box=box.SIMPLE_HEAD)
         for row in rows:
-            label = row["method"] + " (saw test inputs)" * row["saw_eval_inputs"]
+            label = row["label"] + " (saw test inputs)" * row["saw_eval_inputs"]
             table.add_row(label, str(row["seeds"]), *(percent(row[key]) for key in _COLUMNS))
-        trained = size and f"{rows[0]['model']}, trained on {size:,} questions (answer sentence: {subset})"
+        where = f"answer sentence: {subset}" + ("" if share is None else f" for {100 * share:g}%")
+        trained = size and f"{rows[0]['model']}, trained on {size:,} questions ({where})"
         out.print(f"{name}: {trained or 'evaluated models'}", style="bold")
         out.print(table)
     if report["verified"]:

@@ -7,7 +7,7 @@ import io
 import re
 import warnings
 from collections.abc import Mapping
-from typing import Any
+from typing import IO, Any
 
 import matplotlib
 from matplotlib.axes import Axes
@@ -29,15 +29,23 @@ def canvas(x_label: str, y_label: str, size: tuple[float, float] = (4.4, 3)) -> 
 def svg(figure: Figure) -> str:
     """The same figure gives the same bytes. Text stays text, so the viewer's fonts cover any script."""
     text = io.StringIO()
-    with (
-        matplotlib.rc_context({"svg.fonttype": "none"}),
-        warnings.catch_warnings(),
-    ):
-        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
-        figure.savefig(text, format="svg", metadata={"Date": None, "Creator": None})
+    _save(figure, text, "svg", {"Date": None, "Creator": None})
     # matplotlib's ids are hashes of unrounded coordinates, whose last bits can differ between machines.
     numbers: dict[str, int] = {}
     return _HASHED_ID.sub(lambda id_: f"n{numbers.setdefault(id_[0], len(numbers))}", text.getvalue())
+
+
+def pdf(figure: Figure) -> bytes:
+    """With TrueType fonts, as publishers refuse matplotlib's usual Type 3."""
+    content = io.BytesIO()
+    _save(figure, content, "pdf", {"CreationDate": None, "Creator": None, "Producer": None})
+    return content.getvalue()
+
+
+def _save(figure: Figure, file: IO[Any], kind: str, metadata: dict[str, None]) -> None:
+    with matplotlib.rc_context({"svg.fonttype": "none", "pdf.fonttype": 42}), warnings.catch_warnings():
+        warnings.filterwarnings("ignore", "Glyph .* missing|Matplotlib currently does not support")
+        figure.savefig(file, format=kind, metadata=metadata)
 
 
 def data_uri(image: str) -> str:

@@ -9,6 +9,7 @@ from typing import TypeVar
 
 from debiasqa._leaderboard.entries import UNKNOWN, Entry, completed, refuse
 from debiasqa._leaderboard.methods import Difference, Row, difference, seed_margin
+from debiasqa._leaderboard.names import shown_name, stored_name
 
 K = TypeVar("K", bound=Hashable)
 
@@ -17,7 +18,7 @@ K = TypeVar("K", bound=Hashable)
 class Standing:
     row: Row
     leads: bool
-    """Whether it is the best of several, or within noise of the best."""
+    """Whether it is within noise of the best, and more than noise above the baseline, or else the worst."""
     gain: Difference | None
     """Over the baseline."""
     gap_closed: float | None
@@ -33,12 +34,15 @@ class Table:
     standings: list[Standing]
     baseline: Row | None
     control: Standing | None
+    share: float | None = None
+    """Of the training answers that lie in the subset's sentence, unless all do."""
 
     @property
     def title(self) -> str:
         if self.subset == UNKNOWN:
             return "Evaluated models, whose training may differ"
-        where = "unfiltered" if self.subset == "all" else f"answered in sentence {self.subset}"
+        share = "" if self.share is None else f"{100 * self.share:g}% of them "
+        where = "unfiltered" if self.subset == "all" else f"{share}answered in sentence {self.subset}"
         return f"Trained on {self.questions:,} questions, {where}"
 
 
@@ -82,12 +86,12 @@ def _board(entries: Sequence[Entry]) -> Board:
             if e.spans.ids != usual.spans.ids
         ]
     )
-    subsets = _grouped(entries, lambda entry: (entry.subset, entry.max_train or 0))
+    subsets = _grouped(entries, lambda e: (e.subset, -(1 if e.share is None else e.share), e.max_train or 0))
     rows = {key: _rows(subsets[key]) for key in sorted(subsets)}
     one_seed = seed_margin([row for subset in rows.values() for row in subset])
-    unfiltered = [row for (subset, _), some in rows.items() if subset == "all" for row in some]
+    unfiltered = [row for (subset, *_), some in rows.items() if subset == "all" for row in some]
     controls = {_trained_on([row]): row for row in unfiltered if row.plugins == "none"}
-    tables = [_table(subset, some, controls, one_seed) for (subset, _), some in rows.items()]
+    tables = [_table(subset, some, controls, one_seed) for (subset, *_), some in rows.items()]
     return Board(entries[0], tables)
 
 
@@ -101,12 +105,12 @@ def _table(subset: str, rows: Sequence[Row], controls: dict[int, Row], one_seed:
 
     def standing(row: Row) -> Standing:
         gain = difference(row, baseline, one_seed) if baseline and row is not baseline else None
-        leads = len(rows) > 1 and row is not control and difference(row, rows[0], one_seed).is_noise
+        lead = difference(row, baseline or rows[-1], one_seed)
+        leads = row is not control and lead.value > lead.noise and difference(row, rows[0], one_seed).is_noise
         return Standing(row, leads, gain, 100 * (gain.value if gain else 0) / gap if gap > 0 else None)
 
-    return Table(
-        subset, questions, list(map(standing, rows)), baseline, standing(control) if control else None
-    )
+    standings, share = list(map(standing, rows)), rows[0].entries[0].share
+    return Table(subset, questions, standings, baseline, standing(control) if control else None, share)
 
 
 def _trained_on(rows: Sequence[Row]) -> int:
@@ -127,22 +131,20 @@ def _rows(entries: Sequence[Entry]) -> list[Row]:
             ]
         )
         methods.append([by_seed[seed][0] for seed in sorted(by_seed)])
-    rows = []
-    for runs in methods:
-        # Methods of one name are told apart by the options in which they differ.
-        name, own = _name(runs[0]), runs[0].method
-        namesakes = [other[0].method for other in methods if _name(other[0]) == name]
-        marks = [
-            f"{key}={value}" for key, value in own.items() if any(n.get(key) != value for n in namesakes)
-        ]
-        rows.append(Row(" ".join([name, *marks]), runs))
-    return rows
+    firsts = [runs[0] for runs in methods]
+    return [
+        Row(_unique(stored_name, runs[0], firsts), _unique(shown_name, runs[0], firsts), runs)
+        for runs in methods
+    ]
 
 
-def _name(entry: Entry) -> str:
-    if not entry.train:
-        return entry.model + f" with {entry.plugins}" * bool(entry.result.plugins)
-    return entry.result.cell.method if entry.result.cell else entry.plugins
+def _unique(name: Callable[[Entry], str], entry: Entry, others: Sequence[Entry]) -> str:
+    """Methods of one name are told apart by the options in which they differ."""
+    namesakes = [other.method for other in others if name(other) == name(entry)]
+    marks = [
+        f"{key}={value}" for key, value in entry.method.items() if any(n.get(key) != value for n in namesakes)
+    ]
+    return " ".join([name(entry), *marks])
 
 
 def _grouped(entries: Iterable[Entry], key: Callable[[Entry], K]) -> dict[K, list[Entry]]:

@@ -71,6 +71,8 @@ class Entry:
     train_seconds: float
     recipe: dict[str, Any]
     subset: str
+    share: float | None
+    """Of the training answers that lie in the subset's sentence, unless all do."""
     max_train: int | None
 
     @property
@@ -170,7 +172,8 @@ def _entries(run: Path, result: Result) -> list[Entry]:
         trained = result.command == "run"
         shared = RECIPE if trained else [key for key in RECIPE if key in INHERITED]
         keys = (*shared, "answer_sentence", "max_train") if trained else shared
-        settings = RunSettings(**{key: result.config[key] for key in keys})
+        share = result.config.get("answer_share")
+        settings = RunSettings(answer_share=share, **{key: result.config[key] for key in keys})
         recipe = {key: getattr(settings, key) for key in shared}
         recipe |= {key: value for key in _IF_SET if (value := result.config.get(key))}
         entries = [
@@ -187,6 +190,7 @@ def _entries(run: Path, result: Result) -> list[Entry]:
                 train_seconds=_SECONDS.validate_python(result.timings["train_seconds"]),
                 recipe=recipe,
                 subset=settings.answer_sentence if trained else UNKNOWN,
+                share=None if settings.answer_share == 1 else settings.answer_share,
                 max_train=settings.max_train,
             )
             for name, scores in result.scores.items()

@@ -27,7 +27,7 @@ def _record(table: Table, standing: Standing) -> dict[str, Any]:
         "eval_questions": entry.eval.questions,
         "answer_sentence": table.subset,
         "train_size": entry.train and entry.train.questions,
-        "method": row.label,
+        "method": row.name,
         "plugins": row.plugins,
         "seeds": len(row.entries),
     }
@@ -44,7 +44,8 @@ def _record(table: Table, standing: Standing) -> dict[str, Any]:
         "train_seconds": row.train_seconds,
         "device": "; ".join(row.devices),
         "options": "; ".join(f"{key}={value}" for key, value in entry.method.items()),
+        "label": row.label,
+        "delta_f1_noise": gain and gain.noise,
     }
-    return {
-        key: round(value, 2) + 0.0 if isinstance(value, float) else value for key, value in record.items()
-    }
+    rounded = {key: round(value, 2) + 0.0 for key, value in record.items() if isinstance(value, float)}
+    return record | rounded | {"answer_share": table.share}

@@ -10,14 +10,15 @@ from typing import Any
 
 from debiasqa._data.memory import Data
 from debiasqa._errors import DebiasQAError, explaining_file_errors
-from debiasqa._files import output_path, write_text
+from debiasqa._files import atomic, output_path, write_text
 from debiasqa._leaderboard import verify as verification
-from debiasqa._leaderboard.boards import rank
+from debiasqa._leaderboard.boards import Board, rank
 from debiasqa._leaderboard.entries import read_entries
 from debiasqa._leaderboard.flat import records
 from debiasqa._leaderboard.pages import pages
-from debiasqa._leaderboard.plots import plots
-from debiasqa._leaderboard.sheets import board_section, published_section
+from debiasqa._leaderboard.plots import Plot, plots
+from debiasqa._leaderboard.sheets import Section, board_section, published_section
+from debiasqa._leaderboard.summary import summary_section
 from debiasqa._spreadsheet import as_csv
 from debiasqa._terminal import printable
 
@@ -58,16 +59,29 @@ def leaderboard(
     boards = rank(entries)
     rows, written = records(boards), []
     if out is not None:
-        sections = [
-            (board_section(board), {f"plots/{number}-{plot.name}.svg": plot for plot in plots(board)})
-            for number, board in enumerate(boards, 1)
-        ]
         # Only the presets follow the paper's protocol, so its figures say nothing of other runs.
-        if any(entry.result.config.get("preset") in ("paper", "small") for entry in entries):
-            sections.append((published_section(), {}))
-        files = pages(sections) | {"leaderboard.csv": as_csv(rows)}
-        files |= {name: plot.svg for _, drawn in sections for name, plot in drawn.items()}
-        for name, text in files.items():
-            write_text(Path(out, name), printable(text))
-            written.append(str(Path(out, name)))
+        published = any(entry.result.config.get("preset") in ("paper", "base", "small") for entry in entries)
+        sections = _sections(boards) + ([(published_section(), {})] if published else [])
+        drawn = {name: plot for _, some in sections for name, plot in some.items()}
+        texts = pages(sections) | {"leaderboard.csv": as_csv(rows)} | {n: p.svg for n, p in drawn.items()}
+        for name, text in texts.items():
+            write_text(out / name, printable(text))
+            written.append(str(out / name))
+        for name, plot in drawn.items():
+            with atomic(path := (out / name).with_suffix(".pdf")) as draft:
+                draft.write_bytes(plot.pdf)
+            written.append(str(path))
     return {"rows": rows, "files": written, "verified": len(entries) * verify, "left_out": left_out}
+
+
+def _sections(boards: Sequence[Board]) -> list[tuple[Section, dict[str, Plot]]]:
+    """Each with its plots, by file name. The summary takes the first board's first plot."""
+    sections = [
+        (board_section(board, number), {f"plots/{number}-{plot.name}.svg": plot for plot in plots(board)})
+        for number, board in enumerate(boards, 1)
+    ]
+    if summary := summary_section(boards[0]):
+        (first, drawn), *others = sections
+        lead, *rest = drawn.items()
+        return [(summary, dict([lead])), (first, dict(rest)), *others]
+    return sections

@@ -25,8 +25,15 @@ class Spread(NamedTuple):
 class Row:
     """The runs that differ only in their seed."""
 
+    name: str
+    """As the results have it."""
     label: str
+    """As the pages show it."""
     entries: Sequence[Entry]
+
+    @property
+    def marked_label(self) -> str:
+        return self.label + " †" * self.saw_eval_inputs
 
     @property
     def plugins(self) -> str:
@@ -56,6 +63,22 @@ class Row:
     @property
     def devices(self) -> list[str]:
         return sorted({f"{entry.result.device}, {entry.result.precision}" for entry in self.entries})
+
+    @property
+    def margin(self) -> float:
+        """Half the width of the 95% interval of `f1` over passages."""
+        return Bootstrap(self.f1_by_question[:, None], self.entries[0].spans.passages).margin(0)
+
+    def margin_at(self, position: str) -> float:
+        """Roughly the same at one position, and over seeds too.
+
+        Results do not say which question lies where, so this takes the largest variance that scores from
+        0 to 100 with that mean can have.
+        """
+        if not (f1 := self.score(position, "f1")):
+            return 0.0
+        questions = f1.mean * (100 - f1.mean) / max(self.entries[0].slices[position].n, 1)
+        return 1.96 * math.sqrt(questions + (f1.sd or 0) ** 2 / len(self.entries))
 
     def score(self, part: str, metric: Literal["em", "f1"]) -> Spread | None:
         """None if no question is in that part of the set."""

@@ -1,84 +1,136 @@
-"""The leaderboard's plots, as SVG."""
+"""The leaderboard's plots."""
 
 from __future__ import annotations
 
+import math
 import textwrap
 from collections.abc import Iterator, Sequence
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import matplotlib
 import numpy as np
+from matplotlib.axes import Axes
+from matplotlib.colors import BoundaryNorm
 from matplotlib.figure import Figure
 from matplotlib.lines import Line2D
+from matplotlib.ticker import MaxNLocator
 
 from debiasqa._data.example import POSITIONS
-from debiasqa._evaluation.figures import canvas, svg
+from debiasqa._evaluation.figures import canvas, pdf, svg
 from debiasqa._leaderboard.boards import Board, Table
 from debiasqa._leaderboard.methods import Row
 from debiasqa._leaderboard.sheets import one_line
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
-_MARKERS = "osD^vP"
-_SIZE = (5.8, 3.9)
+_STYLES = [{"color": colour, "marker": marker} for colour, marker in zip(_COLOURS, "osD^vP", strict=True)]
+_BASELINE = {"color": "#7d8694", "marker": "x"}
+_CONTROL = {"color": "#1b2029", "linestyle": "--"}
+_SIZE = (5.2, 4.2)
+_MOST_METHODS = 4
+"""In the plot by position, beside the baseline and the control."""
 
 
 class Plot(NamedTuple):
     name: str
     caption: str
     svg: str
+    pdf: bytes
+
+
+class _Curve(NamedTuple):
+    label: str
+    style: dict[str, Any]
+    f1: Sequence[float]
+    margins: Sequence[float]
 
 
 def plots(board: Board) -> list[Plot]:
+    """The first is F1 by answer position."""
     with matplotlib.rc_context({"text.parse_math": False}):  # A method's name may hold dollar signs.
-        return [_positions(board.tables[0]), *_heat_maps(board), *_sweeps(board)]
+        return [_positions(board.tables[0]), *_shares(board), *_heat_maps(board), *_sweeps(board)]
 
 
 def _positions(table: Table) -> Plot:
-    """To stay legible, it shows only the best method for each of the best few sets of training plugins."""
     best: dict[tuple[str, ...], Row] = {}
-    for row in (standing.row for standing in table.standings):
-        if trained := tuple(p.name for p in row.entries[0].result.plugins if not p.role.is_inference):
-            best.setdefault(trained, row)
+    for row in (standing.row for standing in table.standings if standing.row is not table.baseline):
+        trained = tuple(p.name for p in row.entries[0].result.plugins if not p.role.is_inference)
+        best.setdefault(trained if row.entries[0].train else (row.label,), row)
+    shown = [
+        (_label(row), style, row) for row, style in zip(best.values(), _STYLES[:_MOST_METHODS], strict=False)
+    ]
+    shown += [("none", _BASELINE, table.baseline)] if table.baseline else []
+    caption = f"F1 by answer position. {table.title}. Bars are approximate 95% intervals."
+    if len(shown) < len(table.standings):
+        caption += (
+            f" It shows {len(shown)} of the {len(table.standings)} methods: the best ones that differ in "
+            "training, and the baseline."
+        )
+    shown += [("control", _CONTROL, table.control.row)] if table.control else []
+    curves = [
+        _Curve(label, style, _by_position(row), [row.margin_at(position) for position in POSITIONS])
+        for label, style, row in shown
+    ]
     figure, axes = canvas("Sentence that holds the answer", "F1", _SIZE)
-    lines = []
-    if table.control:
-        lines += axes.plot(_by_position(table.control.row), "--", color="#1b2029", label="control")
-    for row, colour, marker in zip(best.values(), _COLOURS, _MARKERS, strict=False):
-        lines += axes.plot(_by_position(row), color=colour, marker=marker, markersize=5, label=_label(row))
-    if table.baseline:
-        lines += axes.plot(_by_position(table.baseline), color="#7d8694", marker="x", label="none")
-    axes.set_xticks(range(len(POSITIONS)), POSITIONS)
+    _draw(figure, axes, POSITIONS, curves)
     axes.set_ylim(bottom=0)
-    return Plot("position", f"F1 by answer position. {table.title}.", _with_legend(figure, lines))
+    return _plot("position", caption, figure)
+
+
+def _shares(board: Board) -> Iterator[Plot]:
+    """From one position alone, through its mixtures, to unfiltered data."""
+    mixtures = [table for table in board.tables if table.share is not None]
+    for number, (subset, size) in enumerate(dict.fromkeys((t.subset, t.questions) for t in mixtures), 1):
+        tables = [t for t in board.tables if t.subset in (subset, "all") and t.questions == size]
+        by_label = [{standing.row.label: standing.row for standing in table.standings} for table in tables]
+        labels = sorted({one.row.label for t in tables if t.share is not None for one in t.standings})
+        styles = iter(_STYLES * len(labels))
+        curves = []
+        for label in labels:
+            rows = [some.get(label) for some in by_label]
+            present = next(row for row in rows if row)
+            style = _BASELINE if present.plugins == "none" else next(styles)
+            f1 = [row.f1 if row else math.nan for row in rows]
+            curves.append(_Curve(_label(present), style, f1, [row.margin if row else 0 for row in rows]))
+        ticks = [
+            "unfiltered" if t.subset == "all" else f"{100 if t.share is None else 100 * t.share:g}%"
+            for t in tables
+        ]
+        figure, axes = canvas(f"Training answers in sentence {subset}", "F1 on all questions", _SIZE)
+        _draw(figure, axes, ticks, curves)
+        caption = f"F1 by the skew of {size:,} training questions. Bars are 95% intervals over test passages."
+        yield _plot(f"skew-{number}", caption, figure)
 
 
 def _heat_maps(board: Board) -> Iterator[Plot]:
     by_method: dict[str, dict[str, Row]] = {}
-    for table in board.tables:
+    for table in (table for table in board.tables if table.share is None):
         for standing in table.standings:
             by_method.setdefault(standing.row.label, {}).setdefault(table.subset, standing.row)
-    most = max(map(len, by_method.values()))
-    shown = sorted(
-        (rows for rows in by_method.values() if len(rows) == most > 1),
-        key=lambda rows: (
-            min(row.plugins != "none" for row in rows.values()),
-            min(r.label for r in rows.values()),
-        ),
-    )
-    for number, rows in enumerate(shown, 1):
-        values = np.array([_by_position(row) for row in rows.values()])
-        figure = Figure(figsize=(3.6, 3.3), layout="constrained")
+    most = max(map(len, by_method.values()), default=0)
+    shown = [
+        (label, list(rows), np.array([_by_position(row) for row in rows.values()]))
+        for label, rows in sorted(by_method.items(), key=lambda method: (method[0] != "none", method[0]))
+        if len(rows) == most > 1
+    ]
+    scores = [value for *_, values in shown for value in values.flat if not np.isnan(value)]
+    if not scores:
+        return
+    # All the maps share one scale, which spans their scores.
+    levels = MaxNLocator(10, integer=True).tick_values(min(scores), max(*scores, min(scores) + 1))
+    colours = BoundaryNorm(levels, 256)
+    for number, (label, subsets, values) in enumerate(shown, 1):
+        figure = Figure(figsize=(4, 3.3), layout="constrained")
         axes = figure.add_subplot(xlabel="Test answers in sentence", ylabel="Training answers in sentence")
-        axes.pcolormesh(values, cmap="Blues", vmin=0, vmax=100)
+        figure.colorbar(axes.pcolormesh(values, cmap="viridis", norm=colours), label="F1")
         for (y, x), value in np.ndenumerate(values):
-            text, colour = "–" if np.isnan(value) else f"{value:.0f}", "white" if value > 62 else "black"
+            is_dark = value < 0.4 * levels[0] + 0.6 * levels[-1]
+            text, colour = "–" if np.isnan(value) else f"{value:.0f}", "white" if is_dark else "black"
             axes.text(x + 0.5, y + 0.5, text, ha="center", va="center", color=colour)
         axes.set_xticks(np.arange(len(POSITIONS)) + 0.5, POSITIONS)
-        axes.set_yticks(np.arange(len(rows)) + 0.5, list(rows))
+        axes.set_yticks(np.arange(len(subsets)) + 0.5, subsets)
         axes.invert_yaxis()
-        label = next(iter(rows.values())).label
-        yield Plot(f"heat-map-{number}", f"F1 of {label}, by training and test position.", svg(figure))
+        yield _plot(f"heat-map-{number}", f"F1 of {label}, by training and test position.", figure)
 
 
 def _sweeps(board: Board) -> Iterator[Plot]:
@@ -88,7 +140,7 @@ def _sweeps(board: Board) -> Iterator[Plot]:
             if swept := [entry for entry in row.entries if entry.sweep]:
                 alike = [entry for entry in swept if entry.sweep.keys() == swept[0].sweep.keys()]
                 curves.setdefault((swept[0].result.sweep[0].option, table.title), []).append(
-                    Row(row.label, alike)
+                    Row(row.name, row.label, alike)
                 )
     for number, ((option, title), rows) in enumerate(curves.items(), 1):
         figure, axes = canvas(option, "F1", _SIZE)
@@ -102,8 +154,19 @@ def _sweeps(board: Board) -> Iterator[Plot]:
                 np.array(values, float if numeric else str), f1, ".-", color=colour, label=_label(row)
             )
             axes.axhline(fmean(e.f1_without_inference or 0 for e in row.entries), color=colour, linestyle=":")
+        _add_legend(figure, lines)
         caption = f"F1 against {option}. {title}. Dotted: the same model without inference plugins."
-        yield Plot(f"sweep-{number}", caption, _with_legend(figure, lines))
+        yield _plot(f"sweep-{number}", caption, figure)
+
+
+def _draw(figure: Figure, axes: Axes, ticks: Sequence[str], curves: Sequence[_Curve]) -> None:
+    lines = []
+    for index, curve in enumerate(curves):
+        x = np.arange(len(ticks)) + 0.04 * (index - (len(curves) - 1) / 2)  # So that the bars stand apart.
+        axes.errorbar(x, curve.f1, curve.margins, fmt="none", ecolor=curve.style["color"], elinewidth=0.8)
+        lines += axes.plot(x, curve.f1, label=curve.label, markersize=5, **curve.style)
+    axes.set_xticks(range(len(ticks)), ticks)
+    _add_legend(figure, lines)
 
 
 def _by_position(row: Row) -> list[float]:
@@ -111,7 +174,7 @@ def _by_position(row: Row) -> list[float]:
 
 
 def _label(row: Row) -> str:
-    return textwrap.fill(one_line(row.label), 22, max_lines=3, placeholder="…") + " †" * row.saw_eval_inputs
+    return textwrap.fill(one_line(row.label), 24, max_lines=3, placeholder="…") + " †" * row.saw_eval_inputs
 
 
 def _is_number(text: str) -> bool:
@@ -122,9 +185,12 @@ def _is_number(text: str) -> bool:
     return True
 
 
-def _with_legend(figure: Figure, lines: Sequence[Line2D]) -> str:
+def _add_legend(figure: Figure, lines: Sequence[Line2D]) -> None:
     if lines:
-        figure.legend(
-            lines, [str(line.get_label()) for line in lines], loc="outside right upper", frameon=False
-        )
-    return svg(figure)
+        labels = [str(line.get_label()) for line in lines]
+        columns = 3 if max(map(len, labels)) <= 14 else 2
+        figure.legend(lines, labels, loc="outside upper center", ncols=columns, frameon=False)
+
+
+def _plot(name: str, caption: str, figure: Figure) -> Plot:
+    return Plot(name, caption, svg(figure), pdf(figure))

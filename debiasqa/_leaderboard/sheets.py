@@ -12,7 +12,8 @@ from typing import Literal, NamedTuple
 
 from debiasqa._bundled import suites_folder
 from debiasqa._leaderboard.boards import Board, Standing, Table
-from debiasqa._leaderboard.methods import Spread
+from debiasqa._leaderboard.methods import Difference, Spread
+from debiasqa._leaderboard.names import PAPER_FORM
 
 SCORES: list[tuple[str, Literal["em", "f1"]]] = [
     (part, metric) for part in ("first", "later", "all") for metric in ("em", "f1")
@@ -23,9 +24,11 @@ KEY = (
     "Scores are means over seeds ± one standard deviation. First and later are the answer's sentence.",
     "Gap closed is the share of the F1 between the baseline (none) and the control that a method makes up. "
     "The control has no plugin, and trains on as many unfiltered questions.",
-    "ΔF1 is against the baseline, with a paired 95% bootstrap interval over passages. "
-    "≈ marks a difference within the noise of passages and seeds.",
-    "Bold F1 is the best, or within noise of it. † marks a method that saw test inputs.",
+    "ΔF1 is the gain over the baseline. Its 95% interval covers the choice of test passages and of seeds. "
+    "≈ marks a gain whose interval includes zero.",
+    "Bold marks the best method and those within noise of it, if they clearly beat the baseline. "
+    "† marks a method that saw test inputs.",
+    f"A row marked{PAPER_FORM} has the options of the CF-EQA paper, where the defaults differ.",
 )
 
 
@@ -34,10 +37,14 @@ class Text(NamedTuple):
     order: float | None = None
     """What a column is sorted by, if not by its text."""
     bold: bool = False
+    detail: str = ""
+    """Said after the text, in smaller type."""
 
 
 @dataclass(frozen=True)
 class Sheet:
+    key: str
+    """Its name in a LaTeX label."""
     title: str
     headings: Sequence[str]
     lines: Sequence[Sequence[Text]]
@@ -50,17 +57,20 @@ class Section:
     title: str
     notes: Sequence[str]
     sheets: Sequence[Sheet]
+    details: Sequence[str] = ()
+    """Notes that a reader can skip."""
+    is_summary: bool = False
 
 
 def one_line(value: object) -> str:
     return "".join(character if character.isprintable() else " " for character in str(value))
 
 
-def board_section(board: Board) -> Section:
+def board_section(board: Board, number: int) -> Section:
     entry, model = board.sample, board.sample.result.model
     recipe = ", ".join(f"{key} {value}" for key, value in entry.recipe.items() if value is not None)
     scored = f"Scored on {PurePath(entry.eval.source).name} (hash {entry.eval.sha256[:8]})."
-    sheets = [_sheet(table) for table in board.tables]
+    sheets = [_sheet(table, f"board{number}") for table in board.tables]
     if not entry.train:
         return Section(
             f"{entry.name}: {entry.eval.questions:,} questions", [f"{scored} Settings: {recipe}."], sheets
@@ -73,21 +83,22 @@ def board_section(board: Board) -> Section:
     ]
     if options := _telling_options(board):
         notes.append(options)
-    if all(len(row.entries) == 1 for row in board.rows):
-        notes.append("No method here has a second seed, so the marks leave out the noise between seeds.")
+    one_seed = "No method here has a second seed, so the intervals leave out the noise between seeds."
     title = f"{entry.name}: {entry.eval.questions:,} questions, {PurePath(entry.model).name}"
-    return Section(title, notes, sheets)
+    return Section(title, [one_seed] * all(len(row.entries) == 1 for row in board.rows), sheets, notes)
 
 
 def published_section() -> Section:
     with (suites_folder() / "published.csv").open(encoding="utf-8", newline="") as file:
         figures = list(csv.DictReader(file))
     sheets = []
+    columns, names = [SCORES[-1], *SCORES[:-1]], [_SCORE_HEADINGS[-1], *_SCORE_HEADINGS[:-1]]
     for (subset, size), rows in groupby(figures, lambda row: (row["subset"], int(row["train_questions"]))):
-        cells = [(row["plugins"], [row[f"{part}_{metric}"] for part, metric in SCORES]) for row in rows]
-        headings = [heading for heading, value in zip(_SCORE_HEADINGS, cells[0][1], strict=True) if value]
+        cells = [(row["plugins"], [row[f"{part}_{metric}"] for part, metric in columns]) for row in rows]
+        headings = [heading for heading, value in zip(names, cells[0][1], strict=True) if value]
         lines = [[Text(name), *(Text(v, float(v)) for v in values if v)] for name, values in cells]
-        sheets.append(Sheet(Table(subset, size, [], None, None).title, ["Method", *headings], lines))
+        table = Table(subset, size, [], None, None)
+        sheets.append(Sheet(_key(table, "paper"), table.title, ["Method", *headings], lines))
     note = (
         'Tables 1 and 2 of "Counterfactual QA: Eliminating Bias in Question Answering": BERT-base on all of '
         "SQuAD 1.1 dev. Its cfeqa averages over the test inputs, and its α was chosen on that set."
@@ -114,11 +125,17 @@ def _telling_options(board: Board) -> str:
     )
 
 
-def _sheet(table: Table) -> Sheet:
+def _key(table: Table, section: str) -> str:
+    share = "" if table.share is None else f"-{table.share:g}"
+    return f"{section}-{table.subset}{share}-{table.questions}"
+
+
+def _sheet(table: Table, section: str) -> Sheet:
     """What it is ranked by comes first, as a narrow screen shows little else."""
     headings = ["Method", "All F1", "Gap closed", "ΔF1 (95%)", *_SCORE_HEADINGS[:-1], "Seeds", "Training"]
     lines = [_line(standing, standing.row.label) for standing in table.standings]
-    return Sheet(table.title, headings, lines, _line(table.control, "control") if table.control else ())
+    control = _line(table.control, "control") if table.control else ()
+    return Sheet(_key(table, section), table.title, headings, lines, control)
 
 
 def _line(standing: Standing, label: str) -> list[Text]:
@@ -126,8 +143,7 @@ def _line(standing: Standing, label: str) -> list[Text]:
     scores = [_spread(row.score(*score)) for score in SCORES]
     change = Text("–")
     if gain:
-        bounds = f"{_signed(gain.value - gain.margin)} to {_signed(gain.value + gain.margin)}"
-        change = Text(f"{'≈ ' * gain.is_noise}{_signed(gain.value)} ({bounds})", gain.value)
+        change = Text("≈ " * gain.is_noise + signed(gain.value), gain.value, detail=interval(gain))
     return [
         Text(label + " †" * row.saw_eval_inputs),
         scores[-1]._replace(bold=standing.leads),
@@ -145,5 +161,9 @@ def _spread(score: Spread | None) -> Text:
     return Text(f"{score.mean:.1f}" + ("" if score.sd is None else f" ± {score.sd:.1f}"), score.mean)
 
 
-def _signed(value: float) -> str:
+def interval(gain: Difference) -> str:
+    return f"{signed(gain.value - gain.noise)} to {signed(gain.value + gain.noise)}"
+
+
+def signed(value: float) -> str:
     return f"{value:+z.1f}".replace("-", "−")

@@ -1,4 +1,6 @@
 import json
+import shutil
+from statistics import fmean
 
 import pytest
 
@@ -48,3 +50,36 @@ def benched(tmp_path_factory, write_suite):
     """The folder and the report of the whole suite. Tests must not change the folder."""
     out = tmp_path_factory.mktemp("bench")
     return out, debiasqa.bench(write_suite(), out=out, device="cpu")
+
+
+@pytest.fixture
+def results(benched, tmp_path):
+    return shutil.copytree(benched[0], tmp_path / "results", ignore=shutil.ignore_patterns("models"))
+
+
+def edit(path, change):
+    document = json.loads(path.read_text())
+    change(document)
+    path.write_text(json.dumps(document))
+
+
+@pytest.fixture
+def made_up(benched, tmp_path):
+    """Add a result with a given F1 for each question: `made_up(cell to copy, f1, seed)`."""
+    (folder := tmp_path / "made-up").mkdir()
+
+    def add(cell, f1, seed=0, per_passage=1):
+        copy = shutil.copytree(benched[0] / "dev" / f"{cell}-seed0", folder / f"{cell}-{seed}")
+        spans = {
+            "ids": list(map(str, range(len(f1)))),
+            "passages": [i // per_passage for i in range(len(f1))],
+        }
+        spans |= {"starts": [0] * len(f1), "ends": [1] * len(f1), "f1": f1}
+        edit(copy / "spans.json", lambda document: document["sets"].update(dev=spans))
+        edit(copy / "result.json", lambda result: result.update(seed=seed))
+        edit(copy / "result.json", lambda result: result["data"]["eval/dev"].update(questions=len(f1)))
+        edit(copy / "result.json", lambda result: result["scores"]["dev"]["all"].update(f1=fmean(f1)))
+
+    add.row = lambda method: next(r for r in debiasqa.leaderboard(folder)["rows"] if r["method"] == method)
+    add.folder = folder
+    return add

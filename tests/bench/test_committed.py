@@ -13,7 +13,9 @@ RESULTS, BOARD = ROOT / "benchmarks/results", ROOT / "benchmarks/leaderboard"
 
 
 def files(folder):
-    return {path.relative_to(folder): path.read_text(encoding="utf-8") for path in folder.rglob("*.*")}
+    """PDFs are not committed."""
+    paths = (path for path in folder.rglob("*.*") if path.suffix != ".pdf")
+    return {path.relative_to(folder): path.read_text(encoding="utf-8") for path in paths}
 
 
 def test_the_leaderboard_is_what_the_results_give(tmp_path):
@@ -44,7 +46,7 @@ def test_the_results_are_those_of_the_bundled_suites(suite):
 def test_the_readme_repeats_the_leaderboard():
     def rows(path):
         lines = path.read_text(encoding="utf-8").splitlines()
-        cells = (re.sub("[`*]| in the paper's form", "", line) for line in lines if re.match(r"\|.*±", line))
+        cells = (re.sub("[`*]", "", line) for line in lines if re.match(r"\|.*±", line))
         return [line.strip("| ").split(" | ") for line in cells]
 
     board = [[row[column] for column in (0, 5, 7, 1, 2)] for row in rows(BOARD / "leaderboard.md")]

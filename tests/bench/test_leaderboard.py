@@ -1,5 +1,4 @@
 import csv
-import json
 import math
 import re
 import shutil
@@ -16,40 +15,9 @@ import debiasqa
 from debiasqa import DebiasQAError
 from debiasqa._cli import main
 from debiasqa._leaderboard.pages import latex_text, markdown_text
+from tests.bench.conftest import edit
 
 CELL = "dev/k1/lm-seed0"
-
-
-@pytest.fixture
-def results(benched, tmp_path):
-    return shutil.copytree(benched[0], tmp_path / "results", ignore=shutil.ignore_patterns("models"))
-
-
-def edit(path, change):
-    document = json.loads(path.read_text())
-    change(document)
-    path.write_text(json.dumps(document))
-
-
-@pytest.fixture
-def made_up(benched, tmp_path):
-    """Add a result with a given F1 for each question: `made_up(cell to copy, f1, seed)`."""
-    (folder := tmp_path / "made-up").mkdir()
-
-    def add(cell, f1, seed=0, per_passage=1):
-        copy = shutil.copytree(benched[0] / "dev" / f"{cell}-seed0", folder / f"{cell}-{seed}")
-        spans = {
-            "ids": list(map(str, range(len(f1)))),
-            "passages": [i // per_passage for i in range(len(f1))],
-        }
-        spans |= {"starts": [0] * len(f1), "ends": [1] * len(f1), "f1": f1}
-        edit(copy / "spans.json", lambda document: document["sets"].update(dev=spans))
-        edit(copy / "result.json", lambda result: result.update(seed=seed))
-        edit(copy / "result.json", lambda result: result["data"]["eval/dev"].update(questions=len(f1)))
-        edit(copy / "result.json", lambda result: result["scores"]["dev"]["all"].update(f1=fmean(f1)))
-
-    add.row = lambda method: next(r for r in debiasqa.leaderboard(folder)["rows"] if r["method"] == method)
-    return add
 
 
 def test_means_spread_and_gap_closed(made_up):
@@ -108,7 +76,11 @@ def test_every_format_is_written_and_repeats_exactly(benched, tmp_path):
     names = sorted(str(path.relative_to(tmp_path / "a")) for path in (tmp_path / "a").rglob("*.*"))
     assert names == [
         *(f"leaderboard.{suffix}" for suffix in ("csv", "html", "md", "tex")),
-        *(f"plots/1-{plot}.svg" for plot in ("heat-map-1", "position", "sweep-1")),
+        *(
+            f"plots/1-{plot}.{kind}"
+            for plot in ("heat-map-1", "position", "sweep-1")
+            for kind in ("pdf", "svg")
+        ),
     ]
     assert all((tmp_path / "a" / name).read_bytes() == (tmp_path / "b" / name).read_bytes() for name in names)
     rows = list(csv.DictReader((tmp_path / "a/leaderboard.csv").read_text().splitlines()))
@@ -171,7 +143,7 @@ def test_seeing_test_inputs_is_marked_and_the_paper_stands_apart(results, tmp_pa
     debiasqa.leaderboard(results, out=tmp_path)
     ours, published = (tmp_path / "leaderboard.md").read_text().split("published, and not reproduced here")
     assert "| lm † |" in ours
-    assert "| lm,cfeqa | 77.81 | 85.60 | 71.69 | 80.45 | 73.79 | 82.24 |" in published
+    assert "| lm,cfeqa | 82.24 | 77.81 | 85.60 | 71.69 | 80.45 | 73.79 |" in published
     assert "82.24" not in (tmp_path / "leaderboard.csv").read_text()
 
 

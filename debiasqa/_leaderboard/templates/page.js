@@ -12,7 +12,7 @@ function filter() {
   const wanted = method.value.trim().toLowerCase();
   const fits = (part, choice) => !choice.value || part.dataset.title === choice.value;
   const empty = (part, selector) => all(selector, part).every((child) => child.hidden);
-  for (const row of all("tbody tr")) row.hidden = !row.cells[0].textContent.toLowerCase().includes(wanted);
+  for (const row of all("article tbody tr")) row.hidden = !row.cells[0].textContent.toLowerCase().includes(wanted);
   for (const part of all("article")) part.hidden = !fits(part, sheet) || empty(part, "tbody tr");
   for (const part of all("section")) part.hidden = !fits(part, section) || empty(part, "article");
   document.getElementById("empty").hidden = !empty(document, "section");
@@ -37,4 +37,4 @@ function sort(heading) {
 form.hidden = false;
 form.addEventListener("input", filter);
 form.addEventListener("submit", (event) => event.preventDefault());
-for (const heading of all("thead th")) heading.addEventListener("click", () => sort(heading));
+for (const heading of all("article thead th")) heading.addEventListener("click", () => sort(heading));

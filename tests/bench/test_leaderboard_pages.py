@@ -1,0 +1,88 @@
+"""The leaderboard as a reader sees it."""
+
+import re
+
+import pytest
+
+import debiasqa
+from debiasqa._bundled import suites_folder
+from debiasqa._leaderboard.names import bundled
+from debiasqa._plugins.registry import load
+
+
+def page(folder, suffix="md"):
+    debiasqa.leaderboard(folder, out=folder / "board")
+    return (folder / f"board/leaderboard.{suffix}").read_text(encoding="utf-8")
+
+
+def test_it_opens_with_the_finding_and_a_table_for_choosing(made_up):
+    for cell, f1 in (("k1/none", 40), ("k1/lm", 50), ("k1/lm+cfeqa", 70), ("control/none", 80)):
+        made_up(cell, [f1] * 1000)
+    opening = page(made_up.folder).split("## How to read")[0]
+    for text in (
+        "scores 40.0 F1 on dev. With as many unfiltered questions it scores 80.0.",
+        "The best method is lm,cfeqa (learned-mixin + counterfactual inference). It gains 30.0 F1",
+        "closes 75% of that gap",
+        "| lm (learned-mixin) | +10.0 | yes | none |",
+        "](plots/1-position.svg)",
+    ):
+        assert text in opening
+
+
+def test_noise_is_marked_by_an_interval_over_zero_and_is_never_bold(made_up):
+    """As in `test_noise_includes_the_seeds`, the margin is 6.09 for seeds, and 6.10 with passages."""
+    for seed in (0, 1):
+        made_up("k1/none", [40 + 2 * seed] * 1000, seed)
+        made_up("k1/lm", [45 + 2 * seed] * 1000, seed)
+    text = page(made_up.folder)
+    assert "≈ +5.0 (−1.1 to +11.1)" in text
+    assert "No method is better than that by more than noise." in text
+    assert "**" not in text
+
+
+def test_the_plain_name_is_the_default_and_the_papers_form_is_marked(write_suite, tmp_path):
+    grids = """
+        [methods]
+        cfeqa.options = { cfeqa.form = "authors" }
+        "cfeqa default".plugins = "cfeqa"
+        mine = { plugins = "cfeqa", options = { cfeqa.form = "authors", cfeqa.alpha = 1 } }
+        [grids.main]
+        methods = ["cfeqa", "cfeqa default", "mine"]
+        eval = ["dev"]
+    """
+    debiasqa.bench(write_suite(grids), out=tmp_path, device="cpu")
+    labels = {row["method"]: row["label"] for row in debiasqa.leaderboard(tmp_path)["rows"]}
+    assert labels == {"cfeqa": "cfeqa (paper's form)", "cfeqa default": "cfeqa", "mine": "mine"}
+
+
+def test_mixtures_get_their_own_tables_and_a_curve(write_suite, tmp_path):
+    grids = '[grids.skew]\nmethods = ["none"]\nsubsets = ["1@0.5", "control", 1, "1@0.75"]\neval = ["dev"]'
+    debiasqa.bench(write_suite(grids, max_train=8), out=tmp_path, device="cpu")
+    rows = debiasqa.leaderboard(tmp_path)["rows"]
+    assert [(row["answer_sentence"], row["answer_share"], row["train_size"]) for row in rows] == [
+        ("1", None, 8),
+        ("1", 0.75, 8),
+        ("1", 0.5, 8),
+        ("all", None, 8),
+    ]
+    assert "8 questions, 75% of them answered in sentence 1" in page(tmp_path)
+    ticks = re.findall(r">(\d+%|unfiltered)<", (tmp_path / "board/plots/1-skew-1.svg").read_text())
+    assert ticks == ["100%", "75%", "50%", "unfiltered"]
+
+
+def test_the_position_plot_says_what_it_leaves_out_and_tables_have_labels(results):
+    assert "It shows 2 of the 3 methods" in page(results)
+    latex = page(results, "tex")
+    assert len(set(re.findall(r"\\label\{[\w:.+-]+\}", latex))) == latex.count(r"\caption") == 4
+    assert (results / "board/plots/1-position.pdf").read_bytes().startswith(b"%PDF")
+
+
+@pytest.mark.parametrize(
+    "card", sorted(suites_folder().parent.glob("*/README.md")), ids=lambda c: c.parent.name
+)
+def test_a_bundled_plugin_is_described_as_it_is(card):
+    name, facts = card.parent.name, bundled()[card.parent.name]
+    plugin = load(name, {})
+    assert card.read_text(encoding="utf-8").startswith(f"# `{name}`: {facts.title}")
+    assert facts.paper_form == plugin.plugin.forms.get("authors", {})
+    assert facts.default_differs != (facts.paper_form.items() <= plugin.options.items())
