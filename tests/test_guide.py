@@ -5,20 +5,41 @@ from pathlib import Path
 import pandas as pd
 
 from tests import tiny
-from tests.evaluation.helpers import invoke
+from tests.evaluation.helpers import example, invoke
+
+
+def follow(page, model):
+    """Run a page's code with a tiny model. Gives its Python names, and what each command printed."""
+    text = (Path(__file__).parents[1] / page).read_text(encoding="utf-8")
+    text = re.sub(r"distilbert/[\w-]+", lambda _: model, text)
+    names, printed = {}, []
+    for kind, code in re.findall(r"```(python|console)\n(.*?)```", text, re.DOTALL):
+        if kind == "python":
+            exec(code, names)
+            continue
+        for line in code.splitlines():
+            command = shlex.split(line)[2:]
+            done = invoke(*command, *(["--model", model] if command[0] == "run" else []))
+            assert done.exit_code == 0, done.output
+            printed.append(done.stdout)
+    return names, printed
+
+
+def test_the_readme_runs_as_written(tiny_model, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    rows = [(e.context, e.question, e.answers[0]) for e in map(example, range(40))]
+    pd.DataFrame(rows, columns=["context", "question", "answer"]).to_csv("mine.csv", index=False)
+    _, printed = follow("README.md", tiny_model)
+    assert "--plugins rotate" in printed[0]
+    assert Path("audit.html").exists()
+    assert Path("runs/mine/result.json").exists()
 
 
 def test_the_guide_runs_as_written(tiny_model, tmp_path, monkeypatch, capsys):
-    page = (Path(__file__).parents[1] / "docs" / "guide.md").read_text(encoding="utf-8")
-    page = re.sub(r'start = ".*"', lambda _: f"start = {tiny_model!r}", page)
     monkeypatch.chdir(tmp_path)
     rows = [(e.context, e.question, e.answers[0]) for e in tiny.examples(80)]
     pd.DataFrame(rows, columns=["Story", "Question", "Answer"]).to_csv("export.csv", index=False)
-    names = {}
-    for kind, code in re.findall(r"```(python|console)\n(.*?)```", page, re.DOTALL):
-        if kind == "python":
-            exec(code, names)
-        else:
-            assert "B - A" in invoke(*shlex.split(code)[2:]).stdout
+    names, [compared] = follow("docs/guide.md", tiny_model)
+    assert "B - A" in compared
     assert "'answer': " in capsys.readouterr().out
     assert len(pd.read_csv("errors.csv")) == len(names["test"]) == 20
