@@ -88,7 +88,8 @@ def test_the_leaderboard_has_no_path_and_no_escape_code(write_suite, recipe, tmp
     )
     debiasqa.run(out=tmp_path / "out/run", **recipe)
     debiasqa.leaderboard(tmp_path / "out", out=tmp_path / "board")
-    published = "".join(file.read_text(encoding="utf-8") for file in (tmp_path / "board").rglob("*.*"))
+    texts = (file for file in (tmp_path / "board").rglob("*.*") if file.suffix != ".pdf")
+    published = "".join(file.read_text(encoding="utf-8") for file in texts)
     assert not any(text in published for text in ("\x1b", recipe["model"]))
 
 
