@@ -85,6 +85,7 @@ def board_section(board: Board, number: int) -> Section:
         notes.append(options)
     one_seed = "No method here has a second seed, so the intervals leave out the noise between seeds."
     title = f"{entry.name}: {entry.eval.questions:,} questions, {PurePath(entry.model).name}"
+    title += f" trained on {PurePath(entry.train.source).name}"
     return Section(title, [one_seed] * all(len(row.entries) == 1 for row in board.rows), sheets, notes)
 
 

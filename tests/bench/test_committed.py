@@ -31,12 +31,15 @@ def test_the_results_are_what_their_predictions_give():
         "dev": "squad/dev-v1.1.json",
         "reddit": "other/squadshifts-reddit.json",
         "addsent": "other/addsent.json",
+        "tydi": "tydiqa/english-dev.json.gz",
+        "squad": "squad/dev-v1.1.json",
+        "nq": "other/nq-open-oracle.jsonl.gz",
     }
     data = {name: Path(os.environ["DEBIASQA_TEST_DATA"], file) for name, file in names.items()}
     assert debiasqa.leaderboard(RESULTS, verify=True, data=data)["verified"] > 0
 
 
-@pytest.mark.parametrize("suite", ["small", "small-shift"])
+@pytest.mark.parametrize("suite", ["small", "small-shift", "small-natural"])
 def test_the_results_are_those_of_the_bundled_suites(suite):
     assert {cell["state"] for cell in debiasqa.bench(suite, out=RESULTS, dry_run=True)["cells"]} == {
         "finished"
