@@ -39,7 +39,7 @@ class Cell:
 
     @property
     def path(self) -> Path:
-        subset = f"k{self.subset.replace('@', '_')}" if self.subset[0].isdigit() else self.subset
+        subset = file_name(f"k{self.subset}") if self.subset[0].isdigit() else self.subset
         return Path(self.data, subset, f"{file_name(self.method.replace(',', '+'))}-seed{self.settings.seed}")
 
     @property

@@ -105,7 +105,7 @@ def _table(subset: str, rows: Sequence[Row], controls: dict[int, Row], one_seed:
 
     def standing(row: Row) -> Standing:
         gain = difference(row, baseline, one_seed) if baseline and row is not baseline else None
-        lead = difference(row, baseline or rows[-1], one_seed)
+        lead = gain or difference(row, baseline or rows[-1], one_seed)
         leads = row is not control and lead.value > lead.noise and difference(row, rows[0], one_seed).is_noise
         return Standing(row, leads, gain, 100 * (gain.value if gain else 0) / gap if gap > 0 else None)
 

@@ -142,9 +142,7 @@ def _sheet(table: Table, section: str) -> Sheet:
 def _line(standing: Standing, label: str) -> list[Text]:
     row, gain, closed = standing.row, standing.gain, standing.gap_closed
     scores = [_spread(row.score(*score)) for score in SCORES]
-    change = Text("–")
-    if gain:
-        change = Text("≈ " * gain.is_noise + signed(gain.value), gain.value, detail=interval(gain))
+    change = gain_text(gain)._replace(detail=interval(gain)) if gain else Text("–")
     return [
         Text(label + " †" * row.saw_eval_inputs),
         scores[-1]._replace(bold=standing.leads),
@@ -162,9 +160,13 @@ def _spread(score: Spread | None) -> Text:
     return Text(f"{score.mean:.1f}" + ("" if score.sd is None else f" ± {score.sd:.1f}"), score.mean)
 
 
+def gain_text(gain: Difference) -> Text:
+    return Text("≈ " * gain.is_noise + _signed(gain.value), gain.value)
+
+
 def interval(gain: Difference) -> str:
-    return f"{signed(gain.value - gain.noise)} to {signed(gain.value + gain.noise)}"
+    return f"{_signed(gain.value - gain.noise)} to {_signed(gain.value + gain.noise)}"
 
 
-def signed(value: float) -> str:
+def _signed(value: float) -> str:
     return f"{value:+z.1f}".replace("-", "−")

@@ -7,7 +7,7 @@ from pathlib import PurePath
 from debiasqa._leaderboard.boards import Board, Standing, Table
 from debiasqa._leaderboard.methods import Row
 from debiasqa._leaderboard.names import describe
-from debiasqa._leaderboard.sheets import Section, Sheet, Text, interval, signed
+from debiasqa._leaderboard.sheets import Section, Sheet, Text, gain_text, interval
 
 
 def summary_section(board: Board) -> Section | None:
@@ -61,7 +61,7 @@ def _line(standing: Standing) -> list[Text]:
     plugins = row.entries[0].result.plugins
     return [
         Text(row.marked_label, detail=_title(row)),
-        Text("≈ " * gain.is_noise + signed(gain.value), gain.value, standing.leads),
+        gain_text(gain)._replace(bold=standing.leads),
         Text("no" if all(plugin.role.is_inference for plugin in plugins) else "yes"),
         Text(", ".join(filter(None, (describe(plugin).cost for plugin in plugins))) or "none"),
     ]
