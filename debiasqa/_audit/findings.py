@@ -148,6 +148,7 @@ def _data_advice(
         command += ["--columns", ",".join(f"{field}={name}" for field, name in columns.items())]
     condition = _NEEDS_SENTENCES if needs_sentences else ""
     return (
-        "A model trained on it is likely to learn the position. `debiasqa plugins list` shows the methods. "
+        "A model trained on it is likely to learn the position. If your users' answers will lie there too, "
+        "that does no harm, and debiasing can cost a little. `debiasqa plugins list` shows the methods. "
         f"The one that did best in our tests{condition}:\n`{shlex.join(command)}`"
     )

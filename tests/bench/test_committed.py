@@ -39,7 +39,7 @@ def test_the_results_are_what_their_predictions_give():
     assert debiasqa.leaderboard(RESULTS, verify=True, data=data)["verified"] > 0
 
 
-@pytest.mark.parametrize("suite", ["small", "small-shift", "small-natural"])
+@pytest.mark.parametrize("suite", ["small", "small-shift", "small-skew", "small-natural"])
 def test_the_results_are_those_of_the_bundled_suites(suite):
     assert {cell["state"] for cell in debiasqa.bench(suite, out=RESULTS, dry_run=True)["cells"]} == {
         "finished"

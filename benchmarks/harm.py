@@ -1,0 +1,92 @@
+"""`python -m benchmarks.harm TRAIN UNUSED --out DIR`: what skew costs, beside what `audit` measures.
+
+It trains the models of `harm.toml`, and scores and audits them on questions from `benchmarks.unused`.
+The same command continues after a stop.
+"""
+
+from __future__ import annotations
+
+import json
+from collections import defaultdict
+from pathlib import Path
+from statistics import fmean
+from typing import Any
+
+import click
+
+import debiasqa
+from debiasqa._audit import skew
+from debiasqa._audit.audit import DEFAULT_MAX_EVAL
+from debiasqa._audit.probe import probe
+from debiasqa._bench.job import MODELS
+from debiasqa._cli.output import print_json
+from debiasqa._data.corpus import load
+from debiasqa._files import write_json
+from debiasqa._runs.folder import RunFolder
+from debiasqa._runs.inputs import draw_training, read_train
+from debiasqa._runs.result import read_result
+from debiasqa._runs.settings import RunSettings
+from debiasqa._shortcuts.placement import place
+
+SUITE = Path(__file__).with_suffix(".toml")
+
+
+def measure(suite: Path, train: str, unused: str, out: Path) -> list[dict[str, Any]]:
+    """For each subset of the suite, the means over its seeds."""
+    runs = defaultdict(list)
+    for cell in debiasqa.bench(suite, out=out, data={"train": train, "unused": unused})["cells"]:
+        if cell["state"] != "finished":
+            raise debiasqa.DebiasQAError(f"{cell['path']} is not finished. {cell['error'] or ''}")
+        runs[cell["subset"]].append(_measure_run(out, Path(cell["path"]), train, unused))
+    control = fmean(run["f1"] for run in runs["control"])
+    return [
+        {"subset": subset, "f1_by_seed": [round(run["f1"], 1) for run in some]}
+        | {key: round(fmean(run[key] for run in some), 1) for key in some[0]}
+        | {"loss": round(control - fmean(run["f1"] for run in some), 1)}
+        for subset, some in runs.items()
+    ]
+
+
+def _measure_run(out: Path, cell: Path, train: str, unused: str) -> dict[str, float]:
+    result = read_result(RunFolder(out / cell).result)
+    drawn = {key: result.config.get(key) for key in ("answer_sentence", "answer_share", "max_train")}
+    settings = RunSettings.resolve(None, drawn | {"train": train})
+    trained_on = draw_training(read_train(settings), settings, 0).train
+    assert trained_on is not None
+    assert trained_on.sha256 == result.data["train"].sha256
+    sentences, fifths = skew.by_sentence(trained_on.examples), skew.by_relative_position(trained_on.examples)
+    assert sentences.skew is not None
+    assert fifths.skew is not None
+
+    kept = out / cell / "gap.json"
+    if not kept.exists():
+        (model,) = (out / MODELS).glob(f"{cell.parent.name}-{cell.name}-*/")
+        write_json(kept, {"gap": _gap(model, unused)})
+    return {
+        "skew_by_sentence": sentences.skew.value,
+        "skew_by_fifth": fifths.skew.value,
+        "gap": json.loads(kept.read_text(encoding="utf-8"))["gap"],
+        "f1": result.scores["unused"]["all"]["f1"],
+    }
+
+
+def _gap(model: Path, unused: str) -> float:
+    """The audit's measurement without its verdict, which needs the document that this script prints."""
+    placements = place(load(unused).examples, DEFAULT_MAX_EVAL)
+    return probe(placements, debiasqa.Answerer(model, whole_words=False)._answer_examples).gap.value
+
+
+@click.command()
+@click.argument("train")
+@click.argument("unused")
+@click.option("--out", type=click.Path(file_okay=False, path_type=Path), required=True)
+def main(train: str, unused: str, out: Path) -> None:
+    """Print the document that `debiasqa/_audit/harm.json` holds."""
+    try:
+        print_json(measure(SUITE, train, unused, out))
+    except debiasqa.DebiasQAError as error:
+        raise click.ClickException(str(error)) from error
+
+
+if __name__ == "__main__":
+    main()
