@@ -7,7 +7,7 @@ from typing import Literal
 
 from debiasqa._audit.harm import Harm, harm
 from debiasqa._audit.probe import Probe
-from debiasqa._audit.skew import Spread
+from debiasqa._audit.skew import FIFTHS, Spread
 from debiasqa._data.example import POSITIONS
 from debiasqa._evaluation.intervals import Interval
 from debiasqa._shortcuts.registry import POSITION
@@ -54,7 +54,9 @@ def judge_data(
         limit = curve.limit if shortcut == POSITION else _OTHER_SKEW_LIMIT
         level = _compare(spread.skew, limit)
         if level == "biased" or spread.judged >= _MIN_COVERAGE * questions:
-            stake = _stake("trained with this much skew towards the start", curve, spread.skew, shortcut)
+            # The runs behind the curve lean towards the start. A lean elsewhere costs another amount.
+            known = shortcut == POSITION and spread.favoured in (POSITIONS[0], FIFTHS[0])
+            stake = _stake("trained with this much skew", curve, spread.skew) if known else ""
             reasons.setdefault(level, _describe(spread, spread.skew, part, scope, limit) + stake)
     if "biased" in reasons:
         return Verdict("biased", "The data is skewed: debias when you train on it.", reasons["biased"])
@@ -85,8 +87,10 @@ def judge_model(probe: Probe, shortcut: str = POSITION) -> Verdict:
     reason = (
         f"On the same questions, F1 is {probe.f1[best].value:.1f} {at} {condition_name(best)} and "
         f"{probe.f1[worst].value:.1f} {at} {condition_name(worst)}. The gap is {_quote(probe.gap)}; "
-        f"{limit} or more counts as leaning.{_stake('with this gap', curve, probe.gap, shortcut)}"
+        f"{limit} or more counts as leaning."
     )
+    if shortcut == POSITION:
+        reason += _stake("with this gap", curve, probe.gap)
     level = _compare(probe.gap, limit)
     if level == "biased":
         return Verdict(level, f"The model leans on {shortcut}: debias it.", reason)
@@ -122,10 +126,8 @@ def _describe(spread: Spread, skew: Interval, part: str, scope: str, limit: int)
     )
 
 
-def _stake(which: str, curve: Harm, measured: Interval, shortcut: str) -> str:
+def _stake(which: str, curve: Harm, measured: Interval) -> str:
     """The loss at both ends of the interval."""
-    if shortcut != POSITION:
-        return ""
     least, most = (round(curve.loss_at(end)) for end in (measured.low, measured.high))
     loss = "under 1" if most < 1 else f"about {most}" if least == most else f"{least} to {most}"
     return f" In our tests, a small model {which} lost {loss} F1 where answers could lie anywhere."

@@ -59,6 +59,13 @@ def test_the_limit_shrinks_with_the_room_for_skew(known_curve, first_sentence, j
     assert f"; {limit} or more counts" in judge(5, first_sentence=first_sentence, judged=judged).reason
 
 
+def test_no_loss_is_quoted_for_skew_towards_a_later_sentence():
+    spread = Spread({"1": 0, "2": 100}, {"1": 70, "2": 30}, 100, Interval(70, 68, 72))
+    verdict = verdicts.judge_data(spread, None, 100)
+    assert verdict.level == "biased"
+    assert verdict.reason.endswith("counts as skewed.")
+
+
 def test_a_verdict_on_a_model_says_what_is_at_stake_for_position_only(known_curve):
     measured = probe(place([example(i) for i in range(60)], None), fake_model(["1"]))
     assert "50 or more counts as leaning. In our" in verdicts.judge_model(measured).reason
