@@ -61,7 +61,7 @@ def judge_data(
     if "biased" in reasons:
         return Verdict("biased", "The data is skewed: debias when you train on it.", reasons["biased"])
     if "inconclusive" in reasons:
-        reason = f"{reasons['inconclusive']} To settle it, train a model and test that with --model."
+        reason = f"{reasons['inconclusive']} Bring more passages, or test a trained model with --model."
         return Verdict("inconclusive", "It is too close to call on this much data.", reason)
     if "fine" in reasons:
         return Verdict("fine", "The data shows no need to debias.", reasons["fine"])
