@@ -23,21 +23,23 @@ from debiasqa._cli.output import print_json
 from debiasqa._data.corpus import load
 from debiasqa._files import write_json
 from debiasqa._runs.folder import RunFolder
-from debiasqa._runs.inputs import draw_training, read_train
+from debiasqa._runs.inputs import Selection, draw_training, read_train
 from debiasqa._runs.result import read_result
 from debiasqa._runs.settings import RunSettings
-from debiasqa._shortcuts.placement import place
+from debiasqa._shortcuts.placement import Placements, place
 
 SUITE = Path(__file__).with_suffix(".toml")
 
 
 def measure(suite: Path, train: str, unused: str, out: Path) -> list[dict[str, Any]]:
     """For each subset of the suite, the means over its seeds."""
+    source = read_train(RunSettings.resolve(None, {"train": train}))
+    placements = place(load(unused).examples, DEFAULT_MAX_EVAL)
     runs = defaultdict(list)
     for cell in debiasqa.bench(suite, out=out, data={"train": train, "unused": unused})["cells"]:
         if cell["state"] != "finished":
             raise debiasqa.DebiasQAError(f"{cell['path']} is not finished. {cell['error'] or ''}")
-        runs[cell["subset"]].append(_measure_run(out, Path(cell["path"]), train, unused))
+        runs[cell["subset"]].append(_measure_run(out, Path(cell["path"]), source, placements))
     control = fmean(run["f1"] for run in runs["control"])
     return [
         {"subset": subset, "f1_by_seed": [round(run["f1"], 1) for run in some]}
@@ -47,11 +49,10 @@ def measure(suite: Path, train: str, unused: str, out: Path) -> list[dict[str, A
     ]
 
 
-def _measure_run(out: Path, cell: Path, train: str, unused: str) -> dict[str, float]:
+def _measure_run(out: Path, cell: Path, source: Selection, placements: Placements) -> dict[str, float]:
     result = read_result(RunFolder(out / cell).result)
     drawn = {key: result.config.get(key) for key in ("answer_sentence", "answer_share", "max_train")}
-    settings = RunSettings.resolve(None, drawn | {"train": train})
-    trained_on = draw_training(read_train(settings), settings, 0).train
+    trained_on = draw_training(source, RunSettings.resolve(None, drawn), 0).train
     assert trained_on is not None
     assert trained_on.sha256 == result.data["train"].sha256
     sentences, fifths = skew.by_sentence(trained_on.examples), skew.by_relative_position(trained_on.examples)
@@ -61,7 +62,7 @@ def _measure_run(out: Path, cell: Path, train: str, unused: str) -> dict[str, fl
     kept = out / cell / "gap.json"
     if not kept.exists():
         (model,) = (out / MODELS).glob(f"{cell.parent.name}-{cell.name}-*/")
-        write_json(kept, {"gap": _gap(model, unused)})
+        write_json(kept, {"gap": _gap(model, placements)})
     return {
         "skew_by_sentence": sentences.skew.value,
         "skew_by_fifth": fifths.skew.value,
@@ -70,9 +71,8 @@ def _measure_run(out: Path, cell: Path, train: str, unused: str) -> dict[str, fl
     }
 
 
-def _gap(model: Path, unused: str) -> float:
+def _gap(model: Path, placements: Placements) -> float:
     """The audit's measurement without its verdict, which needs the document that this script prints."""
-    placements = place(load(unused).examples, DEFAULT_MAX_EVAL)
     return probe(placements, debiasqa.Answerer(model, whole_words=False)._answer_examples).gap.value
 
 
