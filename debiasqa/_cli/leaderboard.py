@@ -22,6 +22,7 @@ _SHARED = ("board", "eval_set", "answer_sentence", "answer_share", "train_size")
 @click.option("--out", metavar="DIR", help="Write Markdown, CSV, LaTeX, HTML and plots here.")
 @click.option("--verify", is_flag=True, help="Score the stored predictions again, and reject a mismatch.")
 @options.data
+@click.option("--lead", metavar="MODEL", help="Open with this model's results.")
 @options.json_flag
 def command(as_json: bool, **settings: Any) -> None:
     """Rank the results of bench, run and evaluate."""

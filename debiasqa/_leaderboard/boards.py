@@ -5,8 +5,10 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass
+from pathlib import PurePath
 from typing import TypeVar
 
+from debiasqa._errors import DebiasQAError, choices
 from debiasqa._leaderboard.entries import UNKNOWN, Entry, completed, refuse
 from debiasqa._leaderboard.methods import Difference, Row, difference, seed_margin
 from debiasqa._leaderboard.names import shown_name, stored_name
@@ -58,13 +60,25 @@ class Board:
         return [standing.row for table in self.tables for standing in table.standings]
 
 
-def rank(entries: Sequence[Entry]) -> list[Board]:
-    """Boards with more runs come first, and those of models that were only evaluated last."""
+def rank(entries: Sequence[Entry], lead: str | None = None) -> list[Board]:
+    """The boards of the model `lead` come first, then those with more runs, and evaluated models last."""
     groups = _grouped(completed(entries), _board_key)
     order = sorted(
         groups, key=lambda key: (not groups[key][0].train, -len(groups[key]), groups[key][0].name, key)
     )
+    if lead is not None:
+        names = {key: _model_names(groups[key]) for key in order}
+        if lead not in (known := set().union(*names.values())):
+            raise DebiasQAError(
+                f"--lead names the model '{lead}', which has no result. {choices(lead, known)}"
+            )
+        order.sort(key=lambda key: lead not in names[key])
     return [_board(groups[key]) for key in order]
+
+
+def _model_names(entries: Sequence[Entry]) -> set[str]:
+    """In full, and without the publisher, as in the pages' headings."""
+    return {name for entry in entries for name in (entry.model, PurePath(entry.model).name)}
 
 
 def _board_key(entry: Entry) -> str:

@@ -32,6 +32,7 @@ def leaderboard(
     out: str | os.PathLike[str] | None = None,
     verify: bool = False,
     data: Mapping[str, Data] | None = None,
+    lead: str | None = None,
 ) -> dict[str, Any]:
     """Rank the results of `bench`, `run` and `evaluate` under one folder or several.
 
@@ -40,6 +41,7 @@ def leaderboard(
         out: Where to write Markdown, CSV, LaTeX, HTML and the plots. Without it, nothing is written.
         verify: Score every stored prediction again first.
         data: For `verify`, the source of each evaluation set, by its name.
+        lead: The model whose results come first. Without it, the board with the most runs does.
 
     Returns:
         `rows` as in the CSV file, the `files` written, the count `verified`, and the runs `left_out`.
@@ -56,7 +58,7 @@ def leaderboard(
         _log.warning("Left out %s: %s", run, reason)
     if verify:
         verification.verify(entries, data or {})
-    boards = rank(entries)
+    boards = rank(entries, lead)
     rows, written = records(boards), []
     if out is not None:
         # Only the presets follow the paper's protocol, so its figures say nothing of other runs.

@@ -83,10 +83,14 @@ def board_section(board: Board, number: int) -> Section:
     ]
     if options := _telling_options(board):
         notes.append(options)
-    one_seed = "No method here has a second seed, so the intervals leave out the noise between seeds."
     title = f"{entry.name}: {entry.eval.questions:,} questions, {PurePath(entry.model).name}"
     title += f" trained on {PurePath(entry.train.source).name}"
-    return Section(title, [one_seed] * all(len(row.entries) == 1 for row in board.rows), sheets, notes)
+    return Section(title, seed_notes(board), sheets, notes)
+
+
+def seed_notes(board: Board) -> list[str]:
+    one_seed = "No method here has a second seed, so the intervals leave out the noise between seeds."
+    return [one_seed] * all(len(row.entries) == 1 for row in board.rows)
 
 
 def published_section() -> Section:

@@ -65,6 +65,26 @@ def test_noise_includes_the_seeds(made_up, gain, is_noise):
     assert row["within_noise"] is is_noise
 
 
+@pytest.mark.parametrize("lead", ["maker/large", "large"])
+def test_the_pages_can_open_with_a_smaller_board(results, tmp_path, lead):
+    for cell in ("none-seed0", "lm-seed0"):
+        copy = shutil.copytree(results / "dev/k1" / cell, results / "large" / cell)
+        edit(copy / "result.json", lambda result: result["model"].update(name="maker/large"))
+
+    def opening(*flags):
+        done = CliRunner().invoke(main, ["leaderboard", str(results), "--out", str(tmp_path / "b"), *flags])
+        assert done.exit_code == 0
+        return (tmp_path / "b/leaderboard.md").read_text("utf-8").partition("### Choosing")[0]
+
+    assert not re.search("large scores|second seed", opening())
+    assert re.search("(?s)large scores.*second seed", opening("--lead", lead))
+    rows = debiasqa.leaderboard(results, lead=lead)["rows"]
+    assert [row["model"] for row in rows if row["board"] == 1] == ["maker/large"] * 2
+    assert len(rows) == len(debiasqa.leaderboard(results)["rows"])
+    with pytest.raises(DebiasQAError, match=r"'larg', which has no result\. Did you mean 'large'"):
+        debiasqa.leaderboard(results, lead="larg")
+
+
 def test_every_format_is_written_and_repeats_exactly(benched, tmp_path):
     done = CliRunner().invoke(
         main, ["leaderboard", str(benched[0]), "--out", str(tmp_path / "a"), "--verify", "--json"]
