@@ -16,6 +16,8 @@ from matplotlib.figure import Figure
 from debiasqa._terminal import printable
 
 _HASHED_ID = re.compile(r'(?:(?<= id=")|(?<=href="#)|(?<="url\(#))[a-z][0-9a-f]{10}\b')
+_TAG = re.compile(r"<[^>]*>")
+_LONG_NUMBER = re.compile(r"\d+\.\d{4,}")
 
 
 def canvas(x_label: str, y_label: str, size: tuple[float, float] = (4.4, 3)) -> tuple[Figure, Axes]:
@@ -30,9 +32,10 @@ def svg(figure: Figure) -> str:
     """The same figure gives the same bytes. Text stays text, so the viewer's fonts cover any script."""
     text = io.StringIO()
     _save(figure, text, "svg", {"Date": None, "Creator": None})
-    # matplotlib's ids are hashes of unrounded coordinates, whose last bits can differ between machines.
+    # The last bits of a coordinate differ between machines. They show in its last digit, and in hashed ids.
+    image = _TAG.sub(lambda tag: _LONG_NUMBER.sub(lambda n: f"{float(n[0]):.3f}", tag[0]), text.getvalue())
     numbers: dict[str, int] = {}
-    return _HASHED_ID.sub(lambda id_: f"n{numbers.setdefault(id_[0], len(numbers))}", text.getvalue())
+    return _HASHED_ID.sub(lambda id_: f"n{numbers.setdefault(id_[0], len(numbers))}", image)
 
 
 def pdf(figure: Figure) -> bytes:
