@@ -35,7 +35,7 @@ gpu:
 
 leaderboard: .venv/ready
 	rm -rf benchmarks/leaderboard/plots
-	$(BIN)/debiasqa leaderboard benchmarks/results --out benchmarks/leaderboard
+	$(BIN)/debiasqa leaderboard benchmarks/results --out benchmarks/leaderboard --lead bert-base-uncased
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

@@ -19,7 +19,7 @@ def files(folder):
 
 
 def test_the_leaderboard_is_what_the_results_give(tmp_path):
-    assert debiasqa.leaderboard(RESULTS, out=tmp_path)["left_out"] == {}
+    assert debiasqa.leaderboard(RESULTS, out=tmp_path, lead="bert-base-uncased")["left_out"] == {}
     committed, fresh = files(BOARD), files(tmp_path)
     stale = [str(name) for name in committed | fresh if committed.get(name) != fresh.get(name)]
     assert stale == [], "Run `make leaderboard`."
@@ -46,13 +46,17 @@ def test_the_results_are_those_of_the_bundled_suites(suite):
     }
 
 
-def test_the_readme_repeats_the_leaderboard():
-    def rows(path):
-        lines = path.read_text(encoding="utf-8").splitlines()
-        cells = (re.sub("[`*]", "", line) for line in lines if re.match(r"\|.*±", line))
-        return [line.strip("| ").split(" | ") for line in cells]
+def test_the_bert_base_results_are_those_of_their_suite():
+    cells = debiasqa.bench("base", out=RESULTS / "base", grids=["main"], dry_run=True)["cells"]
+    assert {cell["state"] for cell in cells} == {"finished"}
 
-    board = [[row[column] for column in (0, 5, 7, 1, 2)] for row in rows(BOARD / "leaderboard.md")]
-    headline = rows(ROOT / "README.md")
-    assert headline
-    assert [row for row in headline if row not in board] == []
+
+def test_the_readme_repeats_the_leaderboards_first_table():
+    def rows(path, heading):
+        table = re.search(rf"{re.escape(heading)}.*\n.*\n((?:\|.*\n)+)", path.read_text(encoding="utf-8"))[1]
+        return [line.strip("| ").split(" | ") for line in re.sub("[`*]", "", table).splitlines()]
+
+    board = [
+        [row[column] for column in (0, 5, 7, 1, 3)] for row in rows(BOARD / "leaderboard.md", "| All F1")
+    ]
+    assert [row for row in rows(ROOT / "README.md", "| Method") if row not in board] == []
