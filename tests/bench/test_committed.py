@@ -47,7 +47,7 @@ def test_the_results_are_those_of_the_bundled_suites(suite):
 
 
 def test_the_bert_base_results_are_those_of_their_suite():
-    cells = debiasqa.bench("base", out=RESULTS / "base", grids=["main"], dry_run=True)["cells"]
+    cells = debiasqa.bench("base", out=RESULTS / "base", dry_run=True)["cells"]
     assert {cell["state"] for cell in cells} == {"finished"}
 
 
@@ -57,6 +57,6 @@ def test_the_readme_repeats_the_leaderboards_first_table():
         return [line.strip("| ").split(" | ") for line in re.sub("[`*]", "", table).splitlines()]
 
     board = [
-        [row[column] for column in (0, 5, 7, 1, 3)] for row in rows(BOARD / "leaderboard.md", "| All F1")
+        [row[column] for column in (0, 5, 7, 1, 3, 2)] for row in rows(BOARD / "leaderboard.md", "| All F1")
     ]
     assert [row for row in rows(ROOT / "README.md", "| Method") if row not in board] == []
