@@ -1,4 +1,4 @@
-"""The public surface of debiasqa, as one line for each name, argument, flag and JSON key.
+"""The public surface of debiasqa, as one line for each name, argument, flag, JSON key and member.
 
 At a release, `python -m tests.surface > tests/stored/surface-COMMIT.txt` records it.
 """
@@ -10,6 +10,9 @@ import tempfile
 from pathlib import Path
 
 import click
+import pytest
+from click.testing import CliRunner
+from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 
 import debiasqa
 import debiasqa.hookspecs
@@ -17,7 +20,8 @@ import debiasqa.testing
 from debiasqa._cli import main
 
 STORED = Path(__file__).parent / "stored"
-_BY_USER = {"scores", "skipped", "options", "asked", "repairs", "left_out", "forms"}
+START, TRAIN, TEST = (str(STORED / "format-1" / name) for name in ("start", "train.jsonl", "test.jsonl"))
+_BY_USER = {"scores", "skipped", "options", "asked", "repairs", "left_out", "forms", "defaults"}
 """Objects whose keys come from the data or the plugins."""
 
 
@@ -58,31 +62,80 @@ def flags(command=main, path="debiasqa"):
             yield from flags(command.get_command(None, name), f"{path} {name}")
 
 
-def keys(out):
-    start, train, test = (str(STORED / "format-1" / name) for name in ("start", "train.jsonl", "test.jsonl"))
-    settings = {"model": start, "epochs": 1}
+def keywords():
+    """Those behind `**settings`, and the names that a setting takes. The error for a wrong one lists them."""
+    model, tokenizer = _loaded()
+    calls = {
+        "run takes": lambda: debiasqa.run(wrong=1),
+        "evaluate takes": lambda: debiasqa.evaluate(START, wrong=1),
+        "export takes": lambda: debiasqa.export(START, out="unused", wrong=1),
+        "Answerer takes": lambda: debiasqa.Answerer(START, wrong=1),
+        "pipeline takes": lambda: debiasqa.pipeline(model=START, wrong=1),
+        "wrap takes": lambda: debiasqa.wrap(model, tokenizer, train=TRAIN, wrong=1),
+        "preset": lambda: debiasqa.run(preset="wrong"),
+        "shortcut": lambda: debiasqa.audit(TRAIN, shortcut="wrong"),
+        "suite": lambda: debiasqa.bench("wrong", out="unused", dry_run=True),
+    }
+    for what, call in calls.items():
+        with pytest.raises(debiasqa.DebiasQAError, match="Choose from") as refusal:
+            call()
+        listed = str(refusal.value).partition("Choose from: ")[2].rstrip(".")
+        yield from (f"{what} {name}" for name in listed.split(", "))
+
+
+def returned(out):
+    """The keys of the documents, and the members of the objects, that public functions return."""
     suite, run = out / "suite.toml", out / "run"
     suite.write_text(
-        f"settings = {{ model = {json.dumps(start)}, epochs = 1 }}\n"
-        f"data = {{ train = {json.dumps(train)}, dev = {json.dumps(test)} }}\n"
+        f"settings = {{ model = {json.dumps(START)}, epochs = 1 }}\n"
+        f"data = {{ train = {json.dumps(TRAIN)}, dev = {json.dumps(TEST)} }}\n"
         'grids.main = { methods = ["none"], eval = ["dev"] }'
     )
+    settings = {"model": START, "epochs": 1, "train": TRAIN, "eval": TEST, "device": "cpu"}
     tuned = {"plugins": "lm,cfeqa", "options": {"cfeqa.alpha": "auto"}, "sweep": "cfeqa.alpha=1"}
+    wrapped = debiasqa.wrap(*_loaded(), train=TRAIN, plugins="lm")
+    rows = map(json.loads, Path(TEST).read_text().splitlines())
+    gold = {row["id"]: row["answers"]["text"][0] for row in rows}
     documents = {
-        "run": debiasqa.run(train=train, eval=test, out=run, device="cpu", **settings | tuned),
+        "run": debiasqa.run(out=run, **settings | tuned),
+        "validated run": debiasqa.run(out=out / "validated", patience=1, **settings),
         "spans": json.loads((run / "spans.json").read_text()),
-        "evaluate": debiasqa.evaluate(run, eval=test, device="cpu"),
-        "predict": debiasqa.predict(run, input=test, device="cpu"),
-        "score": debiasqa.score(test, run / "predictions/test.json"),
-        "audit": debiasqa.audit(train, model=run, device="cpu"),
+        "rows": json.loads((run / "questions/test.jsonl").read_text().splitlines()[0]),
+        "evaluate": debiasqa.evaluate(run, eval=TEST, device="cpu"),
+        "confidence": debiasqa.evaluate(run, eval=TEST, fit_confidence=TRAIN, device="cpu")["confidence"],
+        "predict": debiasqa.predict(run, input=TEST, device="cpu"),
+        "export": debiasqa.export(run, out=out / "export"),
+        "score": debiasqa.score(TEST, run / "predictions/test.json"),
+        "compare": debiasqa.compare(run, gold),
+        "audit": debiasqa.audit(TRAIN, model=run, device="cpu"),
+        "audit of a function": debiasqa.audit(TRAIN, model=lambda _, context: context.split()[1]),
         "bench": debiasqa.bench(suite, out=out / "bench", device="cpu"),
         "cell": json.loads((out / "bench/dev/k1/none-seed0/result.json").read_text())["cell"],
         "leaderboard": debiasqa.leaderboard(out / "bench"),
         "plugins": debiasqa.list_plugins(),
+        "plugins check": json.loads(CliRunner().invoke(main, ["plugins", "check", "er", "--json"]).stdout),
+        "wrapped.model": wrapped.model(**wrapped.collator([wrapped.dataset[0]])),
+        "wrapped.save": wrapped.save(out / "wrapped", eval=TEST),
     }
+    qa, answerer = debiasqa.pipeline(model=run, device="cpu"), debiasqa.Answerer(run, device="cpu")
+    documents["pipeline"] = qa(question="what oak?", context="Elm oak. Fir yew.")
     documents["slices"] = documents["run"]["scores"]["test"]
     for name, document in documents.items():
         yield from _paths(f"json {name}", document)
+    objects = {
+        "pipeline": qa,
+        "wrap": wrapped,
+        "answer": answerer.answer("what oak?", "Elm oak."),
+        "answer_documents": answerer.answer_documents("what oak?", ["Elm oak.", "Fir yew."])[0],
+    }
+    for name, value in objects.items():
+        for member in dir(value):
+            if not member.startswith("_") or member == "__call__":
+                yield from _described(f"object {name}.{member}", getattr(type(value), member, None))
+
+
+def _loaded():
+    return AutoModelForQuestionAnswering.from_pretrained(START), AutoTokenizer.from_pretrained(START)
 
 
 def _paths(path, value):
@@ -97,7 +150,7 @@ def _paths(path, value):
 
 def surface():
     with tempfile.TemporaryDirectory() as out:
-        return {*names(), *flags(), *keys(Path(out))}
+        return {*names(), *flags(), *keywords(), *returned(Path(out))}
 
 
 if __name__ == "__main__":

@@ -147,7 +147,7 @@ def _has_same_versions(folder: RunFolder, cell: Cell) -> bool:
     """All that the first release recorded of code, and only at the end. A file's version is its hash."""
     if not folder.result.exists():
         return not any(":" in spec for spec in cell.training.plugins)
-    stored = {(plugin.name, plugin.version) for plugin in read_result(folder.result).plugins}
+    stored = {(p.name, p.version) for p in read_result(folder.result).plugins if not p.is_bundled}
     return stored <= {(plugin.name, plugin.version) for plugin in cell.plugins.values()}
 
 

@@ -92,7 +92,7 @@ class Entry:
         if not self.train:  # Only their answers tell two such models of one name apart.
             options |= {"model": self.model, "answers": digest(self.spans.model_dump())}
         options |= {tuned.option: "auto" for tuned in self.result.tuned}
-        return {f"{p.name} version": p.version for p in plugins} | {
+        return {f"{p.name} version": p.version for p in plugins if not p.is_bundled} | {
             key: _text(value) for key, value in options.items()
         }
 
@@ -128,7 +128,7 @@ def completed(entries: Sequence[Entry]) -> list[Entry]:
     """
     results = [entry.result for entry in entries]
     defaults = {
-        (plugin.name, plugin.version): plugin.options | plugin.defaults
+        (plugin.name, plugin.is_bundled or plugin.version): plugin.options | plugin.defaults
         for result in results
         for plugin in result.plugins
         if plugin.defaults is not None
@@ -141,7 +141,9 @@ def completed(entries: Sequence[Entry]) -> list[Entry]:
         if len(namesakes) == 1 and not (model.sha256 or model.revision):
             [model] = namesakes
         plugins = [
-            p.model_copy(update={"options": defaults.get((p.name, p.version), {}) | p.options})
+            p.model_copy(
+                update={"options": defaults.get((p.name, p.is_bundled or p.version), {}) | p.options}
+            )
             for p in entry.result.plugins
         ]
         return replace(entry, result=entry.result.model_copy(update={"model": model, "plugins": plugins}))

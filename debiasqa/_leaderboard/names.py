@@ -32,7 +32,7 @@ def bundled() -> dict[str, Description]:
 
 
 def describe(plugin: PluginRecord) -> Description:
-    known = bundled().get(plugin.name) if plugin.package == "debiasqa" else None
+    known = bundled().get(plugin.name) if plugin.is_bundled else None
     return known or Description(plugin.name, "not known")
 
 

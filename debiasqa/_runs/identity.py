@@ -58,8 +58,7 @@ def identity(
 
 
 def of_code(plugin: PluginRecord) -> Identity:
-    # A new release of debiasqa may rewrite a bundled plugin, and promises that stored work still holds.
-    release = f" in debiasqa {plugin.version}" if plugin.package == "debiasqa" else ""
+    release = f" in debiasqa {plugin.version}" if plugin.is_bundled else ""
     return {f"{_CODE} '{plugin.name}'{release}": plugin.code} if plugin.code else {}
 
 

@@ -40,6 +40,11 @@ class PluginRecord(_Record):
     """Of the options that have another value. They tell what an older record that lacks one had."""
 
     @property
+    def is_bundled(self) -> bool:
+        """A release may rewrite a bundled plugin, and promises that equal options give the same method."""
+        return self.package == "debiasqa"
+
+    @property
     def role(self) -> Role:
         return role_of(self.hooks, self.acts_in)
 
