@@ -8,6 +8,7 @@ from __future__ import annotations
 
 import json
 from collections import defaultdict
+from functools import partial
 from pathlib import Path
 from statistics import fmean
 from typing import Any
@@ -22,11 +23,12 @@ from debiasqa._bench.job import MODELS
 from debiasqa._cli.output import print_json
 from debiasqa._data.corpus import load
 from debiasqa._files import write_json
-from debiasqa._runs.folder import RunFolder
+from debiasqa._readers.open import open_model
+from debiasqa._readers.reader import Request
 from debiasqa._runs.inputs import Selection, draw_training, read_train
-from debiasqa._runs.result import read_result
-from debiasqa._runs.settings import RunSettings
 from debiasqa._shortcuts.placement import Placements, place
+from debiasqa._store.folder import RunFolder
+from debiasqa._store.settings import RunSettings, Settings
 
 SUITE = Path(__file__).with_suffix(".toml")
 
@@ -50,7 +52,7 @@ def measure(suite: Path, train: str, unused: str, out: Path) -> list[dict[str, A
 
 
 def _measure_run(out: Path, cell: Path, source: Selection, placements: Placements) -> dict[str, float]:
-    result = read_result(RunFolder(out / cell).result)
+    result = RunFolder(out / cell).read_result()
     drawn = {key: result.config.get(key) for key in ("answer_sentence", "answer_share", "max_train")}
     trained_on = draw_training(source, RunSettings.resolve(None, drawn), 0).train
     assert trained_on is not None
@@ -73,7 +75,9 @@ def _measure_run(out: Path, cell: Path, source: Selection, placements: Placement
 
 def _gap(model: Path, placements: Placements) -> float:
     """The audit's measurement without its verdict, which needs the document that this script prints."""
-    return probe(placements, debiasqa.Answerer(model, whole_words=False)._answer_examples).gap.value
+    opened = open_model(model)
+    loaded = opened.load(opened.settings(Settings, {}))
+    return probe(placements, partial(loaded.answer, request=Request(label="Answering"))).gap.value
 
 
 @click.command()
@@ -81,7 +85,7 @@ def _gap(model: Path, placements: Placements) -> float:
 @click.argument("unused")
 @click.option("--out", type=click.Path(file_okay=False, path_type=Path), required=True)
 def main(train: str, unused: str, out: Path) -> None:
-    """Print the document that `debiasqa/_audit/harm.json` holds."""
+    """Print the document that `debiasqa/_shortcuts/harm.json` holds."""
     try:
         print_json(measure(SUITE, train, unused, out))
     except debiasqa.DebiasQAError as error:

@@ -13,12 +13,13 @@ from scipy.special import log_softmax, logsumexp
 from debiasqa._cli.output import print_json
 from debiasqa._data.corpus import load
 from debiasqa._evaluation.metrics import score_examples
-from debiasqa._inference.answers import Decoding, best_answer
-from debiasqa._inference.logits import Reading
-from debiasqa._inference.views import readings
-from debiasqa._modeling.batching import Array, can_bound, collate
-from debiasqa._runs.saved import SavedModel
-from debiasqa._runs.settings import Settings
+from debiasqa._readers.reader import Request
+from debiasqa._readers.span.answers import best_answer
+from debiasqa._readers.span.batching import Array, can_bound, collate
+from debiasqa._readers.span.logits import Reading
+from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
+from debiasqa._readers.span.views import readings
+from debiasqa._store.settings import Settings
 
 _ALL = 64
 
@@ -45,19 +46,20 @@ _RULES: dict[str, tuple[int, Callable[[Array], Array]]] = {
 @click.argument("data")
 def main(model: str, data: str) -> None:
     """Read each window from every sentence once, and decode under each rule."""
-    saved, examples = SavedModel(model), load(data).examples
+    saved, examples = Checkpoint(model), load(data).examples
     given = {"plugins": "reread", "options": {"reread.max_readings": _ALL}}
-    reader, stacks, *_ = saved.serve(saved.settings(Settings, given))
-    windows = reader.windower.cut(examples)
+    stack, network = saved.ready(saved.settings(Settings, given))
+    stacks = [stack]
+    windows = network.windower.cut(examples)
     texts: dict[str, dict[str, str]] = defaultdict(dict)
     counts = []
     for number, rows in enumerate(windows.by_example()):
         each = []
         for row in rows:
             batch = collate(windows, np.array([row]))
-            orders = reader.views(stacks[0], batch)
+            orders = network.views(stack, batch)
             assert orders is not None
-            logits = np.stack([own[0] for _, own in readings(partial(reader.logits, stacks), batch, orders)])
+            logits = np.stack([own[0] for _, own in readings(partial(network.logits, stacks), batch, orders)])
             each.append(
                 np.where(can_bound(batch) | (np.arange(logits.shape[-1]) == 0), logits[:, 0], -np.inf)
             )
@@ -65,7 +67,7 @@ def main(model: str, data: str) -> None:
         for name, (most, join) in _RULES.items():
             reading = Reading(number, rows, [join(_spaced(most, logits))[None] for logits in each])
             texts[name][examples[number].id] = best_answer(
-                reader.spans(windows, reading, stacks)[0], Decoding()
+                network.spans(windows, reading, stacks)[0], Request()
             ).text
     figures = {}
     for name, (most, _) in _RULES.items():

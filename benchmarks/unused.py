@@ -17,7 +17,7 @@ from debiasqa import DebiasQAError, Example, Tuning
 from debiasqa._data.sampling import sample
 from debiasqa._files import write_text
 from debiasqa._runs.inputs import draw_training, read
-from debiasqa._runs.settings import RunSettings
+from debiasqa._store.settings import RunSettings
 
 
 def unused(everything: Sequence[Example], used: Sequence[Example], size: int) -> list[Example]:

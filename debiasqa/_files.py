@@ -18,19 +18,26 @@ PARTIAL = ".partial-"
 """How the name of a file still being written starts. Only a killed process leaves one behind."""
 
 
-def output_path(given: str | os.PathLike[str], flag: str = "--out") -> Path:
+def output_path(given: str | os.PathLike[str], argument: str = "out") -> Path:
     """Refuse, before the long work, a place that cannot be written."""
     if not os.fspath(given).strip() or "\0" in os.fspath(given):
-        raise DebiasQAError(f"{flag} names no place. Pass a path, or . for the working folder.")
+        raise DebiasQAError(f"`{argument}` names no place. Pass a path, or . for the working folder.")
     try:
         path = Path(given).expanduser()
     except RuntimeError as error:
-        raise DebiasQAError(f"{flag} {given} starts with the home folder of an unknown user.") from error
+        raise DebiasQAError(
+            f"`{argument}` {given} starts with the home folder of an unknown user."
+        ) from error
     existing = next(place for place in (path, *path.absolute().parents) if place.exists())
     folder = existing.parent if existing == path and not path.is_dir() else existing
     if not (folder.is_dir() and os.access(folder, os.R_OK | os.W_OK | os.X_OK)):
         raise DebiasQAError(f"Cannot write {path}: {folder} is not a writable folder. Choose another place.")
     return path
+
+
+def expanded(path: str | os.PathLike[str]) -> Path:
+    """With any ~ spelled out. pathlib would raise on an unknown user, where this leaves a missing path."""
+    return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
 def file_name(name: str) -> str:

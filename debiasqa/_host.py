@@ -7,7 +7,7 @@ from collections.abc import Callable, Iterator
 from contextlib import AbstractContextManager, contextmanager
 
 
-def held_by_any(change: Callable[[], Iterator[None]]) -> Callable[[], AbstractContextManager[None]]:
+def shared_override(change: Callable[[], Iterator[None]]) -> Callable[[], AbstractContextManager[None]]:
     """Like `contextmanager`, but the first thread in makes the change and the last one out undoes it."""
     lock = threading.Lock()
     holders: list[Iterator[None]] = []

@@ -30,6 +30,11 @@ def validated(kind: type[M], values: object, subject: Callable[[str], str]) -> M
         raise DebiasQAError(f"{subject('.'.join(map(str, fault['loc'])))} {predicate}.") from error
 
 
+def argument(place: str) -> str:
+    """How a message names a keyword argument. The command line turns that into its flag."""
+    return f"`{place.partition('.')[0]}`"
+
+
 def check_booleans(given: Mapping[str, Any], read: pydantic.BaseModel, subject: Callable[[str], str]) -> None:
     """pydantic reads true as 1. As a count or a seed that may be meant, and as a rate it is a slip."""
     for name, value in given.items():
@@ -54,6 +59,6 @@ def last_wins(pairs: Iterable[tuple[str, V]], what: str) -> dict[str, V]:
 
 
 def warn_unused(given: Mapping[str, object], because: str) -> None:
-    """`given` has, by flag, a true value for each one that the user set."""
-    if unused := [flag for flag, value in given.items() if value]:
+    """`given` has, by argument, a true value for each one that the user set."""
+    if unused := [argument(name) for name, value in given.items() if value]:
         _log.warning("%s %s no effect %s.", " and ".join(unused), "have" if unused[1:] else "has", because)

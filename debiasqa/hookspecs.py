@@ -14,8 +14,8 @@ from collections.abc import Mapping, Sequence
 import pluggy
 from torch import Tensor
 
+from debiasqa._context import Context, Embedding, ModelInfo, Preparation, Targets
 from debiasqa._data.example import Example
-from debiasqa._plugins.context import Context, Embedding, ModelInfo, Preparation, Targets
 
 __all__ = [
     "calibrate",

@@ -12,15 +12,15 @@ from typing import Any
 
 import torch
 
+from debiasqa._authoring.fixture import Fixture, TinyRun, build
+from debiasqa._authoring.rules import RULES, Fault
+from debiasqa._context import Context, Phase
 from debiasqa._data.example import Example
 from debiasqa._errors import DebiasQAError, choices
-from debiasqa._modeling.hooked import encode
 from debiasqa._plugins.base import Plugin
-from debiasqa._plugins.checks.rig import Rig, TinyRun, build
-from debiasqa._plugins.checks.rules import RULES, Fault
-from debiasqa._plugins.context import Context, Phase
 from debiasqa._plugins.registry import adopt
 from debiasqa._plugins.stack import Stack
+from debiasqa._readers.span.pytorch.hooked import encode
 
 __all__ = ["CHECKS", "check_plugin", "make_context"]
 
@@ -37,9 +37,9 @@ def check_plugin(
     if check is not None and check not in RULES:
         raise DebiasQAError(f"There is no check '{check}'. {choices(check, CHECKS)}")
 
-    def new(precision: str = "fp32", seed: int = 0) -> Rig:
+    def new(precision: str = "fp32", seed: int = 0) -> Fixture:
         torch.manual_seed(seed)
-        return Rig(build(plugin, options), precision)
+        return Fixture(build(plugin, options), precision)
 
     with torch.random.fork_rng(devices=[]):
         build(plugin, options)
@@ -64,5 +64,5 @@ def make_context(
         torch.manual_seed(0)
         run = TinyRun(Stack([] if plugin is None else [adopt(plugin)]), examples)
         return encode(
-            run.reader.backbone, Stack(), run.batch, phase, run.prior if phase == "train" else None
+            run.network.backbone, Stack(), run.batch, phase, run.prior if phase == "train" else None
         )[1]

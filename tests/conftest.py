@@ -1,11 +1,15 @@
 import os
+from pathlib import Path
 
 import pytest
+from click.testing import CliRunner
 from hypothesis import settings
 
 # Tiny models are quickest on one thread, and child processes then repeat this one's arithmetic exactly.
 os.environ["OMP_NUM_THREADS"] = "1"
 os.environ["TOKENIZERS_PARALLELISM"] = "false"
+
+pytest_plugins = ["tests.suites"]
 
 settings.register_profile("seeded", derandomize=True, deadline=None, database=None)
 settings.load_profile("seeded")
@@ -79,3 +83,25 @@ def install(monkeypatch):
         return points
 
     return add
+
+
+@pytest.fixture(scope="session")
+def invoke():
+    """Run the command line in this process: `invoke("audit", path)`."""
+    from debiasqa._cli import main
+
+    return lambda *arguments: CliRunner().invoke(main, list(map(str, arguments)), catch_exceptions=False)
+
+
+@pytest.fixture(scope="session")
+def unavailable():
+    """Skip for lack of a data set or a model. Where CI has them, that is a failure."""
+    return pytest.fail if os.environ.get("DEBIASQA_TEST_STRICT") else pytest.skip
+
+
+@pytest.fixture(scope="session")
+def public_data(unavailable):
+    """The path of a published data set: `public_data("squad/dev-v1.1.json")`."""
+    if not (folder := os.environ.get("DEBIASQA_TEST_DATA")):
+        unavailable("DEBIASQA_TEST_DATA is not set")
+    return Path(folder).joinpath

@@ -5,10 +5,10 @@ from pathlib import Path
 import pandas as pd
 
 from tests import tiny
-from tests.evaluation.helpers import example, invoke
+from tests.helpers import example
 
 
-def follow(page, model):
+def follow(invoke, page, model):
     """Run a page's code with a tiny model. Gives its Python names, and what each command printed."""
     text = (Path(__file__).parents[1] / page).read_text(encoding="utf-8")
     text = re.sub(r"distilbert/[\w-]+", lambda _: model, text)
@@ -25,21 +25,21 @@ def follow(page, model):
     return names, printed
 
 
-def test_the_readme_runs_as_written(tiny_model, tmp_path, monkeypatch):
+def test_the_readme_runs_as_written(invoke, tiny_model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rows = [(e.context, e.question, e.answers[0]) for e in map(example, range(40))]
     pd.DataFrame(rows, columns=["context", "question", "answer"]).to_csv("mine.csv", index=False)
-    _, printed = follow("README.md", tiny_model)
+    _, printed = follow(invoke, "README.md", tiny_model)
     assert "--plugins rotate" in printed[0]
     assert Path("audit.html").exists()
     assert Path("runs/mine/result.json").exists()
 
 
-def test_the_guide_runs_as_written(tiny_model, tmp_path, monkeypatch, capsys):
+def test_the_guide_runs_as_written(invoke, tiny_model, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     rows = [(e.context, e.question, e.answers[0]) for e in tiny.examples(80)]
     pd.DataFrame(rows, columns=["Story", "Question", "Answer"]).to_csv("export.csv", index=False)
-    names, [compared] = follow("docs/guide.md", tiny_model)
+    names, [compared] = follow(invoke, "docs/guide.md", tiny_model)
     assert "B - A" in compared
     assert "'answer': " in capsys.readouterr().out
     assert len(pd.read_csv("errors.csv")) == len(names["test"]) == 20

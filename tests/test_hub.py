@@ -12,7 +12,7 @@ import pytest
 
 from debiasqa import DebiasQAError
 from debiasqa._data.corpus import load
-from debiasqa._modeling.pretrained import load_model
+from debiasqa._readers.span.pytorch.pretrained import load_model
 from tests.data.samples import EXAMPLES, FLAT, as_lines
 
 COMMIT = "c0ffee" + "0" * 34

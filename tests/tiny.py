@@ -8,16 +8,22 @@ import torch
 from transformers import AutoConfig, AutoModelForQuestionAnswering, BertTokenizer
 
 from debiasqa._data.example import Example
-from debiasqa._inference.teacher import preparation, read_epochs
-from debiasqa._inference.torch_reader import TorchReader
-from debiasqa._modeling.batching import collate
-from debiasqa._modeling.hooked import HookedModel, infer
-from debiasqa._modeling.pretrained import Pretrained
-from debiasqa._modeling.prior import AnswerPrior
 from debiasqa._plugins.registry import load, options_by_plugin
 from debiasqa._plugins.stack import Stack
-from debiasqa._runs.settings import Settings
-from debiasqa._training.runtime import Runtime
+from debiasqa._readers.reader import Request
+from debiasqa._readers.span.answers import best_answer
+from debiasqa._readers.span.batching import collate
+from debiasqa._readers.span.decoding import span_scores
+from debiasqa._readers.span.logits import Reading
+from debiasqa._readers.span.pytorch.hooked import HookedModel, infer
+from debiasqa._readers.span.pytorch.network import TorchNetwork
+from debiasqa._readers.span.pytorch.pretrained import Pretrained
+from debiasqa._readers.span.pytorch.prior import AnswerPrior
+from debiasqa._readers.span.pytorch.runtime import Runtime
+from debiasqa._readers.span.tokens import Tokens
+from debiasqa._readers.span.windows import Windower, WindowShape
+from debiasqa._store.settings import Settings
+from debiasqa._training.preparation import preparation, read_epochs
 
 WORDS = ["oak", "elm", "ash", "fir", "yew", "bay", "fig", "ivy", "rye", "oat", "pea", "gum", "cafe", "what"]
 VOCABULARY = ["[UNK]", "[PAD]", "[CLS]", "[SEP]", "[MASK]", ".", "?", "##s", *WORDS]
@@ -83,13 +89,13 @@ class System:
         self.stack = Stack(load(name, grouped[name]) for name in chosen.plugins)
         self.pretrained = Pretrained(model(architecture, dropout=False), tokenizer(), None)
         self.runtime = runtime or Runtime(torch.device("cpu"), "fp32")
-        self.reader = TorchReader.of(self.pretrained, chosen.window_shape, self.runtime)
-        self.reader.attach(self.stack)
-        self.model = HookedModel(self.reader.backbone, self.stack)
-        self.windows = self.reader.windower.cut
+        self.network = TorchNetwork.of(self.pretrained, WindowShape.of(chosen), self.runtime)
+        self.network.attach(self.stack)
+        self.model = HookedModel(self.network.backbone, self.stack)
+        self.windows = self.network.windower.cut
         self.prior = AnswerPrior(self.windows(examples(20))).to(self.runtime.device)
         for member in self.stack.having("calibrate"):
-            self.reader.calibrate(self.stack, member, self.windows(examples(20)))
+            self.network.calibrate(self.stack, member, self.windows(examples(20)))
 
     def losses(self, batch, seed=0):
         return self.model.train()(batch, self.prior, seed)
@@ -102,7 +108,7 @@ class System:
 def batch(system, chosen):
     """The model stands in for any teacher."""
     windows = system.windows(chosen)
-    system.stack.prepare(preparation([windows], lambda _: read_epochs(system.reader, [windows])))
+    system.stack.prepare(preparation([windows], lambda _: read_epochs(system.network, [windows])))
     return system.runtime.move(collate(windows, np.arange(len(windows))))
 
 
@@ -147,3 +153,14 @@ def weights(folder):
     from safetensors.torch import load_file
 
     return load_file(folder / "model" / "model.safetensors") | load_file(folder / "plugins.safetensors")
+
+
+def cut(examples, max_length=64, advance=128):
+    return Windower(Tokens.of(tokenizer()), WindowShape(max_length, advance, 64, 30).fitted(512, 3)).cut(
+        examples
+    )
+
+
+def decoded(windows, logits, n_best=1):
+    readings = (Reading(n, rows, list(logits.numpy()[rows])) for n, rows in enumerate(windows.by_example()))
+    return [best_answer(span_scores(windows, reading, 30), Request(n_best=n_best)) for reading in readings]

@@ -19,9 +19,9 @@ from debiasqa import DebiasQAError, Example
 from debiasqa._data.sampling import sample
 from debiasqa._data.sources import DEMO
 from debiasqa._files import atomic, remove
-from debiasqa._modeling.pretrained import Pretrained, load_model
+from debiasqa._readers.span.pytorch.pretrained import Pretrained, load_model
 from debiasqa._runs.inputs import draw_training, read
-from debiasqa._runs.settings import RunSettings
+from debiasqa._store.settings import RunSettings
 
 SPEED_QUESTIONS = 6000
 """The unfiltered sample that the speed stages read. The control's questions are among them."""
@@ -30,7 +30,7 @@ _MOST_BYTES = 64 << 20
 # What a usual PyTorch image lacks, with those of its needs that may be missing or too old there.
 _WHEELS = (
     *("pydantic", "pydantic-core", "annotated-types", "typing-extensions", "typing-inspection"),
-    *("chardet", "datasets", "dill", "multiprocess", "langcodes", "lazy-loader", "platformdirs", "sentencex"),
+    *("chardet", "datasets", "dill", "multiprocess", "lazy-loader", "platformdirs", "sentencex"),
 )
 _PLATFORMS = [f"manylinux{tag}_x86_64" for tag in ("2014", *(f"_2_{minor}" for minor in range(17, 35)))]
 

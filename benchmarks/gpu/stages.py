@@ -14,8 +14,8 @@ import pytest
 import debiasqa
 from benchmarks.gpu import throughput
 from debiasqa._files import write_json
-from debiasqa._runs.record import versions
-from debiasqa._training.runtime import Runtime
+from debiasqa._readers.span.pytorch.runtime import Runtime
+from debiasqa._store.result import versions
 
 Note = Callable[[str, Any], None]
 """Adds a figure to the stage's file."""
@@ -27,8 +27,8 @@ _METHODS: dict[str, dict[str, Any]] = {
     "control": {"answer_sentence": "all"},
 }
 _CUDA_TESTS = (
-    "tests/engine/test_devices.py",
-    "tests/engine/test_run.py",
+    "tests/readers/test_devices.py",
+    "tests/runs/test_run.py",
     "tests/plugins/test_every_plugin.py",
 )
 _CPU_TWINS = "test_devices or mixed_precision or compiling or agrees_with_float32"

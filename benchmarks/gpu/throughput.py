@@ -20,12 +20,13 @@ from benchmarks.speed.step import large_products, operations
 from benchmarks.speed.timing import alternate, timed
 from benchmarks.speed.training import grouped_batches, train_once
 from debiasqa._data.sampling import sample
-from debiasqa._inference.answers import Decoding
-from debiasqa._inference.torch_reader import TorchReader
-from debiasqa._modeling.pretrained import Pretrained
+from debiasqa._readers.reader import Request
+from debiasqa._readers.span.pytorch.network import TorchNetwork
+from debiasqa._readers.span.pytorch.pretrained import Pretrained
+from debiasqa._readers.span.pytorch.runtime import Runtime
+from debiasqa._readers.span.reader import SpanReader
 from debiasqa._runs.inputs import read
-from debiasqa._runs.settings import RunSettings
-from debiasqa._training.runtime import Runtime
+from debiasqa._store.settings import RunSettings
 
 _SQUAD_TRAIN, _SQUAD_DEV = 87_599, 10_570
 _WINDOWS = 2400
@@ -47,14 +48,14 @@ def measure(stage: str, runtime: Runtime, kit: Path, note: Callable[[str, Any], 
     with tempfile.TemporaryDirectory() as scratch:
         setting = Setting(settings, runtime, ours, peer, examples, scratch)
         own = replace(setting, runtime=replace(runtime, compiled=stage == "compile"))
-        reader, stack = own.reader("lm")
-        windows = grouped_batches(setting, reader, steps)
+        network, stack = own.network("lm")
+        windows = grouped_batches(setting, network, steps)
         needed = operations(setting, windows)
         if stage == "graphs":
             use_graphs(ours.model)
         features = setting.features(windows, labelled=True)
         training: dict[str, Callable[[], object]] = {
-            "ours": partial(train_once, own, reader, stack, windows),
+            "ours": partial(train_once, own, network, stack, windows),
             "stock": setting.trainer(features, padded=True).train,
             "tuned": setting.trainer(features, padded=False).train,
         }
@@ -65,22 +66,22 @@ def measure(stage: str, runtime: Runtime, kit: Path, note: Callable[[str, Any], 
         share = needed / (len(windows) / trained) / peak
         note("matrix products", {"peak TFLOP/s": round(peak / 1e12, 3), "our share": round(share, 3)})
         if stage != "graphs":
-            answered = _reading(setting, reader, steps * size, rounds, partial(note, "reading"))
+            answered = _reading(setting, network, steps * size, rounds, partial(note, "reading"))
             note(
                 "Table 1, estimated minutes",
-                round(_table_1_seconds(setting, reader, trained, answered) / 60, 1),
+                round(_table_1_seconds(setting, network, trained, answered) / 60, 1),
             )
 
 
 def _reading(
-    setting: Setting, reader: TorchReader, questions: int, rounds: int, note: Callable[[Any], None]
+    setting: Setting, network: TorchNetwork, questions: int, rounds: int, note: Callable[[Any], None]
 ) -> float:
     """Our time includes decoding the answers, and the Trainer's does not."""
-    windows = reader.windower.cut(sample(setting.examples, questions))
+    windows = network.windower.cut(sample(setting.examples, questions))
     features = setting.features(windows, labelled=False)
     by_length = sorted(features, key=lambda feature: len(feature["input_ids"]))
     rivals: dict[str, Callable[[], object]] = {
-        "ours": partial(reader.answer, windows, [], Decoding()),
+        "ours": partial(SpanReader(network, cache=True).answer, windows.examples, Request()),
         "stock": partial(setting.trainer(features, padded=True).predict, features),  # type: ignore[arg-type]
         "tuned": partial(setting.trainer(features, padded=False).predict, by_length),  # type: ignore[arg-type]
     }
@@ -116,9 +117,9 @@ def _race(
     return windows / seconds["ours"]
 
 
-def _table_1_seconds(setting: Setting, reader: TorchReader, trained: float, answered: float) -> float:
+def _table_1_seconds(setting: Setting, network: TorchNetwork, trained: float, answered: float) -> float:
     """Two epochs and two dev passes for each model: six at the first-sentence subset's size, three on all."""
     examples = setting.examples
     first = sum(example.training_position == "1" for example in examples) / len(examples)
-    per_question = len(reader.windower.cut(examples)) / len(examples)
+    per_question = len(network.windower.cut(examples)) / len(examples)
     return per_question * (2 * (6 * first + 3) * _SQUAD_TRAIN / trained + 2 * 9 * _SQUAD_DEV / answered)

@@ -14,10 +14,10 @@ from benchmarks.speed.setting import Setting
 from benchmarks.speed.timing import Row, spread
 from debiasqa import DebiasQAError
 from debiasqa._cli import options
-from debiasqa._modeling.pretrained import load_model
+from debiasqa._readers.span.pytorch.pretrained import load_model
+from debiasqa._readers.span.pytorch.runtime import Runtime
 from debiasqa._runs.inputs import read
-from debiasqa._runs.settings import RunSettings
-from debiasqa._training.runtime import Runtime
+from debiasqa._store.settings import RunSettings
 
 _PARTS = ("training", "step", "evaluation", "preparing")
 

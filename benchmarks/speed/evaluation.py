@@ -11,26 +11,34 @@ from benchmarks.speed.setting import Setting
 from benchmarks.speed.timing import Row, alternate
 from debiasqa._data.sampling import sample
 from debiasqa._evaluation.metrics import _score, score_examples
-from debiasqa._inference.answers import Decoding, best_answer
-from debiasqa._inference.decoding import span_scores
-from debiasqa._inference.logits import Reading
-from debiasqa._inference.sweep import Variant, plan_sweep
-from debiasqa._modeling.batching import Array
-from debiasqa._runs.assessment import assess
+from debiasqa._plugins.stack import Stack
+from debiasqa._readers.model import LoadedModel
+from debiasqa._readers.reader import Request
+from debiasqa._readers.span.answers import best_answer
+from debiasqa._readers.span.batching import Array
+from debiasqa._readers.span.decoding import span_scores
+from debiasqa._readers.span.logits import Reading
+from debiasqa._readers.span.pytorch.sweep import Variant, plan_sweep
+from debiasqa._readers.span.reader import SpanReader
+from debiasqa._runs.assessment import Lineup, assess
 from debiasqa._runs.inputs import Inputs, Selection
 
 
 def against_two_passes(setting: Setting, questions: int, rounds: int) -> list[Row]:
     examples = sample(setting.examples, questions)
-    reader, stack = setting.reader("cfeqa")
-    windows = reader.windower.cut(examples)
-    reader.calibrate(stack, stack.members[0], windows)
+    network, stack = setting.network("cfeqa")
+    windows = network.windower.cut(examples)
+    network.calibrate(stack, stack.members[0], windows)
     inputs = Inputs([Selection("sample", "", examples, {}, {})])
     variants = plan_sweep("cfeqa.alpha=0.9:3.0:0.1", stack)
 
+    def under(plugins: Stack) -> LoadedModel:
+        return LoadedModel(SpanReader(network, [plugins], cache=True))
+
     def ours(sweep: list[Variant]) -> None:
         _score.cache_clear()  # No round may reuse the last one's scoring.
-        assess(reader, [(stack, sweep)], inputs, setting.settings, setting.runtime)
+        swept = [(variant.option, variant.value, under(variant.within(stack, network))) for variant in sweep]
+        assess([Lineup(under(stack), swept, under(Stack()))], inputs, setting.settings)
 
     # The peer gets its windows ready made, and our decoder, which is quicker than the stock one.
     features = setting.features(windows, labelled=False)
@@ -43,8 +51,8 @@ def against_two_passes(setting: Setting, questions: int, rounds: int) -> list[Ro
         logits = one_pass() - 2 * one_pass().mean(0)
         answers = [
             best_answer(
-                span_scores(windows, Reading(n, rows, list(logits[rows])), reader.windower.shape.max_answer),
-                Decoding(),
+                span_scores(windows, Reading(n, rows, list(logits[rows])), network.windower.shape.max_answer),
+                Request(),
             )
             for n, rows in enumerate(windows.by_example())
         ]

@@ -12,14 +12,14 @@ from transformers import DataCollatorWithPadding, Trainer, TrainingArguments
 from transformers.trainer_callback import PrinterCallback
 
 from debiasqa._data.example import Example
-from debiasqa._inference.torch_reader import TorchReader
-from debiasqa._modeling.batching import collate
-from debiasqa._modeling.pretrained import Pretrained
-from debiasqa._modeling.windows import Windows
 from debiasqa._plugins.registry import load
 from debiasqa._plugins.stack import Stack
-from debiasqa._runs.settings import RunSettings
-from debiasqa._training.runtime import Runtime
+from debiasqa._readers.span.batching import collate
+from debiasqa._readers.span.pytorch.network import TorchNetwork
+from debiasqa._readers.span.pytorch.pretrained import Pretrained
+from debiasqa._readers.span.pytorch.runtime import Runtime
+from debiasqa._readers.span.windows import Windows, WindowShape
+from debiasqa._store.settings import RunSettings
 
 
 class _OnOneDevice(TrainingArguments):
@@ -40,13 +40,13 @@ class Setting:
     examples: Sequence[Example]
     scratch: str
 
-    def reader(self, *plugins: str) -> tuple[TorchReader, Stack]:
+    def network(self, *plugins: str) -> tuple[TorchNetwork, Stack]:
         settings, stack = self.settings, Stack(map(load, plugins))
-        reader = TorchReader.of(
-            self.pretrained, settings.window_shape, self.runtime, settings.micro_batch_size
+        network = TorchNetwork.of(
+            self.pretrained, WindowShape.of(settings), self.runtime, settings.micro_batch_size
         )
-        reader.attach(stack)
-        return reader, stack
+        network.attach(stack)
+        return network, stack
 
     def trainer(self, features: list[dict[str, Any]], *, padded: bool) -> Trainer:
         """A Trainer that takes `features` in the order given, with its fused AdamW and SDPA."""

@@ -15,9 +15,9 @@ from benchmarks.speed.setting import Setting
 from benchmarks.speed.timing import Row, alternate, spread
 from benchmarks.speed.training import grouped_batches, train_once
 from debiasqa import list_plugins
-from debiasqa._modeling.backbone import Backbone
-from debiasqa._modeling.windows import Windows
-from debiasqa._training.runtime import Runtime
+from debiasqa._readers.span.pytorch.backbone import Backbone
+from debiasqa._readers.span.pytorch.runtime import Runtime
+from debiasqa._readers.span.windows import Windows
 
 
 def plugin_costs(setting: Setting, steps: int, rounds: int) -> list[Row]:
@@ -26,13 +26,13 @@ def plugin_costs(setting: Setting, steps: int, rounds: int) -> list[Row]:
     So plugins are timed on a copy of the model without its encoder layers, which no plugin changes, and the
     time that they add there is set against the whole step.
     """
-    windows = grouped_batches(setting, setting.reader()[0], steps)
+    windows = grouped_batches(setting, setting.network()[0], steps)
     whole, note = _whole_step(setting, windows, rounds)
     hollow = replace(setting, pretrained=copy.deepcopy(setting.pretrained))
     del Backbone(hollow.pretrained.model).layers()[:]
     names = [p["name"] for p in list_plugins() if _acts_in_a_step(p)]
-    readers = {"none": hollow.reader()} | {name: hollow.reader(name) for name in names}
-    rivals = {name: partial(train_once, hollow, *reader, windows) for name, reader in readers.items()}
+    networks = {"none": hollow.network()} | {name: hollow.network(name) for name in names}
+    rivals = {name: partial(train_once, hollow, *network, windows) for name, network in networks.items()}
     seconds = alternate(rivals, 2 * rounds + 1, setting.runtime)
     rows = []
     for name in names:
@@ -76,7 +76,7 @@ def _whole_step(setting: Setting, windows: Windows, rounds: int) -> tuple[float,
     """The median seconds, and how the step's matrix products compare with plain large ones."""
     runtime, needed = setting.runtime, operations(setting, windows)
     multiply, products = large_products(runtime, needed / 2)
-    step = partial(train_once, setting, *setting.reader(), windows)
+    step = partial(train_once, setting, *setting.network(), windows)
     seconds = alternate({"step": step, "products": multiply}, rounds, runtime)
     rates = [products / taken for taken in seconds["products"]]
     shares = [100 * needed / taken / rate for taken, rate in zip(seconds["step"], rates, strict=True)]

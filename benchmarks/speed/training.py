@@ -11,10 +11,10 @@ from transformers.trainer_pt_utils import get_length_grouped_indices
 
 from benchmarks.speed.setting import Setting
 from benchmarks.speed.timing import Row, alternate
-from debiasqa._inference.torch_reader import TorchReader
-from debiasqa._modeling.hooked import HookedModel
-from debiasqa._modeling.windows import Windows
 from debiasqa._plugins.stack import Stack
+from debiasqa._readers.span.pytorch.hooked import HookedModel
+from debiasqa._readers.span.pytorch.network import TorchNetwork
+from debiasqa._readers.span.windows import Windows
 from debiasqa._runs.fitting import recipe_of
 from debiasqa._training.checkpoints import Checkpoints
 from debiasqa._training.loop import Trainer
@@ -26,11 +26,11 @@ class _NoCheckpoints(Checkpoints):
 
 
 def against_the_trainer(setting: Setting, steps: int, rounds: int) -> list[Row]:
-    reader, stack = setting.reader("lm")
-    windows = grouped_batches(setting, reader, steps)
+    network, stack = setting.network("lm")
+    windows = grouped_batches(setting, network, steps)
     features = setting.features(windows, labelled=True)
     stock, tuned = setting.trainer(features, padded=True), setting.trainer(features, padded=False)
-    ours = partial(train_once, setting, reader, stack, windows)
+    ours = partial(train_once, setting, network, stack, windows)
     ours()
     tuned.train()
     if setting.runtime.is_cuda:  # Where kernels are chosen, or compiled, for each new shape.
@@ -42,17 +42,17 @@ def against_the_trainer(setting: Setting, steps: int, rounds: int) -> list[Row]:
     ]
 
 
-def train_once(setting: Setting, reader: TorchReader, stack: Stack, windows: Windows) -> None:
-    trainer = Trainer(HookedModel(reader.backbone, stack), recipe_of(setting.settings), setting.runtime)
+def train_once(setting: Setting, network: TorchNetwork, stack: Stack, windows: Windows) -> None:
+    trainer = Trainer(HookedModel(network.backbone, stack), recipe_of(setting.settings), setting.runtime)
     trainer.train([windows], _NoCheckpoints(Path(setting.scratch, "unused")))
 
 
-def grouped_batches(setting: Setting, reader: TorchReader, steps: int) -> Windows:
+def grouped_batches(setting: Setting, network: TorchNetwork, steps: int) -> Windows:
     """Batches that the Trainer's `group_by_length` forms on all the data, evenly spread from short to long.
 
     On a small sample it would group far more loosely than in a real run, which would flatter us.
     """
-    windows, size = reader.windower.cut(setting.examples), setting.settings.batch_size
+    windows, size = network.windower.cut(setting.examples), setting.settings.batch_size
     order = get_length_grouped_indices(
         windows.lengths.tolist(), size, generator=torch.Generator().manual_seed(0)
     )

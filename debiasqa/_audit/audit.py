@@ -9,16 +9,19 @@ from functools import partial
 from pathlib import Path
 from typing import Any
 
+from debiasqa._api.keywords import Plugins
 from debiasqa._audit.findings import conclusion, data_findings, model_findings
-from debiasqa._audit.function import ask, is_function
 from debiasqa._audit.probe import probe
 from debiasqa._data.corpus import load
 from debiasqa._data.memory import Data, InMemory, as_source
 from debiasqa._errors import DebiasQAError, explaining_file_errors
 from debiasqa._evaluation.scorers import choose_scorer
 from debiasqa._files import output_path, write_text
+from debiasqa._readers.open import open_model
+from debiasqa._readers.reader import Request
 from debiasqa._shortcuts.placement import place
-from debiasqa._shortcuts.registry import POSITION
+from debiasqa._shortcuts.registry import DEFAULT_SHORTCUT, load_shortcut
+from debiasqa._store.settings import Settings
 from debiasqa._validation import warn_unused
 
 DEFAULT_MAX_EVAL = 300
@@ -36,13 +39,13 @@ def audit(
     language: str | None = None,
     columns: Mapping[str, str] | None = None,
     max_eval: int | None = DEFAULT_MAX_EVAL,
-    plugins: str | None = None,
+    plugins: Plugins | None = None,
     options: Mapping[str, Any] | None = None,
     device: str = "auto",
     precision: str = "auto",
     scorer: str | None = None,
     encoding: str | None = None,
-    shortcut: str = POSITION,
+    shortcut: str = DEFAULT_SHORTCUT,
     max_calls: int | None = None,
     answers: MutableMapping[str, str] | None = None,
 ) -> dict[str, Any]:
@@ -74,55 +77,43 @@ def audit(
         DebiasQAError: The data, the model or an argument cannot be used.
     """
     if max_eval is not None and max_eval < 1:
-        raise DebiasQAError(f"--max-eval is {max_eval}. Ask for at least 1 question.")
+        raise DebiasQAError(f"`max_eval` is {max_eval}. Ask for at least 1 question.")
     if model is None and (plugins or options):
-        raise DebiasQAError("--plugins and --set apply to a model. Add --model, or leave them out.")
+        raise DebiasQAError("`plugins` and `options` apply to a model. Add `model`, or leave them out.")
     if model is None:
-        given = {"--device": device != "auto", "--precision": precision != "auto", "--scorer": bool(scorer)}
+        unused = {
+            "device": device != "auto",
+            "precision": precision != "auto",
+            "max_eval": max_eval != DEFAULT_MAX_EVAL,
+        }
         warn_unused(
-            given | {"--max-eval": max_eval != DEFAULT_MAX_EVAL, "max_calls": max_calls}, "without --model"
+            unused | {"scorer": scorer, "max_calls": max_calls, "answers": answers is not None},
+            "without `model`",
         )
     page = None if report is None else _report_path(report)
-    settings = {"plugins": plugins, "options": options, "device": device, "precision": precision}
-    if is_function(model):
-        name = getattr(model, "__name__", type(model).__name__)
-        unused = {
-            key: value not in (None, "auto") for key, value in (settings | {"tokenizer": tokenizer}).items()
-        }
-        warn_unused(unused, "on a function")
-    else:
-        warn_unused({"answers": answers is not None}, "unless the model is a function")
-        if model is not None:
-            from debiasqa._inference.answerer import Answerer  # Imports the tokenizers, and later torch.
-            from debiasqa._runs.settings import Settings
-            from debiasqa._runs.trained import open_trained
-
-            trained = open_trained(model, tokenizer)
-            name, language = (
-                trained.name,
-                trained.settings(Settings, settings | {"language": language}).language,
-            )
+    opened, audited = (
+        None if model is None else open_model(model, tokenizer, answers),
+        load_shortcut(shortcut),
+    )
+    if opened:
+        given = {"plugins": plugins, "options": options, "device": device, "precision": precision}
+        settings = opened.settings(Settings, given | {"language": language})
+        language = settings.language
     language = "en" if language is None else language
     scorer = choose_scorer(language, scorer)
 
     source = as_source(data)
     corpus = load(source, language=language, columns=columns, on_invalid="skip", encoding=encoding)
     shown = "FILE" if isinstance(source, InMemory) else source
-    findings = data_findings(corpus, shown, language, columns, shortcut)
-    if model is not None:
+    findings = data_findings(corpus, shown, {"language": language, "columns": columns}, audited)
+    if opened:
         placements = place(corpus.examples, max_eval, shortcut, max_calls)
-        _log.info(
-            "Asking %s questions in %d ways each.",
-            f"{len(placements.originals):,}",
-            len(placements.by_position),
-        )
-        if is_function(model):
-            measured = probe(placements, partial(ask, model, {} if answers is None else answers), scorer)
-        else:
-            answerer = Answerer(model, tokenizer=tokenizer, language=language, whole_words=False, **settings)
-            measured = probe(placements, answerer._answer_examples, scorer)
+        questions, ways = len(placements.originals), len(placements.by_position)
+        _log.info("Asking %s questions in %d ways each.", f"{questions:,}", ways)
+        loaded = opened.load(settings)
+        measured = probe(placements, partial(loaded.answer, request=Request(label="Answering")), scorer)
         findings["model"] = model_findings(
-            measured, name, scorer, shortcut, None if is_function(model) else shown
+            measured, opened.name, scorer, audited, shown if loaded.reader.has_logits else None
         )
     findings["conclusion"] = conclusion(findings)
     if page is not None:
@@ -135,7 +126,7 @@ def audit(
 
 def _report_path(report: str | os.PathLike[str]) -> Path:
     """Refuse, before the long work, a path that cannot take the page or that may hold other data."""
-    path = output_path(report, "--report")
+    path = output_path(report, "report")
     if path.suffix.lower() not in (".html", ".htm") or path.is_dir():
         raise DebiasQAError(f"The report cannot be written to {path}. Name a file that ends in .html.")
     return path

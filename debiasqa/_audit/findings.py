@@ -13,7 +13,7 @@ from debiasqa._audit import skew
 from debiasqa._audit.probe import Probe
 from debiasqa._audit.verdicts import judge_data, judge_model
 from debiasqa._data.example import POSITIONS
-from debiasqa._shortcuts.registry import POSITION, ranked
+from debiasqa._shortcuts.registry import LoadedShortcut, ranked
 
 if TYPE_CHECKING:
     from debiasqa._data.corpus import Corpus
@@ -30,26 +30,26 @@ _NEEDS_SENTENCES = (
 
 
 def data_findings(
-    corpus: Corpus, source: str, language: str, columns: Mapping[str, str] | None, shortcut: str = POSITION
+    corpus: Corpus, source: str, flags: Mapping[str, Any], shortcut: LoadedShortcut
 ) -> dict[str, Any]:
-    """Describe where the answers lie, and what the reader repaired or refused."""
-    placed = [example for example in ranked(corpus.examples, shortcut) if example.spans]
+    """Describe where the answers lie, and what was repaired or refused. `flags` say how the data was read."""
+    placed = [example for example in ranked(corpus.examples, shortcut.name) if example.spans]
     sentences = skew.by_sentence(placed) if placed else None
-    fifths = skew.by_relative_position(placed) if placed and shortcut == POSITION else None
+    fifths = skew.by_relative_position(placed) if placed and shortcut.limit("skew_by_fifth") else None
     verdict = judge_data(sentences, fifths, len(placed), shortcut)
     unsegmented = sum(map(skew.is_unsegmented, placed))
     advice = None
-    if verdict.level == "biased" and shortcut != POSITION:
-        advice = f"A model trained on it is likely to learn that. {_train_against(shortcut)}"
-    elif verdict.level == "biased":
-        advice = _data_advice(source, language, columns, needs_sentences=unsegmented > len(placed) / 2)
+    if verdict.level == "biased":
+        command = _command("run", "--train", source, plugins=_recommended("debiasqa.recommended"), **flags)
+        caveat = _NEEDS_SENTENCES * (unsegmented > len(placed) / 2)
+        advice = shortcut.say("data_advice", command=command, caveat=caveat)
     counts = Counter(example.training_position for example in placed)
     unanswerable = sum(not example.answers for example in corpus.examples)
     return {
         "format_version": FORMAT_VERSION,
         "data": corpus.name,
-        "language": language,
-        "shortcut": shortcut,
+        "language": flags["language"],
+        "shortcut": shortcut.name,
         "questions": len(corpus.examples),
         "passages": len({example.context for example in corpus.examples}),
         "unanswerable": unanswerable,
@@ -68,7 +68,7 @@ def data_findings(
 
 
 def model_findings(
-    probe: Probe, model: str, scorer: str, shortcut: str = POSITION, source: str | None = "FILE"
+    probe: Probe, model: str, scorer: str, shortcut: LoadedShortcut, source: str | None
 ) -> dict[str, Any]:
     """Describe what the causal test did to the model. `source` is None if the model takes no plugins."""
     verdict = judge_model(probe, shortcut)
@@ -77,7 +77,12 @@ def model_findings(
         case["answers"] = list(case["answers"])
         for attempt in (case["best"], case["worst"]):
             attempt |= {key: list(value) for key, value in attempt.items() if isinstance(value, tuple)}
-    advice = _model_advice(source, model, shortcut) if verdict.level == "biased" and source else None
+    advice = None
+    if verdict.level == "biased" and source:
+        command = _command(
+            "audit", source, model=model, plugins=_recommended("debiasqa.recommended_for_models")
+        )
+        advice = shortcut.say("model_advice", command=command, plugins=_recommended("debiasqa.recommended"))
     return {"name": model, "scorer": scorer, "verdict": asdict(verdict) | {"advice": advice}, **measured}
 
 
@@ -116,39 +121,10 @@ def _recommended(group: str) -> str:
     return ",".join(point.name for point in distribution("debiasqa").entry_points.select(group=group))
 
 
-def _train_against(shortcut: str) -> str:
-    return f"Train with `--set PLUGIN.shortcut={shortcut}`. `debiasqa plugins list` shows which take it."
-
-
-def _model_advice(source: str, model: str, shortcut: str) -> str:
-    if shortcut != POSITION:
-        return _train_against(shortcut)
-    command = [
-        "debiasqa",
-        "audit",
-        source,
-        "--model",
-        model,
-        "--plugins",
-        _recommended("debiasqa.recommended_for_models"),
-    ]
-    return (
-        f"If you can, train it again with `--plugins {_recommended('debiasqa.recommended')}`. If not, add a "
-        f"plugin that needs no training, in any command, and audit it again:\n`{shlex.join(command)}`"
-    )
-
-
-def _data_advice(
-    source: str, language: str, columns: Mapping[str, str] | None, *, needs_sentences: bool
-) -> str:
-    command = ["debiasqa", "run", "--train", source, "--plugins", _recommended("debiasqa.recommended")]
-    if language != "en":
-        command += ["--language", language]
-    if columns:
-        command += ["--columns", ",".join(f"{field}={name}" for field, name in columns.items())]
-    condition = _NEEDS_SENTENCES if needs_sentences else ""
-    return (
-        "A model trained on it is likely to learn the position. If your users' answers will lie there too, "
-        "that does no harm, and debiasing can cost a little. `debiasqa plugins list` shows the methods. "
-        f"The one that did best in our tests{condition}:\n`{shlex.join(command)}`"
-    )
+def _command(*words: str, **flags: Any) -> str:
+    if flags.get("language") == "en":
+        del flags["language"]
+    for name, value in flags.items():
+        text = ",".join(map("=".join, value.items())) if isinstance(value, Mapping) else value
+        words += (f"--{name}", text) if text else ()
+    return shlex.join(["debiasqa", *words])

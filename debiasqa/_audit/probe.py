@@ -5,27 +5,16 @@ from __future__ import annotations
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass
 from statistics import fmean
-from typing import Protocol
 
 import numpy as np
 
 from debiasqa._data.example import Example
 from debiasqa._evaluation.intervals import Bootstrap, Interval
 from debiasqa._evaluation.metrics import score_answer
+from debiasqa._readers.reader import Answer
 from debiasqa._shortcuts.placement import Placements
 
 _WORST_CASES = 10
-
-
-class Prediction(Protocol):
-    """A model's answer. The offsets are None for "no answer"."""
-
-    @property
-    def text(self) -> str: ...
-    @property
-    def start(self) -> int | None: ...
-    @property
-    def end(self) -> int | None: ...
 
 
 @dataclass(frozen=True, slots=True)
@@ -77,7 +66,7 @@ class Probe:
 
 
 def probe(
-    placements: Placements, answer: Callable[[Sequence[Example]], Sequence[Prediction]], scorer: str = "en"
+    placements: Placements, answer: Callable[[Sequence[Example]], Sequence[Answer]], scorer: str = "en"
 ) -> Probe:
     """Ask every question in every position, through one call of `answer`, which must keep their order."""
     originals, positions = placements.originals, list(placements.by_position)
@@ -106,7 +95,7 @@ def probe(
     )
 
 
-def _attempt(example: Example, position: str, prediction: Prediction, scorer: str) -> Attempt:
+def _attempt(example: Example, position: str, prediction: Answer, scorer: str) -> Attempt:
     em, f1 = score_answer(prediction.text, example.answers, scorer)
     start, end = prediction.start, prediction.end
     return Attempt(

@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
+from debiasqa._api.keywords import Plugins
 from debiasqa._bench import launch
 from debiasqa._bench.cluster import on_cluster
 from debiasqa._bench.job import HELD, MODELS, Faults, read_eval
@@ -17,13 +18,12 @@ from debiasqa._data.memory import Data
 from debiasqa._data.sources import is_local
 from debiasqa._errors import DebiasQAError, explaining_file_errors
 from debiasqa._files import output_path, write_text
-from debiasqa._runs.folder import RunFolder
-from debiasqa._runs.identity import has_unchecked_code
+from debiasqa._plugins.record import label
 from debiasqa._runs.inputs import read_train
-from debiasqa._runs.record import plugin_record
-from debiasqa._runs.result import label
-from debiasqa._runs.run import load_stack
-from debiasqa._runs.settings import RunSettings
+from debiasqa._runs.sequence import load_stack
+from debiasqa._store.folder import RunFolder
+from debiasqa._store.identity import has_unchecked_code
+from debiasqa._store.settings import RunSettings
 from debiasqa._validation import warn_unused
 
 _log = logging.getLogger("debiasqa")
@@ -36,7 +36,7 @@ def bench(
     out: str | os.PathLike[str],
     data: Mapping[str, Data] | None = None,
     grids: Sequence[str] = (),
-    plugins: str | Sequence[str] | None = None,
+    plugins: Plugins | None = None,
     options: Mapping[str, Any] | None = None,
     name: str | None = None,
     dry_run: bool = False,
@@ -53,9 +53,9 @@ def bench(
     """
     folder = Path(out) if dry_run else output_path(out)
     if dry_run:
-        warn_unused({"--device": device, "--cluster": cluster}, "in a dry run")
+        warn_unused({"device": device, "cluster": cluster}, "in a dry run")
     if cluster_options and not cluster:
-        raise DebiasQAError("--cluster-option would go unused. Pass --cluster too.")
+        raise DebiasQAError("`cluster_options` would go unused. Pass `cluster` too.")
     whole, chosen = _narrowed(read_suite(suite).with_data(data or {}), grids, plugins, options, name)
     cells = plan_cells(whole, chosen, {"precision": precision, "micro_batch_size": micro_batch_size})
     missing = [cell for cell in cells if not RunFolder(folder / cell.path).result.exists()]
@@ -88,23 +88,23 @@ def bench(
 def _narrowed(
     suite: Suite,
     grids: Sequence[str],
-    plugins: str | Sequence[str] | None,
+    plugins: Plugins | None,
     options: Mapping[str, Any] | None,
     name: str | None,
 ) -> tuple[Suite, list[str]]:
     chosen = suite.chosen([grids] if isinstance(grids, str) else grids)
     if plugins is None:
         if options or name:
-            raise DebiasQAError("--set and --name describe the method in --plugins. Pass that too.")
+            raise DebiasQAError("`options` and `name` describe the method in `plugins`. Pass that too.")
         return suite, chosen
     chosen = chosen if grids else chosen[:1]
     own = RunSettings.layered({"plugins": plugins, "options": options})
     words = [
-        label(map(plugin_record, load_stack(own).members)),
+        label(load_stack(own).records()),
         *(f"{k}={v}" for k, v in sorted(own.options.items())),
     ]
     if name is not None and not name:
-        _log.warning("--name is blank, so the method is called '%s'.", " ".join(words))
+        _log.warning("`name` is blank, so the method is called '%s'.", " ".join(words))
     return suite.with_only(
         name or " ".join(words), Method(plugins=own.plugins, options=own.options), chosen
     ), chosen
@@ -113,7 +113,9 @@ def _narrowed(
 def _hashes(suite: Suite, cells: Sequence[Cell], names: set[str]) -> dict[str, str]:
     """Read these sources, so that a bad one stops the suite before any training."""
     if blank := sorted(name for name in names if not suite.data[name]):
-        raise DebiasQAError(f"The suite leaves the data '{blank[0]}' to you. Pass --data {blank[0]}=SRC.")
+        raise DebiasQAError(
+            f"The suite leaves the data '{blank[0]}' to you. Pass `data={{'{blank[0]}': SRC}}`."
+        )
     hashes = {}
     for name, cell in ({cell.data: cell for cell in cells} | {TRAIN: cells[0]}).items():
         try:
@@ -122,7 +124,7 @@ def _hashes(suite: Suite, cells: Sequence[Cell], names: set[str]) -> dict[str, s
             elif name in names:
                 hashes[name] = read_eval(cell).sha256
         except DebiasQAError as error:
-            raise DebiasQAError(f"{error}\nTo use another source, pass --data {name}=SRC.") from error
+            raise DebiasQAError(f"{error}\nTo use another source, pass `data='{name}'`=SRC.") from error
     return hashes
 
 

@@ -60,7 +60,7 @@ def on_cluster(
         import submitit
     except ImportError as error:
         raise DebiasQAError(
-            "--cluster needs submitit. Install it with: pip install 'debiasqa[slurm]'"
+            "`cluster` needs submitit. Install it with: pip install 'debiasqa[slurm]'"
         ) from error
     logs = out / MODELS / "logs"
 

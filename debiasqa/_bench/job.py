@@ -13,10 +13,15 @@ from filelock import FileLock, Timeout
 from debiasqa._bench.plan import Cell
 from debiasqa._errors import DebiasQAError, first_line
 from debiasqa._files import file_name, remove
-from debiasqa._inference.calibration import tuning_size
-from debiasqa._inference.sweep import plan_sweep
-from debiasqa._runs.folder import RunFolder
-from debiasqa._runs.identity import (
+from debiasqa._plugins.stack import Stack
+from debiasqa._readers.span.pytorch.calibration import tuning_size
+from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
+from debiasqa._readers.span.pytorch.runtime import Runtime
+from debiasqa._readers.span.pytorch.sweep import plan_sweep
+from debiasqa._runs.inputs import Inputs, Selection, draw_training, read, read_train
+from debiasqa._runs.sequence import Task, execute, load_stack
+from debiasqa._store.folder import RunFolder
+from debiasqa._store.identity import (
     Identity,
     changes,
     digest,
@@ -25,13 +30,7 @@ from debiasqa._runs.identity import (
     of_run,
     public_name,
 )
-from debiasqa._runs.inputs import Inputs, Selection, draw_training, read, read_train
-from debiasqa._runs.record import plugin_record
-from debiasqa._runs.result import CellRecord, Result, read_result
-from debiasqa._runs.run import load_stack
-from debiasqa._runs.saved import SavedModel, starting_point
-from debiasqa._runs.sequence import Task, carry_out
-from debiasqa._training.runtime import Runtime
+from debiasqa._store.result import CellRecord, Result
 
 _log = logging.getLogger("debiasqa")
 
@@ -89,9 +88,7 @@ def _train_and_score(share: _Share, out: Path, runtime: Runtime, faults: Faults)
         evals=list(evals.values()) if sees_eval else [],
         tuning=inputs.tuning if tuning_size(stack) else None,
     )
-    folder = _model_folder(
-        out, cell, identity(cell.training, map(plugin_record, stack.members), inputs.described())
-    )
+    folder = _model_folder(out, cell, identity(cell.training, stack.records(), inputs.described()))
     try:
         lock = FileLock(f"{folder.path}.lock", blocking=False).acquire()
     except Timeout:
@@ -101,11 +98,12 @@ def _train_and_score(share: _Share, out: Path, runtime: Runtime, faults: Faults)
         if folder.result.exists() and not folder.model.is_dir():
             _log.warning("The model of %s is gone, so it is trained again.", folder.path)
             remove(folder.path)
-        carry_out(
-            [Task(cell.training, stack, inputs, stack.members)],
-            starting_point(cell.settings.model).source,
+        execute(
+            [Task(cell.training, inputs, stack, stack.members)],
+            Checkpoint(cell.settings.model).with_plugins(Stack()),
             runtime,
             folder=folder,
+            train=True,
             resume=True,
         )
         for data in evals:
@@ -132,7 +130,7 @@ def _model_folder(out: Path, cell: Cell, wanted: Identity) -> RunFolder:
     for path in sorted((out / MODELS).glob(f"{cell.path.parent.name}-*-seed{cell.settings.seed}-*/")):
         with suppress(DebiasQAError):
             folder = RunFolder(path)
-            stored = of_run(folder.read_begun())
+            stored = of_run(folder.read_manifest())
             if changes(stored, wanted):
                 continue
             if not has_unchecked_code(stored, wanted):
@@ -147,17 +145,17 @@ def _has_same_versions(folder: RunFolder, cell: Cell) -> bool:
     """All that the first release recorded of code, and only at the end. A file's version is its hash."""
     if not folder.result.exists():
         return not any(":" in spec for spec in cell.training.plugins)
-    stored = {(p.name, p.version) for p in read_result(folder.result).plugins if not p.is_bundled}
+    stored = {(p.name, p.version) for p in folder.read_result().plugins if not p.is_bundled}
     return stored <= {(plugin.name, plugin.version) for plugin in cell.plugins.values()}
 
 
 def _score(share: _Share, model: RunFolder, out: Path, runtime: Runtime) -> None:
-    saved, trained, tasks = SavedModel(model.path), read_result(model.result), []
+    saved, trained, tasks = Checkpoint(model.path), model.read_result(), []
     for cell, inputs in share:
         stack = saved.plugins(cell.settings.plugins, cell.options(trains=False), cell.settings.seed)
         added = [member for member in stack.members if not member.role.trains]
-        tasks.append(Task(cell.settings, stack, inputs, added, plan_sweep(cell.settings.sweep, stack)))
-    for (cell, _), (result, spans, _) in zip(share, carry_out(tasks, saved, runtime), strict=True):
+        tasks.append(Task(cell.settings, inputs, stack, added, plan_sweep(cell.settings.sweep, stack)))
+    for (cell, _), (result, spans, _) in zip(share, execute(tasks, saved, runtime), strict=True):
         RunFolder(out / cell.path).finish(_published(cell, result, trained), {}, spans)
 
 

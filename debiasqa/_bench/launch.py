@@ -16,8 +16,8 @@ import torch
 
 from debiasqa._bench.job import MODELS, Faults, run_job
 from debiasqa._bench.plan import Cell
+from debiasqa._readers.span.pytorch.runtime import Runtime
 from debiasqa._training.interrupts import deferred_interrupts
-from debiasqa._training.runtime import Runtime
 
 _log = logging.getLogger("debiasqa")
 

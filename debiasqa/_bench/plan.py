@@ -12,14 +12,13 @@ from typing import Any
 from debiasqa._bench.suite import TRAIN, Method, Suite
 from debiasqa._errors import DebiasQAError
 from debiasqa._files import file_name
-from debiasqa._inference.sweep import plan_sweep
-from debiasqa._runs.folder import RunFolder
-from debiasqa._runs.identity import Identity, changes, digest, identity, of_data
-from debiasqa._runs.record import plugin_record
-from debiasqa._runs.result import PluginRecord, read_result
-from debiasqa._runs.run import load_stack
-from debiasqa._runs.settings import RunSettings
-from debiasqa._runs.spans import read_spans
+from debiasqa._plugins.record import PluginRecord
+from debiasqa._readers.span.pytorch.sweep import plan_sweep
+from debiasqa._runs.sequence import load_stack
+from debiasqa._store.folder import RunFolder
+from debiasqa._store.identity import Identity, changes, digest, identity, of_data
+from debiasqa._store.settings import RunSettings
+from debiasqa._store.stored import read_sets
 
 _log = logging.getLogger("debiasqa")
 
@@ -70,8 +69,8 @@ class Cell:
         folder = RunFolder(out / self.path)
         if not folder.result.exists():
             return None
-        result = read_result(folder.result)
-        read_spans(folder.spans)
+        result = folder.read_result()
+        read_sets(folder, result)
         scored, trained = result.data.get(f"eval/{self.data}"), result.data.get("train")
         if not (result.cell and scored and trained):
             raise DebiasQAError(f"{folder.path} holds a result that no suite wrote. Move it away.")
@@ -79,7 +78,7 @@ class Cell:
         if changed := changes(stored, self.identity(hashes)):
             raise DebiasQAError(
                 f"{folder.path} holds another experiment: {'; '.join(changed)}. "
-                "Delete it, or choose another --out."
+                "Delete it, or choose another `out`."
             )
         return stored
 
@@ -149,4 +148,4 @@ def _plugins(method: str, settings: RunSettings) -> dict[str, PluginRecord]:
         _log.warning(
             "A method has a blank name. It runs the plugins %s.", ",".join(settings.plugins) or "none"
         )
-    return {member.spec: plugin_record(member) for member in stack.members}
+    return {member.spec: member.record() for member in stack.members}

@@ -14,7 +14,7 @@ from pydantic import Field, PlainValidator
 from debiasqa._bundled import suites_folder
 from debiasqa._data.memory import Data, as_source
 from debiasqa._errors import DebiasQAError, choices
-from debiasqa._runs.settings import Options, PluginNames, read_toml, with_underscores
+from debiasqa._store.settings import Options, PluginNames, read_toml, with_underscores
 from debiasqa._validation import validated
 
 TRAIN = "train"
@@ -41,7 +41,7 @@ _SET_ELSEWHERE = {
     "answer_share": "a grid's subsets",
     "seed": "a grid's seeds",
     "sweep": "a grid",
-    "device": "--device",
+    "device": "`device`",
     "validation": "patience, which holds out training passages",
 }
 

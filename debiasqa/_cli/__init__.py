@@ -14,6 +14,7 @@ from typing import Any
 
 import click
 
+from debiasqa._cli.flags import with_flags
 from debiasqa._errors import DebiasQAError
 from debiasqa._terminal import StandardError, printable
 
@@ -39,7 +40,7 @@ class _Messages(logging.Handler):
         self._warned: set[str] = set()
 
     def emit(self, record: logging.LogRecord) -> None:
-        text = printable(record.getMessage())
+        text = printable(with_flags(record.getMessage()))
         if record.levelno < logging.WARNING:
             print(text, file=StandardError())
         elif text not in self._warned:
@@ -88,7 +89,7 @@ class _Commands(click.Group):
             sys.stdout.flush()
             return returned
         except DebiasQAError as error:
-            raise click.ClickException(printable(str(error))) from error
+            raise click.ClickException(printable(with_flags(str(error)))) from error
         except KeyboardInterrupt as error:
             click.echo(str(error) or "Interrupted.", err=True)
             ctx.exit(130)

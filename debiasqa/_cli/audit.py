@@ -11,7 +11,8 @@ from rich import box
 from rich.table import Table
 
 from debiasqa._cli import options
-from debiasqa._cli.output import console, in_order_of, print_json
+from debiasqa._cli.output import console, print_json
+from debiasqa._shortcuts.registry import load_shortcut
 
 _STYLES = {"biased": "bold red", "inconclusive": "bold yellow"}
 _IDS_SHOWN = 5
@@ -51,7 +52,7 @@ def command(data: str, as_json: bool, **settings: Any) -> None:
         return
     _print_data(findings)
     if findings["model"]:
-        _print_model(findings["model"], findings["shortcut"] == "position")
+        _print_model(findings["model"], findings["shortcut"])
         _print_reason(findings["model"]["verdict"], findings["conclusion"])
     _print_verdict(findings["conclusion"])
 
@@ -60,7 +61,7 @@ def _print_data(findings: dict[str, Any]) -> None:
     from debiasqa._audit.findings import notes
 
     out = console()
-    out.print(findings["data"] + in_order_of(findings["shortcut"]), style="bold")
+    out.print(findings["data"] + load_shortcut(findings["shortcut"]).say("order"), style="bold")
     counts = ("questions", "passages", "repaired", "invalid")
     out.print("   ".join(f"{key.capitalize()}: {findings[key]:,}" for key in counts))
     for cause, count in findings["repairs"].items():
@@ -93,18 +94,17 @@ def _print_invalid(rows: Iterable[Mapping[str, str]]) -> None:
         console().print(f"Invalid, {cause}: {', '.join(ids[:_IDS_SHOWN])}{more}")
 
 
-def _print_model(model: Mapping[str, Any], moved: bool) -> None:
-    from debiasqa._audit.verdicts import condition_name
-
-    out = console()
+def _print_model(model: Mapping[str, Any], shortcut: str) -> None:
+    out, say = console(), load_shortcut(shortcut).say
     out.print(f"\n{model['name']}", style="bold")
-    each = "position" if moved else "condition"
-    out.print(f"Questions in every {each}: {model['questions']:,}   Passages: {model['passages']:,}")
+    out.print(
+        f"Questions in every {say('condition')}: {model['questions']:,}   Passages: {model['passages']:,}"
+    )
     for cause, count in model["left_out"].items():
         out.print(f"Left out, {cause}: {count:,}")
-    rows = [(condition_name(k), f"{model['em'][k]:.1f}", *_bounds(f1)) for k, f1 in model["f1"].items()]
+    rows = [(say("label", k), f"{model['em'][k]:.1f}", *_bounds(f1)) for k, f1 in model["f1"].items()]
     rows.append(("as written", "", *_bounds(model["f1_as_written"])))
-    _print_table(("Answer moved to" if moved else "Passage", "EM", "F1", "95% interval"), rows)
+    _print_table((say("heading"), "EM", "F1", "95% interval"), rows)
 
 
 def _print_reason(verdict: Mapping[str, Any], conclusion: Mapping[str, Any]) -> None:

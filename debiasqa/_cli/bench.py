@@ -11,6 +11,7 @@ from rich.table import Table
 
 import debiasqa
 from debiasqa._cli import options
+from debiasqa._cli.flags import with_flags
 from debiasqa._cli.output import console, print_json
 from debiasqa._terminal import printable
 
@@ -50,6 +51,8 @@ def command(suite: str, as_json: bool, **settings: Any) -> None:
     Finished cells are skipped, so the same command continues a suite.
     """
     report = debiasqa.bench(suite, **settings)
+    for cell in report["cells"]:
+        cell["error"] = cell["error"] and with_flags(cell["error"])
     states = Counter(cell["state"] for cell in report["cells"])
     if as_json:
         print_json(report)

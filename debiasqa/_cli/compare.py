@@ -11,8 +11,9 @@ from rich.table import Column, Table
 
 import debiasqa
 from debiasqa._cli import options
-from debiasqa._cli.output import console, in_order_of, percent, print_json, slices
+from debiasqa._cli.output import console, percent, print_json, slices
 from debiasqa._errors import clipped
+from debiasqa._shortcuts.registry import load_shortcut
 
 
 @click.command("compare")
@@ -37,7 +38,7 @@ def command(as_json: bool, **settings: Any) -> None:
     out = console()
     out.print(f"A: {document['a']}\nB: {document['b']}", soft_wrap=True)
     for name, found in document["sets"].items():
-        out.print(f"\n{name}{in_order_of(document['shortcut'])}", style="bold")
+        out.print(f"\n{name}{load_shortcut(document['shortcut']).say('order')}", style="bold")
         out.print(_differences(found))
         counts = f"It gains on {found['better']:,} questions and loses on {found['worse']:,}."
         out.print(f"{_verdict(found['all']['f1'])} {counts}")

@@ -43,11 +43,6 @@ def print_scores(title: str, columns: Mapping[str, Mapping[str, Any]]) -> None:
     console().print(table)
 
 
-def in_order_of(shortcut: str | None) -> str:
-    """For the title of a table of slices."""
-    return "" if shortcut in (None, "position") else f", with sentences ranked by {shortcut}"
-
-
 def percent(value: float | None) -> str:
     return "-" if value is None else f"{value:.2f}"
 

@@ -9,7 +9,8 @@ from typing import Any
 from rich import box
 from rich.table import Table
 
-from debiasqa._cli.output import console, in_order_of, percent, print_json, print_scores
+from debiasqa._cli.output import console, percent, print_json, print_scores
+from debiasqa._shortcuts.registry import load_shortcut
 
 
 def is_main_process() -> bool:
@@ -22,7 +23,7 @@ def print_result(result: Mapping[str, Any], as_json: bool) -> None:
     if as_json:
         print_json(result)
         return
-    from debiasqa._runs.result import PluginRecord, label  # pydantic would slow --help down.
+    from debiasqa._plugins.record import PluginRecord, label  # pydantic would slow --help down.
 
     out = console()
     plugins = [PluginRecord(**plugin) for plugin in result["plugins"]]
@@ -34,7 +35,7 @@ def print_result(result: Mapping[str, Any], as_json: bool) -> None:
         if start := result["starting_model"]:
             columns["starting model"] = start["scores"][name]
         out.print()
-        print_scores(name + in_order_of(result["config"].get("shortcut")), columns)
+        print_scores(name + load_shortcut(result["config"].get("shortcut")).say("order"), columns)
         if result["sweep"]:
             out.print(_sweep_table(name, result["sweep"]))
         if result["confidence"]:

@@ -7,7 +7,8 @@ from typing import Any
 import click
 
 from debiasqa._cli import options
-from debiasqa._cli.output import in_order_of, print_json, print_scores
+from debiasqa._cli.output import print_json, print_scores
+from debiasqa._shortcuts.registry import load_shortcut
 
 
 @click.command("score")
@@ -27,7 +28,7 @@ def command(data: str, predictions: str, as_json: bool, **settings: Any) -> None
     DATA is a file, or a Hub data set with a split. PREDICTIONS is a JSON file of {"question id": "answer"},
     or what predict --json prints.
     """
-    from debiasqa._evaluation.score import score
+    from debiasqa._api.score import score
 
     result = score(
         data, predictions, **{name: value for name, value in settings.items() if value is not None}
@@ -36,4 +37,7 @@ def command(data: str, predictions: str, as_json: bool, **settings: Any) -> None
         print_json(result)
         return
     for name, scores in result["scores"].items():
-        print_scores(f"{name} (scorer: {result['scorer']}){in_order_of(result['shortcut'])}", {"": scores})
+        print_scores(
+            f"{name} (scorer: {result['scorer']}){load_shortcut(result['shortcut']).say('order')}",
+            {"": scores},
+        )

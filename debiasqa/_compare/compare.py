@@ -9,16 +9,17 @@ from typing import Any
 
 import numpy as np
 
-from debiasqa._compare.sides import Question, Side, pair, read_examples, read_sides
-from debiasqa._data.example import POSITIONS
+from debiasqa._compare.sides import pair, read_examples, read_sides
 from debiasqa._data.memory import Data
 from debiasqa._errors import DebiasQAError, explaining_file_errors
 from debiasqa._evaluation.analysis import analyse
 from debiasqa._evaluation.intervals import Bootstrap, Floats, p_value
 from debiasqa._evaluation.metrics import score_answer
 from debiasqa._evaluation.scorers import choose_scorer
-from debiasqa._runs.result import FORMAT_VERSION
-from debiasqa._shortcuts.registry import POSITION, ranked
+from debiasqa._evaluation.slices import by_slice
+from debiasqa._shortcuts.registry import DEFAULT_SHORTCUT
+from debiasqa._store.result import FORMAT_VERSION
+from debiasqa._store.stored import Question
 
 _log = logging.getLogger("debiasqa")
 
@@ -41,38 +42,34 @@ def compare(
     `data` gives the questions where neither has them. `top` is how many changed questions to list.
     """
     if top < 0:
-        raise DebiasQAError(f"--top cannot be {top}. It counts questions.")
+        raise DebiasQAError(f"`top` cannot be {top}. It counts questions.")
     firsts, seconds = read_sides(a, "A"), read_sides(b, "B")
     pairs, sets = pair(firsts, seconds), {}
     if unpaired := [
         side.set for side in (*firsts, *seconds) if not any(side is s for one in pairs for s in one)
     ]:
         _log.warning("Not compared, as only one of the two has it: %s.", ", ".join(unpaired))
-    stored = [side.result.scorer for side in pairs[0] if side.result]
-    chosen = choose_scorer(language or "en", scorer or (stored[0] if stored and not language else None))
-    if len({*stored, chosen}) > 1:
-        _log.warning("Both are scored again with the scorer %s.", chosen)
-    shortcut = next((side.result.config.get("shortcut") for side in pairs[0] if side.result), None)
+    results = [side.stored.result for side in pairs[0] if side.stored]
+    scorer = choose_scorer(
+        language or "en", scorer or (results[0].scorer if results and not language else None)
+    )
+    if any(result.scorer != scorer for result in results):
+        _log.warning("Both are scored again with the scorer %s.", scorer)
     for sides in pairs:
-        questions, examples = sides[0].questions or sides[1].questions, {}
+        questions, examples = sides[0].questions or sides[1].questions, []
         if not questions or data is not None or any(side.texts is None for side in sides):
             examples = read_examples(sides, data, language=language, columns=columns, encoding=encoding)
-            in_order = ranked(list(examples.values()), shortcut)
-            questions = [Question(**row) for row in analyse("", in_order, {}, chosen)]
+            questions = [Question(**row) for row in analyse("", examples, {}, scorer)]
         answers = [side.answers(examples) for side in sides]
-        sets[_set_name(sides)] = _compared(questions, answers, chosen, top)
+        sets[sides[0].set or sides[1].set or "data"] = _compared(questions, answers, scorer, top)
     return {
         "format_version": FORMAT_VERSION,
         "a": firsts[0].name,
         "b": seconds[0].name,
-        "scorer": chosen,
-        "shortcut": shortcut or POSITION,
+        "scorer": scorer,
+        "shortcut": (results and results[0].config.get("shortcut")) or DEFAULT_SHORTCUT,
         "sets": sets,
     }
-
-
-def _set_name(sides: Sequence[Side]) -> str:
-    return sides[0].set or sides[1].set or "data"
 
 
 def _compared(
@@ -85,21 +82,12 @@ def _compared(
             for q in questions
         ]
     )
-    passages = np.array([question.passage for question in questions])
-    sentences = np.array([question.answer_sentence or "" for question in questions])
-    answerable = np.array([bool(question.answers) for question in questions])
-
-    def part(chosen: Any) -> dict[str, Any]:
-        return _slice(scores[chosen], passages[chosen].tolist())
-
-    found: dict[str, Any] = {
-        "all": part(slice(None)),
-        "first": part(sentences == POSITIONS[0]),
-        "later": part(np.isin(sentences, POSITIONS[1:])),
-        "by_sentence": {position: part(sentences == position) for position in POSITIONS},
-    } | ({"answerable": part(answerable), "unanswerable": part(~answerable)} if squad_v2 else {})
+    slices = by_slice(
+        [question.answer_sentence for question in questions],
+        [bool(question.answers) for question in questions],
+        lambda numbers: _slice(scores[numbers], [questions[n].passage for n in numbers]),
+    )
     change = scores[:, 1, 1] - scores[:, 0, 1]
-    found |= {"better": int((change > 0).sum()), "worse": int((change < 0).sum())}
     # Gains and losses in turn, so that the list shows both.
     both = [
         [i for i in np.argsort(-sign * change, kind="stable")[:top] if sign * change[i] > 0]
@@ -114,18 +102,18 @@ def _compared(
         }
         for i in sorted(shown, key=lambda i: -change[i])
     ]
-    return found | {"changed": changed}
+    return slices | {"better": int((change > 0).sum()), "worse": int((change < 0).sum()), "changed": changed}
 
 
 def _slice(scores: Floats, passages: list[int]) -> dict[str, Any]:
-    found: dict[str, Any] = {"n": len(scores), "em": None, "f1": None}
+    summary: dict[str, Any] = {"n": len(scores), "em": None, "f1": None}
     if not len(scores):
-        return found
+        return summary
     differences = scores[:, 1] - scores[:, 0]
     bootstrap = Bootstrap(differences, passages)
     for column, metric in enumerate(("em", "f1")):
         (a, b), margin = scores[..., column].mean(0).tolist(), bootstrap.margin(column)
-        found[metric] = {
+        summary[metric] = {
             "a": a,
             "b": b,
             "difference": b - a,
@@ -133,4 +121,4 @@ def _slice(scores: Floats, passages: list[int]) -> dict[str, Any]:
             "high": min(b - a + margin, 100.0),
             "p_value": p_value(differences[:, column], passages),
         }
-    return found
+    return summary

@@ -49,11 +49,11 @@ class Columns:
         fields = {fold_name(field): field for field in NAMES} | {"answers": "answer"}
         for field in mapping or {}:
             if fold_name(field) not in fields:
-                raise DebiasQAError(f"--columns names an unknown field '{field}'. {choices(field, NAMES)}")
+                raise DebiasQAError(f"`columns` names an unknown field '{field}'. {choices(field, NAMES)}")
         self._own = last_wins(((fields[fold_name(f)], name) for f, name in (mapping or {}).items()), "column")
         taken = {fold_name(name) for name in self._own.values()}
         if len(taken) < len(self._own):
-            raise DebiasQAError("--columns gives one column to two fields. Name each column once.")
+            raise DebiasQAError("`columns` gives one column to two fields. Name each column once.")
         self._names = {
             field: [name for name in map(fold_name, names) if name not in taken]
             for field, names in NAMES.items()
@@ -98,5 +98,5 @@ class Columns:
             )
             raise DebiasQAError(
                 f"it has no {wanted} column (found: {present or 'nothing'}). Add a header that names it, "
-                f"or map your own names with --columns {','.join(f'{field}=NAME' for field in missing)}."
+                f"or map your own names with `columns={dict.fromkeys(missing, 'NAME')}`."
             )

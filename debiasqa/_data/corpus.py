@@ -10,8 +10,8 @@ from typing import Literal
 
 from debiasqa._data.align import Aligned, NotInPassage, align
 from debiasqa._data.columns import Columns
-from debiasqa._data.doubts import doubts
 from debiasqa._data.example import Example
+from debiasqa._data.label_warnings import label_warnings
 from debiasqa._data.memory import Data, as_source
 from debiasqa._data.records import REJECTED, Row, RowError
 from debiasqa._data.rows import read_rows
@@ -80,7 +80,7 @@ def load(
     if on_invalid == "stop" and any(row.fault != REJECTED for row in refused):
         raise DebiasQAError(
             f"{source}: {len(refused):,} of {len(rows):,} questions cannot be used.\n{_listing(refused)}\n"
-            "Mend them, or pass --skip-invalid to go on without them."
+            "Mend them, or pass `skip_invalid=True` to go on without them."
         )
     if refused:
         logger.warning(f"{name}: skipped {len(refused):,} of {len(rows):,} questions.\n{_listing(refused)}")
@@ -96,7 +96,7 @@ def load(
             f"{name}: repaired {corpus.repaired:,} of {len(examples):,} questions: {_tally(corpus.repairs)}."
         )
     own_sentences = all(row.sentence_starts for row in rows)
-    for doubt in doubts(examples, language, own_sentences) if labelled else ():
+    for doubt in label_warnings(examples, language, own_sentences) if labelled else ():
         logger.warning(f"{name}: {doubt}")
     return corpus
 

@@ -49,11 +49,11 @@ def rows_path(given: str | os.PathLike[str] | None) -> Path | None:
     """Check `--rows` before the long work."""
     if given is None:
         return None
-    path = output_path(given, "--rows")
+    path = output_path(given, "rows")
     if path.suffix.lower() not in (".csv", ".jsonl"):
-        raise DebiasQAError(f"--rows cannot be {path}. Name a file that ends in .csv or .jsonl.")
+        raise DebiasQAError(f"`rows` cannot be {path}. Name a file that ends in .csv or .jsonl.")
     if path.exists() and not _is_ours(path):
-        raise DebiasQAError(f"{path} exists, and --rows did not write it. Choose another name.")
+        raise DebiasQAError(f"{path} exists, and `rows` did not write it. Choose another name.")
     return path
 
 

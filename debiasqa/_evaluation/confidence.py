@@ -14,18 +14,18 @@ _COVERAGES = range(5, 101, 5)
 _RIDGE = 1.0
 
 
-def fit_weights(signs: Floats, right: Sequence[float]) -> list[float]:
+def fit_weights(features: Floats, right: Sequence[float]) -> list[float]:
     """Logistic regression by Newton's method. A light ridge keeps it finite on few or separable questions."""
-    weights, ridge = np.zeros(signs.shape[1]), _RIDGE * np.eye(signs.shape[1])
+    weights, ridge = np.zeros(features.shape[1]), _RIDGE * np.eye(features.shape[1])
     for _ in range(50):
-        chance = chances(signs, weights.tolist())
-        curvature = (signs.T * chance * (1 - chance)) @ signs + ridge
-        weights -= np.linalg.solve(curvature, signs.T @ (chance - right) + ridge @ weights)
+        chance = probabilities(features, weights.tolist())
+        curvature = (features.T * chance * (1 - chance)) @ features + ridge
+        weights -= np.linalg.solve(curvature, features.T @ (chance - right) + ridge @ weights)
     return [float(weight) for weight in weights]
 
 
-def chances(signs: Floats, weights: Sequence[float]) -> Floats:
-    found: Floats = 0.5 + 0.5 * np.tanh(signs @ weights / 2)
+def probabilities(features: Floats, weights: Sequence[float]) -> Floats:
+    found: Floats = 0.5 + 0.5 * np.tanh(features @ weights / 2)
     return found
 
 

@@ -8,8 +8,9 @@ from functools import lru_cache
 from statistics import fmean
 from typing import Any
 
-from debiasqa._data.example import POSITIONS, Example
+from debiasqa._data.example import Example
 from debiasqa._evaluation.scorers import scorer_for
+from debiasqa._evaluation.slices import by_slice
 
 Score = tuple[float, float]
 """Exact match and F1, each from 0 to 1."""
@@ -49,22 +50,9 @@ def score_examples(
     examples: Sequence[Example], predictions: Mapping[str, str], scorer: str = "en"
 ) -> dict[str, Any]:
     """Score one evaluation set, in percent. A question with no prediction scores 0."""
-    squad_v2 = has_unanswerable(examples)
-    by_position: dict[str | None, list[Score]] = {position: [] for position in (*POSITIONS, None)}
-    answerable: list[Score] = []
-    unanswerable: list[Score] = []
-    for example, score in zip(examples, by_question(examples, predictions, scorer), strict=True):
-        by_position[example.position].append(score)
-        (answerable if example.answers else unanswerable).append(score)
-    scores = {
-        "all": _summary(answerable + unanswerable),
-        "first": _summary(by_position[POSITIONS[0]]),
-        "later": _summary([score for position in POSITIONS[1:] for score in by_position[position]]),
-        "by_sentence": {position: _summary(by_position[position]) for position in POSITIONS},
-    }
-    if squad_v2:
-        scores |= {"answerable": _summary(answerable), "unanswerable": _summary(unanswerable)}
-    return scores
+    scores = by_question(examples, predictions, scorer)
+    positions, answerable = [e.position for e in examples], [bool(e.answers) for e in examples]
+    return by_slice(positions, answerable, lambda numbers: _summary([scores[n] for n in numbers]))
 
 
 # A sweep scores one set many times over, and few of its answers change between passes.

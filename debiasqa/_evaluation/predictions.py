@@ -4,10 +4,8 @@ from __future__ import annotations
 
 import gzip
 import json
-import os
 import zlib
 from collections.abc import Iterable, Mapping, Sequence
-from pathlib import Path
 from typing import Any
 
 from debiasqa._data import limits
@@ -18,6 +16,7 @@ from debiasqa._data.formats.text import decode
 from debiasqa._data.memory import Data, InMemory, as_source, read_memory
 from debiasqa._data.records import Unreadable, record_from
 from debiasqa._errors import DebiasQAError, clipped, first_line
+from debiasqa._files import expanded
 
 _FORMAT = (
     'Give one JSON object of {"question id": "answer"}, with "" for no answer, or rows with an id and a text.'
@@ -47,7 +46,7 @@ def _in_memory(table: Any) -> object:
 
 
 def _in_file(name: str, encoding: str | None) -> object:
-    path = Path(os.path.expanduser(name))  # noqa: PTH111 (pathlib raises on an unknown ~user)
+    path = expanded(name)
     try:
         with unpacked(path) as stream, decode(stream, path.name, encoding) as text:
             found = list(documents(text, _DECODER))

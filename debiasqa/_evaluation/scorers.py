@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import locale
 import logging
 import re
 import string
@@ -9,7 +10,7 @@ import unicodedata
 from dataclasses import dataclass
 from functools import cache
 
-from debiasqa._data.scripts import UNSPACED
+from debiasqa._data.writing_systems import UNSPACED
 from debiasqa._errors import DebiasQAError
 
 _ASCII_PUNCTUATION = str.maketrans("", "", string.punctuation)
@@ -78,9 +79,7 @@ def scorer_for(choice: str) -> Scorer:
         marks = re.compile("['\"《》<>〈〉()‘’]")
         return Scorer("korquad", unicode_punctuation=False, f1_by_character=True, to_space=marks)
     if code not in _ARTICLES or style == "mlqa-style-":
-        import langcodes
-
-        if not langcodes.tag_is_valid(code):
+        if not any(alias.partition("_")[0] == code for alias in locale.locale_alias):
             logging.getLogger("debiasqa").warning(
                 "'%s' is no known language code, so general rules split sentences and score answers.",
                 language,

@@ -70,7 +70,7 @@ def rank(entries: Sequence[Entry], lead: str | None = None) -> list[Board]:
         names = {key: _model_names(groups[key]) for key in order}
         if lead not in (known := set().union(*names.values())):
             raise DebiasQAError(
-                f"--lead names the model '{lead}', which has no result. {choices(lead, known)}"
+                f"`lead` names the model '{lead}', which has no result. {choices(lead, known)}"
             )
         order.sort(key=lambda key: lead not in names[key])
     return [_board(groups[key]) for key in order]
@@ -84,8 +84,8 @@ def _model_names(entries: Sequence[Entry]) -> set[str]:
 def _board_key(entry: Entry) -> str:
     result = entry.result
     if not entry.train:
-        return json.dumps([entry.eval.sha256, entry.recipe, result.scorer])
-    data = entry.train.source_sha256 or entry.train.sha256, entry.eval.sha256
+        return json.dumps([entry.data.sha256, entry.recipe, result.scorer])
+    data = entry.train.source_sha256 or entry.train.sha256, entry.data.sha256
     return json.dumps(
         [result.model.name, result.model.revision or result.model.sha256, data, entry.recipe, result.scorer]
     )

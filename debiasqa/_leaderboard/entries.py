@@ -11,23 +11,21 @@ from typing import Annotated, Any, Self
 
 import pydantic
 
-from debiasqa._data.example import POSITIONS
 from debiasqa._data.sources import DEMO
 from debiasqa._errors import DebiasQAError
-from debiasqa._runs.identity import digest, public_name
-from debiasqa._runs.result import DataRecord, Result, label, read_result
-from debiasqa._runs.settings import INHERITED, RunSettings
-from debiasqa._runs.spans import SetSpans, read_spans
+from debiasqa._evaluation.slices import flat
+from debiasqa._plugins.record import label
+from debiasqa._store.folder import RunFolder
+from debiasqa._store.identity import digest, public_name
+from debiasqa._store.result import DataRecord, Result
+from debiasqa._store.settings import RunSettings, ScoringSettings, Use
+from debiasqa._store.stored import StoredSet, read_sets
 
-RECIPE = (
-    *("epochs", "batch_size", "lr", "warmup", "weight_decay", "max_grad_norm"),
-    *("max_length", "advance", "max_question", "max_answer", "language", "null_threshold"),
-)
-"""The settings that runs must share to be ranked together."""
-
-_IF_SET = ("whole_words", "patience", "validation_steps", "max_empty_windows", "shortcut")
 UNKNOWN = "unknown"
 """The subset of a model that was only evaluated."""
+
+_ADDED_LATER = {name: field.default for name, field in RunSettings.model_fields.items() if not field.default}
+"""An older result lacks the settings that came after it. Each of those is off unless it is set."""
 
 _Percent = Annotated[float, pydantic.Field(ge=0, le=100)]
 _SECONDS = pydantic.TypeAdapter(Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)])
@@ -45,24 +43,12 @@ class Slice(pydantic.BaseModel):
         return self
 
 
-class _Scores(pydantic.BaseModel):
-    all: Slice
-    first: Slice
-    later: Slice
-    by_sentence: dict[str, Slice]
-
-
 @dataclass(frozen=True)
-class Entry:
+class Entry(StoredSet):
     """One run's scores on one evaluation set."""
 
-    path: Path
-    result: Result
-    name: str
-    spans: SetSpans
     train: DataRecord | None
     """None for a result of `evaluate`, which does not know how its model was trained."""
-    eval: DataRecord
     slices: dict[str, Slice]
     """By "all", "first", "later" and each position."""
     sweep: dict[str, float]
@@ -74,6 +60,10 @@ class Entry:
     share: float | None
     """Of the training answers that lie in the subset's sentence, unless all do."""
     max_train: int | None
+
+    @property
+    def path(self) -> Path:
+        return self.folder.result
 
     @property
     def plugins(self) -> str:
@@ -100,17 +90,18 @@ class Entry:
 def read_entries(folders: Sequence[Path]) -> tuple[list[Entry], dict[str, str]]:
     """Every result under `folders`, and why any run there cannot be ranked. Damage is an error."""
     if absent := [folder for folder in folders if not folder.is_dir()]:
-        raise DebiasQAError(f"There is no folder {absent[0]}. Pass the --out of `debiasqa bench` or `run`.")
+        raise DebiasQAError(f"There is no folder {absent[0]}. Pass the `out` of `debiasqa bench` or `run`.")
     marks = ("result.json", "spans.json", "run.json")
     runs = {file.parent.resolve(): file.parent for f in folders for mark in marks for file in f.rglob(mark)}
-    entries, left_out, faults = [], {}, []
-    for run in sorted(runs.values()):
+    entries: list[Entry] = []
+    left_out, faults = {}, []
+    for run in map(RunFolder, sorted(runs.values())):
         try:
-            result = read_result(run / "result.json") if (run / "result.json").exists() else None
+            result = run.read_result() if run.result.exists() else None
             if reason := _unranked(result):
-                left_out[str(run)] = reason
+                left_out[str(run.path)] = reason
             elif result:
-                entries += _entries(run, result)
+                entries += map(_entry, read_sets(run, result))
         except DebiasQAError as error:
             faults.append(str(error))
     refuse(faults)
@@ -161,59 +152,44 @@ def _unranked(result: Result | None) -> str | None:
     if result is None:
         return "it has no result.json, so the run is unfinished."
     if any(record.source in DEMO for record in result.data.values()):
-        return "it used the demo corpus, which is no benchmark. Give the suite real data with --data."
+        return "it used the demo corpus, which is no benchmark. Give the suite real data with `data`."
     return None
 
 
-def _entries(run: Path, result: Result) -> list[Entry]:
-    """A model that a suite trained is a run with no evaluation set, and so has none."""
-    path, spans, bare = run / "result.json", read_spans(run / "spans.json"), result.without_inference_plugins
-    if unscored := [name for name in spans if name not in result.scores]:
-        raise DebiasQAError(f"{path} is damaged: it has no scores for '{unscored[0]}'.")
+def _entry(stored: StoredSet) -> Entry:
+    result, name, path = stored.result, stored.name, stored.folder.result
+    trained, plain = result.command == "run", result.without_inference_plugins
+    # An evaluated model's null threshold is its own, and no part of a recipe.
+    shared = RunSettings.named(Use.RECIPE) if trained else ScoringSettings.named(Use.RECIPE)
+    shared = [key for key in shared if trained or key != "null_threshold"]
     try:
-        trained = result.command == "run"
-        shared = RECIPE if trained else [key for key in RECIPE if key in INHERITED]
-        keys = (*shared, "answer_sentence", "max_train") if trained else shared
-        share = result.config.get("answer_share")
-        settings = RunSettings(answer_share=share, **{key: result.config[key] for key in keys})
-        recipe = {key: getattr(settings, key) for key in shared}
-        recipe |= {key: value for key in _IF_SET if (value := result.config.get(key))}
-        entries = [
-            Entry(
-                path=path,
-                result=result,
-                name=name,
-                spans=spans[name],
-                train=result.data["train"] if trained else None,
-                eval=result.data[f"eval/{name}"],
-                slices=_slices(scores),
-                sweep={str(point.value): _f1(point.scores[name]) for point in result.sweep},
-                f1_without_inference=_f1(bare.scores[name]) if bare else None,
-                train_seconds=_SECONDS.validate_python(result.timings["train_seconds"]),
-                recipe=recipe,
-                subset=settings.answer_sentence if trained else UNKNOWN,
-                share=None if settings.answer_share == 1 else settings.answer_share,
-                max_train=settings.max_train,
-            )
-            for name, scores in result.scores.items()
-        ]
-        for entry in entries:
-            if (
-                len(entry.spans.f1) != entry.eval.questions
-                or abs(fmean(entry.spans.f1) - _f1(result.scores[entry.name])) > 0.01
-            ):
-                raise DebiasQAError(f"{path} does not agree with the spans.json beside it on '{entry.name}'.")
+        config = _ADDED_LATER | result.config
+        keys = (*shared, "answer_sentence", "answer_share", "max_train") if trained else shared
+        settings = RunSettings(**{key: config[key] for key in keys})
+        entry = Entry(
+            **vars(stored),
+            train=result.data["train"] if trained else None,
+            slices=_slices(result.scores[name]),
+            sweep={str(point.value): _f1(point.scores[name]) for point in result.sweep},
+            f1_without_inference=_f1(plain.scores[name]) if plain else None,
+            train_seconds=_SECONDS.validate_python(result.timings["train_seconds"]),
+            recipe={key: getattr(settings, key) for key in shared},
+            subset=settings.answer_sentence if trained else UNKNOWN,
+            share=None if settings.answer_share == 1 else settings.answer_share,
+            max_train=settings.max_train,
+        )
     except KeyError as error:
-        raise DebiasQAError(f"{run} is damaged: its files have nothing valid for {error}.") from error
+        raise DebiasQAError(f"{path.parent} is damaged: its files have nothing valid for {error}.") from error
     except (ValueError, TypeError) as error:
         raise DebiasQAError(f"{path} is damaged: a score or a setting is not a valid number.") from error
-    return entries
+    f1 = entry.spans.f1
+    if len(f1) != entry.data.questions or abs(fmean(f1) - _f1(result.scores[name])) > 0.01:
+        raise DebiasQAError(f"{path} does not agree with the spans.json beside it on '{name}'.")
+    return entry
 
 
 def _slices(scores: dict[str, Any]) -> dict[str, Slice]:
-    valid = _Scores.model_validate(scores)
-    by_position = {position: valid.by_sentence[position] for position in POSITIONS}
-    return {"all": valid.all, "first": valid.first, "later": valid.later} | by_position
+    return {name: Slice.model_validate(values) for name, values in flat(scores).items()}
 
 
 def _text(option: object) -> str:
@@ -222,4 +198,4 @@ def _text(option: object) -> str:
 
 
 def _f1(scores: dict[str, Any]) -> float:
-    return _Scores.model_validate(scores).all.f1 or 0.0
+    return _slices(scores)["all"].f1 or 0.0

@@ -6,7 +6,7 @@ from collections.abc import Sequence
 from typing import Any
 
 from debiasqa._leaderboard.boards import Board, Standing, Table
-from debiasqa._leaderboard.sheets import SCORES
+from debiasqa._leaderboard.page_text import SCORES
 
 
 def records(boards: Sequence[Board]) -> list[dict[str, Any]]:
@@ -24,7 +24,7 @@ def _record(table: Table, standing: Standing) -> dict[str, Any]:
     record: dict[str, Any] = {
         "model": entry.model,
         "eval_set": entry.name,
-        "eval_questions": entry.eval.questions,
+        "eval_questions": entry.data.questions,
         "answer_sentence": table.subset,
         "train_size": entry.train and entry.train.questions,
         "method": row.name,

@@ -15,9 +15,9 @@ from debiasqa._leaderboard import verify as verification
 from debiasqa._leaderboard.boards import Board, rank
 from debiasqa._leaderboard.entries import read_entries
 from debiasqa._leaderboard.flat import records
+from debiasqa._leaderboard.page_text import Section, board_section, published_section
 from debiasqa._leaderboard.pages import pages
 from debiasqa._leaderboard.plots import Plot, plots
-from debiasqa._leaderboard.sheets import Section, board_section, published_section
 from debiasqa._leaderboard.summary import summary_section
 from debiasqa._spreadsheet import as_csv
 from debiasqa._terminal import printable
@@ -50,7 +50,7 @@ def leaderboard(
         DebiasQAError: Some result is damaged, too new, there twice, or fails `verify`. It names them all.
     """
     if data and not verify:
-        raise DebiasQAError("--data would go unused. Pass --verify too.")
+        raise DebiasQAError("`data` would go unused. Pass `verify=True` too.")
     out = None if out is None else output_path(out)
     folders = [results] if isinstance(results, str | os.PathLike) else results
     entries, left_out = read_entries([Path(folder) for folder in folders])

@@ -10,7 +10,7 @@ from typing import Any
 
 from debiasqa._bundled import suites_folder
 from debiasqa._leaderboard.entries import Entry
-from debiasqa._runs.result import PluginRecord
+from debiasqa._plugins.record import PluginRecord
 
 PAPER_FORM = " (paper's form)"
 

@@ -9,8 +9,8 @@ from typing import Any
 import jinja2
 
 from debiasqa._evaluation.figures import data_uri
+from debiasqa._leaderboard.page_text import KEY, Section, one_line
 from debiasqa._leaderboard.plots import Plot
-from debiasqa._leaderboard.sheets import KEY, Section, one_line
 
 _LATEX = str.maketrans(
     {character: f"\\{character}" for character in "&%$#_{}"}

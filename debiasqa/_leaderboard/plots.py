@@ -20,7 +20,7 @@ from debiasqa._data.example import POSITIONS
 from debiasqa._evaluation.figures import canvas, pdf, svg
 from debiasqa._leaderboard.boards import Board, Table
 from debiasqa._leaderboard.methods import Row
-from debiasqa._leaderboard.sheets import one_line
+from debiasqa._leaderboard.page_text import one_line
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
 _STYLES = [{"color": colour, "marker": marker} for colour, marker in zip(_COLOURS, "osD^vP", strict=True)]

@@ -7,7 +7,7 @@ from pathlib import PurePath
 from debiasqa._leaderboard.boards import Board, Standing, Table
 from debiasqa._leaderboard.methods import Row
 from debiasqa._leaderboard.names import describe
-from debiasqa._leaderboard.sheets import Section, Sheet, Text, gain_text, interval, seed_notes
+from debiasqa._leaderboard.page_text import Section, Sheet, Text, gain_text, interval, seed_notes
 
 
 def summary_section(board: Board) -> Section | None:

@@ -5,7 +5,6 @@ from __future__ import annotations
 import hashlib
 import importlib.util
 import inspect
-import os
 import sys
 from collections.abc import Callable
 from functools import partial
@@ -15,6 +14,7 @@ from typing import NamedTuple
 
 from debiasqa._blame import blaming
 from debiasqa._errors import DebiasQAError, choices
+from debiasqa._files import expanded
 from debiasqa._plugins.base import INTERFACE, Plugin
 from debiasqa._plugins.specs import IN_MEMORY, Given
 
@@ -113,7 +113,7 @@ def _in_package(name: str) -> tuple[Callable[[], object], str, str]:
 def _in_file(spec: str) -> tuple[Callable[[], object], str, str]:
     """The file's name stands for the package, and a hash of its text for the version."""
     file, _, attribute = spec.rpartition(":")
-    path = Path(os.path.expanduser(file))  # noqa: PTH111 (pathlib raises on an unknown ~user)
+    path = expanded(file)
     if path.suffix != ".py" or not attribute.isidentifier():
         raise DebiasQAError(f"'{spec}' is not a plugin's name, nor path/to/file.py:Class.")
     try:

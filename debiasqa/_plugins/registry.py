@@ -5,17 +5,19 @@ from __future__ import annotations
 import copy
 import inspect
 from collections.abc import Callable, Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import asdict, dataclass
 from functools import cached_property
 from typing import Any, NamedTuple, TypeVar, get_args
 
 import pluggy
+from pydantic_core import to_jsonable_python
 
 from debiasqa import hookspecs
 from debiasqa._blame import blaming
 from debiasqa._errors import DebiasQAError, choices
 from debiasqa._plugins.base import Calibration, Plugin, Tuning
 from debiasqa._plugins.discovery import Found, code_hash, find, installed, instance_of, name_of
+from debiasqa._plugins.record import PluginRecord
 from debiasqa._plugins.role import Role, role_of
 from debiasqa._plugins.specs import as_spec
 from debiasqa._validation import check_booleans, validated
@@ -36,7 +38,7 @@ class Hook(NamedTuple):
 
 
 @dataclass(frozen=True)
-class Loaded:
+class LoadedPlugin:
     """A plugin, ready to be called."""
 
     name: str
@@ -56,7 +58,26 @@ class Loaded:
     def code(self) -> str:
         return code_hash(type(self.plugin), self.package)
 
-    def with_option(self, option: str, value: Any) -> Loaded:
+    def record(self) -> PluginRecord:
+        request, options = self.calibration(), self.plugin.options
+        return PluginRecord(
+            name=self.name,
+            package=self.package,
+            version=self.version,
+            hooks=list(self.hooks),
+            options=self.options,
+            calibration=asdict(request) if request else None,
+            acts_in=self.role.acts_in,
+            code=self.code,
+            defaults={
+                option: to_jsonable_python(field.default)
+                for option, field in type(options).model_fields.items()
+                if not (field.is_required() or field.default_factory)
+                and field.default != getattr(options, option)
+            },
+        )
+
+    def with_option(self, option: str, value: Any) -> LoadedPlugin:
         """A new plugin of the same class, not yet set up."""
         found = Found(type(self.plugin), self.package, self.version)
         return _build(self.spec, found, self.options, {option: value})
@@ -97,7 +118,7 @@ def load(
     *,
     saved: Mapping[str, Any] | None = None,
     forms: Sequence[str] = (),
-) -> Loaded:
+) -> LoadedPlugin:
     """Build a plugin. `options` win over `saved` ones, and those over the first of `forms` that it has."""
     found = find(spec)
     preset = next((found.kind.forms[form] for form in forms if form in found.kind.forms), {})
@@ -107,7 +128,7 @@ def load(
     return _build(spec, found, {**preset, **own, **(saved or {})}, dict(options or {}))
 
 
-def _build(spec: str, found: Found, values: dict[str, Any], given: dict[str, Any]) -> Loaded:
+def _build(spec: str, found: Found, values: dict[str, Any], given: dict[str, Any]) -> LoadedPlugin:
     name, kind = name_of(spec), found.kind
     if (form := given.pop("form", None)) is not None:
         if str(form) not in kind.forms:
@@ -122,18 +143,18 @@ def _build(spec: str, found: Found, values: dict[str, Any], given: dict[str, Any
     return _loaded(spec, found, plugin)
 
 
-def adopt(plugin: Plugin) -> Loaded:
+def adopt(plugin: Plugin) -> LoadedPlugin:
     """The instance itself, where `load` makes a copy."""
     spec = as_spec(plugin)
     return _loaded(spec, find(spec), plugin)
 
 
-def _loaded(spec: str, found: Found, plugin: Plugin) -> Loaded:
+def _loaded(spec: str, found: Found, plugin: Plugin) -> LoadedPlugin:
     name, kind = name_of(spec), found.kind
     hooks = _hooks(name, plugin)
     with blaming(name, "has no clear role"):
         role = role_of(hooks, kind.acts_in if kind.interface > 1 else None, plugin.embeds_in_training)
-    loaded = Loaded(name, spec, found.package, found.version, plugin, hooks, role)
+    loaded = LoadedPlugin(name, spec, found.package, found.version, plugin, hooks, role)
     if len({"calibrate" in hooks, "calibrated" in hooks, loaded.calibration() is not None}) > 1:
         raise DebiasQAError(
             f"Plugin '{name}' must ask for a pass in calibration() and implement calibrate() and "
@@ -155,7 +176,7 @@ def options_by_plugin(options: Mapping[str, Any], specs: Sequence[str]) -> dict[
         if name not in grouped:
             raise DebiasQAError(
                 f"The option '{key}' is for '{name}', which is not among the plugins in use "
-                f"({', '.join(names) or 'none'}). Add it to --plugins, or leave the option out."
+                f"({', '.join(names) or 'none'}). Add it to `plugins`, or leave the option out."
             )
         grouped[name][option] = value
     return grouped
@@ -210,7 +231,7 @@ def _hooks(name: str, plugin: Plugin) -> dict[str, Hook]:
     return hooks
 
 
-def _describe(loaded: Loaded) -> dict[str, Any]:
+def _describe(loaded: LoadedPlugin) -> dict[str, Any]:
     kind = type(loaded.plugin)
     schema = kind.Options.model_json_schema()["properties"]
     return {

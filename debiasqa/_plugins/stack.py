@@ -13,16 +13,17 @@ import torch
 from torch import Tensor, nn
 
 from debiasqa._blame import blaming
+from debiasqa._context import PADDING_LOGIT, Context, Embedding, ModelInfo, Preparation, Targets
 from debiasqa._data.example import Example
 from debiasqa._errors import DebiasQAError
-from debiasqa._plugins.context import PADDING_LOGIT, Context, Embedding, ModelInfo, Preparation, Targets
-from debiasqa._plugins.registry import Loaded
+from debiasqa._plugins.record import PluginRecord
+from debiasqa._plugins.registry import LoadedPlugin
 
 
 class Stack(nn.Module):
     """Folds each hook over its plugins in their declared order, and names the plugin that goes wrong."""
 
-    def __init__(self, members: Iterable[Loaded] = ()) -> None:
+    def __init__(self, members: Iterable[LoadedPlugin] = ()) -> None:
         super().__init__()
         self.members = sorted(members, key=lambda member: (member.plugin.order, member.name))
         self.plugins = nn.ModuleList(member.plugin for member in self.members)
@@ -35,13 +36,16 @@ class Stack(nn.Module):
                         f"each applies the {claim}. Choose one of them."
                     )
 
-    def having(self, hook: str) -> list[Loaded]:
+    def having(self, hook: str) -> list[LoadedPlugin]:
         """In the order in which they are called."""
         return sorted((m for m in self.members if hook in m.hooks), key=lambda m: m.hooks[hook].rank)
 
     @property
-    def inference(self) -> list[Loaded]:
+    def inference(self) -> list[LoadedPlugin]:
         return [member for member in self.members if member.role.is_inference]
+
+    def records(self) -> list[PluginRecord]:
+        return [member.record() for member in self.members]
 
     def without_inference(self) -> Stack:
         return Stack(member for member in self.members if not member.role.is_inference)
@@ -148,11 +152,11 @@ class Stack(nn.Module):
         }
 
 
-def names(members: Iterable[Loaded]) -> str:
+def names(members: Iterable[LoadedPlugin]) -> str:
     return " and ".join(f"'{member.name}'" for member in members)
 
 
-def restore(member: Loaded, state: Mapping[str, Tensor]) -> None:
+def restore(member: LoadedPlugin, state: Mapping[str, Tensor]) -> None:
     """Give a plugin its part of a `Stack.saved_state`."""
     prefix = f"{member.name}/"
     try:
@@ -165,7 +169,7 @@ def restore(member: Loaded, state: Mapping[str, Tensor]) -> None:
         ) from error
 
 
-def call(member: Loaded, hook: str, **arguments: object) -> Any:
+def call(member: LoadedPlugin, hook: str, **arguments: object) -> Any:
     impl = member.hooks[hook]
     with blaming(member.name, f"failed in {hook}()"):
         return impl.function(
@@ -173,7 +177,7 @@ def call(member: Loaded, hook: str, **arguments: object) -> Any:
         )
 
 
-def named_tensors(member: Loaded, hook: str, logits: Tensor, ctx: Context) -> Mapping[str, Tensor]:
+def named_tensors(member: LoadedPlugin, hook: str, logits: Tensor, ctx: Context) -> Mapping[str, Tensor]:
     returned = call(member, hook, logits=logits, ctx=ctx)
     if returned is None:
         return {}
@@ -182,19 +186,19 @@ def named_tensors(member: Loaded, hook: str, logits: Tensor, ctx: Context) -> Ma
     return returned
 
 
-def _apply(member: Loaded, change: Callable[[Tensor], Tensor], vectors: Tensor) -> Tensor:
+def _apply(member: LoadedPlugin, change: Callable[[Tensor], Tensor], vectors: Tensor) -> Tensor:
     with blaming(member.name, "failed in embed()"):
         changed = change(vectors)
     _check(member, "embed", changed, like=vectors)
     return changed
 
 
-def _check(member: Loaded, hook: str, returned: object, *, like: Tensor) -> None:
+def _check(member: LoadedPlugin, hook: str, returned: object, *, like: Tensor) -> None:
     if _describe(returned) != _describe(like):
         raise _wrong(member, hook, returned, _describe(like))
 
 
-def _wrong(member: Loaded, hook: str, returned: object, expected: str) -> DebiasQAError:
+def _wrong(member: LoadedPlugin, hook: str, returned: object, expected: str) -> DebiasQAError:
     return DebiasQAError(
         f"Plugin '{member.name}' returned {_describe(returned)} from {hook}(), not {expected}."
     )

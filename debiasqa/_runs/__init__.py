@@ -1,1 +1,1 @@
-"""Settings, identity, the run folder, and the one sequence that `run`, `evaluate` and `bench` share."""
+"""The one sequence: load, train, calibrate, save, evaluate."""

@@ -1,34 +1,39 @@
-"""The step "evaluate": choosing null thresholds, answering and scoring."""
+"""The step "evaluate": choosing null thresholds, fitting confidence, answering and scoring."""
 
 from __future__ import annotations
 
 import logging
 import time
 from collections.abc import Sequence
-from dataclasses import dataclass, replace
-from functools import partial
+from dataclasses import dataclass
+from typing import Any, NamedTuple
 
 from debiasqa._data.example import Example
 from debiasqa._data.sampling import passage_numbers
 from debiasqa._evaluation.analysis import Rows, analyse
 from debiasqa._evaluation.confidence import judge
 from debiasqa._evaluation.metrics import by_question, f1_by_question, score_examples
-from debiasqa._evaluation.threshold import best_null_threshold
-from debiasqa._inference.answers import Answer, Decoding, abstaining
-from debiasqa._inference.confidence import fit_confidence, with_confidence
-from debiasqa._inference.reader import Reader
-from debiasqa._inference.sweep import Variant
-from debiasqa._inference.torch_reader import TorchReader
-from debiasqa._modeling.windows import Windower
-from debiasqa._plugins.stack import Stack
+from debiasqa._readers.finishing import Finish, best_threshold, fit_confidence
+from debiasqa._readers.model import LoadedModel, finished_answers
+from debiasqa._readers.reader import Answer, Request
 from debiasqa._runs.inputs import Inputs, Selection
-from debiasqa._runs.result import Confidence, DataRecord, Outcome, SweepPoint
-from debiasqa._runs.settings import ScoringSettings
-from debiasqa._runs.spans import SetSpans
-from debiasqa._runs.trained import TrainedModel
-from debiasqa._training.runtime import Runtime
+from debiasqa._store.result import Confidence, DataRecord, Outcome, SweepPoint
+from debiasqa._store.settings import ScoringSettings
+from debiasqa._store.spans import SetSpans
 
-_log = logging.getLogger("debiasqa")
+
+class Lineup(NamedTuple):
+    """A model under one task's plugins, and what it is compared with."""
+
+    main: LoadedModel
+    sweep: Sequence[tuple[str, Any, LoadedModel]] = ()
+    """With each option and value."""
+    plain: LoadedModel | None = None
+    """Without the inference plugins, if there are any."""
+
+    @property
+    def models(self) -> list[LoadedModel]:
+        return [self.main, *(model for *_, model in self.sweep), *([self.plain] if self.plain else [])]
 
 
 @dataclass(frozen=True)
@@ -43,135 +48,108 @@ class Assessment:
     seconds: float
 
 
-def assess(
-    reader: Reader,
-    entrants: Sequence[tuple[Stack, Sequence[Variant]]],
-    inputs: Inputs,
-    settings: ScoringSettings,
-    runtime: Runtime,
-    saved: TrainedModel | None = None,
-) -> list[Assessment]:
-    """Score each stack, its variants, and the model without its inference plugins, in shared passes."""
-    began = time.perf_counter()
-    decoding = Decoding(whole_words=settings.whole_words)
-    ask = partial(reader.answer, among=runtime)
-    groups = [[own, *_rivals(reader, own, variants)] for own, variants in entrants]
-    stacks = [stack for group in groups for stack in group]
-    answers: dict[Stack, dict[str, list[Answer]]] = {own: {} for own, _ in entrants}
-
-    thresholds: Sequence[float | None] = [settings.null_threshold] * len(stacks)
-    if settings.null_threshold is None and inputs.threshold:
-        held = inputs.threshold.examples
-        asked = ask(reader.windower.cut(held), stacks, decoding, label="Choosing the null threshold")
-        thresholds = [best_threshold(held, found, settings.scorer_name) for found in asked]
-    elif settings.null_threshold is None:
-        thresholds = _or_zero(
-            [saved.null_threshold(s, s in answers) if saved else None for s in stacks], inputs
-        )
-    outcomes = {s: Outcome(null_threshold=t, scores={}) for s, t in zip(stacks, thresholds, strict=True)}
-
-    # Confidence is for the first entrant. What was saved no longer holds once plugins are calibrated anew.
-    weights = (
-        saved.confidence(stacks[0], thresholds[0])
-        if saved and not (inputs.train or inputs.confidence)
-        else None
-    )
-    decoding = replace(decoding, signs=bool(weights or inputs.confidence))
+def assess(lineups: Sequence[Lineup], inputs: Inputs, settings: ScoringSettings) -> list[Assessment]:
+    """Score every model of every lineup, in one pass over each set."""
+    began, scorer = time.perf_counter(), settings.scorer_name
+    models = _with_thresholds([model for lineup in lineups for model in lineup.models], inputs, settings)
     if inputs.confidence:
-        held = inputs.confidence.examples
-        [found] = ask(reader.windower.cut(held), stacks[:1], decoding, label="Fitting confidence")
-        found = [abstaining(answer, thresholds[0]) for answer in found]
-        weights = fit_confidence(found, _right(held, found, settings.scorer_name))
+        models[0] = _with_confidence(models[0], inputs.confidence.examples, scorer)
 
-    data, judged = {}, {}
+    data = {}
+    sheets = [_Answered(model.finish, scorer, []) for model in models]
     for selection in inputs.evals:
-        name, examples, windows = selection.name, selection.examples, reader.windower.cut(selection.examples)
-        _warn_of_long_answers(selection, reader.windower)
-        data[f"eval/{name}"] = selection.record().model_copy(update={"questions_cut": windows.questions_cut})
-        for stack, found in zip(
-            stacks, ask(windows, stacks, decoding, label=f"Evaluating {name}"), strict=True
-        ):
-            final = [abstaining(answer, outcomes[stack].null_threshold) for answer in found]
-            outcomes[stack].scores[name] = score_examples(examples, _texts(final), settings.scorer_name)
-            if stack is stacks[0] and weights:
-                final = [with_confidence(answer, weights) for answer in final]
-                judged[name] = judge(
-                    [a.confidence or 0.0 for a in final], _right(examples, final, settings.scorer_name)
-                )
-            answers.get(stack, {})[name] = final
-    return [
-        Assessment(
-            outcome=outcomes[own],
-            without_inference_plugins=outcomes[others[-1]] if own.inference else None,
-            sweep=[
-                SweepPoint(option=variant.option, value=variant.value, **outcomes[stack].model_dump())
-                for variant, stack in zip(variants, others, strict=False)
-            ],
-            rows={s.name: _rows(s, answers[own][s.name], settings.scorer_name) for s in inputs.evals},
-            spans={s.name: _spans(s, answers[own][s.name], settings.scorer_name) for s in inputs.evals},
-            data=data,
-            confidence=Confidence(weights=weights, by_set=judged) if weights and own is stacks[0] else None,
-            seconds=time.perf_counter() - began,
-        )
-        for (own, *others), (_, variants) in zip(groups, entrants, strict=True)
-    ]
+        cut = models[0].reader.check(selection.name, selection.examples)
+        data[f"eval/{selection.name}"] = selection.record().model_copy(update={"questions_cut": cut})
+        answers = finished_answers(models, selection.examples, Request(label=f"Evaluating {selection.name}"))
+        for sheet, some in zip(sheets, answers, strict=True):
+            sheet.sets.append((selection, some))
+
+    assessments, remaining = [], iter(sheets)
+    for lineup in lineups:
+        main = next(remaining)
+        sweep = [
+            SweepPoint(option=option, value=value, **next(remaining).outcome().model_dump())
+            for option, value, _ in lineup.sweep
+        ]
+        plain = next(remaining).outcome() if lineup.plain else None
+        scored = main.outcome(), plain, sweep, main.rows(), main.spans(), data, main.confidence()
+        assessments.append(Assessment(*scored, seconds=time.perf_counter() - began))
+    return assessments
 
 
-def _texts(answers: Sequence[Answer]) -> dict[str, str]:
-    return {answer.id: answer.text for answer in answers}
-
-
-def _rows(selection: Selection, answers: Sequence[Answer], scorer: str) -> Rows:
-    return analyse(
-        selection.name, selection.examples, _texts(answers), scorer, {a.id: a.score for a in answers}
-    )
-
-
-def _warn_of_long_answers(selection: Selection, windower: Windower) -> None:
-    most = windower.shape.max_answer
-    shortest = (min(example.answers, key=len, default="") for example in selection.examples)
-    if count := sum(
-        n > most for n in windower.tokens.lengths([text for text in shortest if len(text) > most])
-    ):
-        _log.warning(
-            "%s: %d of %d questions have only gold answers of over %d tokens, which no prediction can match. "
-            "Raise --max-answer.",
-            *(selection.name, count, len(selection.examples), most),
-        )
-
-
-def _spans(selection: Selection, answers: Sequence[Answer], scorer: str) -> SetSpans:
-    return SetSpans(
-        ids=[answer.id for answer in answers],
-        passages=passage_numbers(selection.examples),
-        starts=[answer.start for answer in answers],
-        ends=[answer.end for answer in answers],
-        f1=f1_by_question(selection.examples, _texts(answers), scorer),
-    )
-
-
-def _rivals(reader: Reader, stack: Stack, variants: Sequence[Variant]) -> list[Stack]:
-    if not stack.inference:
-        return []
-    assert isinstance(reader, TorchReader)
-    return [*(variant.within(stack, reader) for variant in variants), stack.without_inference()]
-
-
-def _right(examples: Sequence[Example], answers: Sequence[Answer], scorer: str) -> list[float]:
-    return [em for em, _ in by_question(examples, _texts(answers), scorer)]
-
-
-def best_threshold(examples: Sequence[Example], answers: Sequence[Answer], scorer: str) -> float:
-    return best_null_threshold(
-        examples, [a.text for a in answers], [a.null_margin or 0.0 for a in answers], scorer
-    )
-
-
-def _or_zero(thresholds: Sequence[float | None], inputs: Inputs) -> Sequence[float | None]:
-    if None in thresholds and any(selection.has_unanswerable for selection in inputs.evals):
-        _log.warning(
+def _with_thresholds(
+    models: list[LoadedModel], inputs: Inputs, settings: ScoringSettings
+) -> list[LoadedModel]:
+    thresholds = [model.finish.null_threshold for model in models]
+    if settings.null_threshold is not None:
+        thresholds = [settings.null_threshold] * len(models)
+    elif inputs.threshold:
+        examples, unfinished = inputs.threshold.examples, [LoadedModel(model.reader) for model in models]
+        answers = finished_answers(unfinished, examples, Request(label="Choosing the null threshold"))
+        thresholds = [best_threshold(examples, some, settings.scorer_name) for some in answers]
+    elif None in thresholds and models[0].reader.has_logits and any(s.has_unanswerable for s in inputs.evals):
+        logging.getLogger("debiasqa").warning(
             "Some questions are unanswerable and this model has no null threshold, so 0 is used. "
             "Choose a better one with `evaluate --calibrate HELD_OUT_FILE`."
         )
-        return [0.0] * len(thresholds)
-    return thresholds
+        thresholds = [0.0] * len(models)
+    return [
+        model._replace(finish=model.finish.with_threshold(threshold))
+        for model, threshold in zip(models, thresholds, strict=True)
+    ]
+
+
+def _with_confidence(model: LoadedModel, examples: Sequence[Example], scorer: str) -> LoadedModel:
+    answers = model.answer(examples, Request(features=True, label="Fitting confidence"))
+    weights = fit_confidence(answers, _exact_matches(examples, answers, scorer))
+    return model._replace(finish=Finish(model.finish.null_threshold, weights))
+
+
+class _Answered(NamedTuple):
+    """One model's answers to each set, and what a result holds of them."""
+
+    finish: Finish
+    scorer: str
+    sets: list[tuple[Selection, list[Answer]]]
+
+    def outcome(self) -> Outcome:
+        scores = {s.name: score_examples(s.examples, texts(answers), self.scorer) for s, answers in self.sets}
+        return Outcome(null_threshold=self.finish.null_threshold, scores=scores)
+
+    def rows(self) -> dict[str, Rows]:
+        return {
+            s.name: analyse(s.name, s.examples, texts(answers), self.scorer, {a.id: a.score for a in answers})
+            for s, answers in self.sets
+        }
+
+    def spans(self) -> dict[str, SetSpans]:
+        return {
+            s.name: SetSpans(
+                ids=[answer.id for answer in answers],
+                passages=passage_numbers(s.examples),
+                starts=[answer.start for answer in answers],
+                ends=[answer.end for answer in answers],
+                f1=f1_by_question(s.examples, texts(answers), self.scorer),
+                texts=texts([answer for answer in answers if answer.text and answer.start is None]),
+            )
+            for s, answers in self.sets
+        }
+
+    def confidence(self) -> Confidence | None:
+        if not (weights := self.finish.confidence_weights):
+            return None
+        by_set = {
+            s.name: judge(
+                [a.confidence or 0.0 for a in answers], _exact_matches(s.examples, answers, self.scorer)
+            )
+            for s, answers in self.sets
+        }
+        return Confidence(weights=weights, by_set=by_set)
+
+
+def texts(answers: Sequence[Answer]) -> dict[str, str]:
+    return {answer.id: answer.text for answer in answers}
+
+
+def _exact_matches(examples: Sequence[Example], answers: Sequence[Answer], scorer: str) -> list[float]:
+    return [em for em, _ in by_question(examples, texts(answers), scorer)]

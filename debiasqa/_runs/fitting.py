@@ -5,7 +5,7 @@ from __future__ import annotations
 import logging
 import math
 from collections.abc import Sequence
-from dataclasses import dataclass, fields
+from dataclasses import dataclass, fields, replace
 from functools import partial
 
 import numpy as np
@@ -13,19 +13,22 @@ import numpy as np
 from debiasqa._data.example import Example
 from debiasqa._errors import DebiasQAError, some
 from debiasqa._evaluation.metrics import has_unanswerable, score_examples
-from debiasqa._inference.answers import Decoding, abstaining
-from debiasqa._inference.teacher import preparation
-from debiasqa._inference.torch_reader import TorchReader
-from debiasqa._modeling.hooked import HookedModel
-from debiasqa._modeling.windows import Windower, Windows
 from debiasqa._plugins.stack import Stack
-from debiasqa._runs.assessment import assess, best_threshold
+from debiasqa._readers.finishing import Finish, best_threshold
+from debiasqa._readers.model import LoadedModel
+from debiasqa._readers.reader import Reader, Request
+from debiasqa._readers.span.pytorch.hooked import HookedModel
+from debiasqa._readers.span.pytorch.network import TorchNetwork
+from debiasqa._readers.span.reader import SpanReader
+from debiasqa._readers.span.windows import Windower, Windows
+from debiasqa._runs.assessment import Lineup, assess, texts
 from debiasqa._runs.inputs import Inputs
-from debiasqa._runs.result import DataRecord, Outcome, Training
-from debiasqa._runs.settings import RunSettings
-from debiasqa._runs.teaching import Teaching
+from debiasqa._store.result import DataRecord, Outcome, Training
+from debiasqa._store.settings import RunSettings
 from debiasqa._training.checkpoints import Checkpoints
 from debiasqa._training.loop import Recipe, Trainer
+from debiasqa._training.preparation import preparation
+from debiasqa._training.teacher import Teachers
 from debiasqa._training.trackers import tracking
 from debiasqa._training.validation import Validation, best_step
 
@@ -49,49 +52,44 @@ def recipe_of(settings: RunSettings) -> Recipe:
 
 
 def fit(
-    reader: TorchReader, stack: Stack, inputs: Inputs, settings: RunSettings, checkpoints: Checkpoints
+    network: TorchNetwork, stack: Stack, inputs: Inputs, settings: RunSettings, checkpoints: Checkpoints
 ) -> Fitted:
-    train, runtime, trained = inputs.train, reader.runtime, reader.pretrained.trained
+    train, runtime, trained = inputs.train, network.runtime, network.pretrained.trained
     assert train is not None
-    epochs, unfit = cut_epochs(reader.windower, stack, train.examples, settings)
+    epochs, unfit = cut_epochs(network.windower, stack, train.examples, settings)
     steps = [math.ceil(len(windows) / settings.batch_size) for windows in epochs]
     if sum(steps) < _FEWEST_STEPS[trained]:
         _log.warning(
-            "Training has only %d steps, too few for %s. Give it more questions or --epochs%s.",
+            "Training has only %d steps, too few for %s. Give it more questions or `epochs`%s.",
             sum(steps),
             *(
                 ("a change to show", "")
                 if trained
-                else ("a new span head to learn", ", or use --preset adapt")
+                else ("a new span head to learn", ", or use `preset='adapt'`")
             ),
         )
     validation, start = None, None
     if inputs.validation:
-        score = partial(
-            _validate,
-            reader,
-            stack.without_inference(),
-            reader.windower.cut(inputs.validation.examples),
-            settings,
-        )
+        reader = SpanReader(network, [stack.without_inference()], settings.whole_words)
+        score = partial(_validate, reader, inputs.validation.examples, settings)
         every = settings.validation_steps or math.ceil(steps[0] / _VALIDATIONS_PER_EPOCH)
         validation = Validation(score, every, settings.patience, trained)
         if trained and inputs.evals:
             _log.info("Scoring the starting model.")
-            start = assess(reader, [(Stack(), [])], inputs, settings, runtime)[0].outcome
+            start = assess([Lineup(LoadedModel(replace(reader, stacks=())))], inputs, settings)[0].outcome
 
-    teaching = Teaching(
-        reader,
+    teachers = Teachers(
+        network,
         epochs,
-        lambda: cut_epochs(reader.windower, Stack(), train.examples, settings)[0],
+        lambda: cut_epochs(network.windower, Stack(), train.examples, settings)[0],
         recipe_of(settings),
         checkpoints,
     )
-    stack.prepare(preparation(epochs, teaching))
+    stack.prepare(preparation(epochs, teachers))
 
     questions = f"{len(train.examples) - len(unfit):,}"
     _log.info("Training %s on %s questions, on %s.", settings.model, questions, runtime.device_name)
-    trainer = Trainer(HookedModel(reader.backbone, stack), recipe_of(settings), runtime)
+    trainer = Trainer(HookedModel(network.backbone, stack), recipe_of(settings), runtime)
     names = settings.track if runtime.is_main else []
     with tracking(names, checkpoints.path.with_name("logs"), settings.model_dump(mode="json")) as track:
         state, loss = trainer.train(epochs, checkpoints, validation, track)
@@ -106,7 +104,7 @@ def fit(
         best_step=best_step(state),
     )
     data = train.record().model_copy(update={"questions_cut": epochs[0].questions_cut})
-    return Fitted(training, data, teaching.seconds + state.seconds, start)
+    return Fitted(training, data, teachers.seconds + state.seconds, start)
 
 
 def cut_epochs(
@@ -121,7 +119,7 @@ def cut_epochs(
     epochs, left_out = zip(*(windows.for_training() for windows in uncut), strict=True)
     unfit = list(dict.fromkeys(id_ for ids in left_out for id_ in ids))
     if not all(windows.rows["last"].any() for windows in epochs):
-        raise DebiasQAError("No training answer fits in a window. Raise --max-length or --max-train.")
+        raise DebiasQAError("No training answer fits in a window. Raise `max_length` or `max_train`.")
     if unfit:
         _log.warning(
             "Not training on %d questions whose answer fits in no window: %s", len(unfit), some(unfit)
@@ -132,15 +130,9 @@ def cut_epochs(
     return [windows.with_few_empty(most, rng) for windows in epochs], unfit
 
 
-def _validate(reader: TorchReader, stack: Stack, windows: Windows, settings: RunSettings) -> dict[str, float]:
-    examples, scorer = windows.examples, settings.scorer_name
-    [answers] = reader.answer(
-        windows, [stack], Decoding(whole_words=settings.whole_words), among=reader.runtime
-    )
-    threshold = settings.null_threshold
+def _validate(reader: Reader, examples: Sequence[Example], settings: RunSettings) -> dict[str, float]:
+    answers, threshold = reader.answer(examples, Request()), settings.null_threshold
     if threshold is None and has_unanswerable(examples):
-        threshold = best_threshold(examples, answers, scorer)
-    scores = score_examples(
-        examples, {answer.id: abstaining(answer, threshold).text for answer in answers}, scorer
-    )
+        threshold = best_threshold(examples, answers, settings.scorer_name)
+    scores = score_examples(examples, texts(list(map(Finish(threshold), answers))), settings.scorer_name)
     return {metric: scores["all"][metric] for metric in ("em", "f1")}

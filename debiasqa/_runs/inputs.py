@@ -13,9 +13,9 @@ from debiasqa._data.example import POSITIONS, Example
 from debiasqa._data.sampling import fingerprint, hold_out, mix, sample
 from debiasqa._errors import DebiasQAError, some
 from debiasqa._files import file_name
-from debiasqa._runs.result import DataRecord
-from debiasqa._runs.settings import RunSettings, ScoringSettings
 from debiasqa._shortcuts.registry import ranked
+from debiasqa._store.result import DataRecord
+from debiasqa._store.settings import RunSettings, ScoringSettings
 
 _log = logging.getLogger("debiasqa")
 
@@ -137,7 +137,7 @@ def read_train(settings: RunSettings) -> Selection:
 def read_for_run(settings: RunSettings, tuning_size: int) -> Inputs:
     train, evals = read_train(settings), read_evals(settings)
     if not evals:
-        train, held = _split(train, _HELD_OUT_SHARE, "Pass --eval.")
+        train, held = _split(train, _HELD_OUT_SHARE, "Pass `eval`.")
         evals = [replace(held, name=f"{train.name}-held-out").sampled(settings.max_eval)]
     inputs = replace(draw_training(train, settings, tuning_size), evals=evals)
     if shared := inputs.overlap():
@@ -152,13 +152,13 @@ def draw_training(source: Selection, settings: RunSettings, tuning_size: int) ->
         validation = read(settings.validation, settings)
     elif settings.validates:
         share = min(_HELD_OUT_SHARE, _VALIDATION_QUESTIONS / len(source.examples))
-        source, validation = _split(source, share, "Pass --validation.")
+        source, validation = _split(source, share, "Pass `validation`.")
     position = settings.answer_sentence if settings.answer_share is None else "all"
     train = _at_position(_with_places(source, settings.skip_invalid), position)
     threshold = None
     if train.has_unanswerable and settings.null_threshold is None:
         share = min(_HELD_OUT_SHARE, THRESHOLD_QUESTIONS / len(train.examples))
-        train, threshold = _split(train, share, "Pass --null-threshold.")
+        train, threshold = _split(train, share, "Pass `null_threshold`.")
     if settings.answer_share is not None:
         train = _mixed(train, settings.answer_sentence, settings.answer_share, settings.max_train)
     train, tuning = hold_back(train, settings.max_train, tuning_size)
@@ -197,7 +197,9 @@ def _with_places(train: Selection, skip: bool) -> Selection:
     cause = "the answer occurs more than once and has no offset"
     listed = f"{len(unplaced):,} questions of {train.source} ({some(unplaced)})"
     if not skip:
-        raise DebiasQAError(f"Cannot train on {listed}: {cause}. Add answer_start, or pass --skip-invalid.")
+        raise DebiasQAError(
+            f"Cannot train on {listed}: {cause}. Add answer_start, or pass `skip_invalid=True`."
+        )
     _log.warning("Not training on %s: %s.", listed, cause)
     placed = [example for example in train.examples if example.spans or not example.answers]
     return replace(train, examples=placed, skipped=train.skipped | dict.fromkeys(unplaced, cause))
@@ -212,7 +214,7 @@ def _at_position(train: Selection, position: str) -> Selection:
         raise DebiasQAError(
             f"The training subset is empty: no question of {train.source} has {where}. By sentence, it has "
             f"{', '.join(f'{k}: {counts[k]:,}' for k in POSITIONS)}. "
-            "Choose another --answer-sentence or --train."
+            "Choose another `answer_sentence` or `train`."
         )
     return replace(train, examples=[e for e in train.examples if e.training_position in (*wanted, None)])
 
@@ -224,6 +226,6 @@ def _mixed(train: Selection, position: str, share: float, size: int | None) -> S
         answered = sum(bool(example.answers) for example in train.examples)
         raise DebiasQAError(
             f"No sample of {train.source} has {share:.0%} of its answers in sentence {position}: {inside:,} "
-            f"of its {answered:,} answers lie there. Choose another --answer-share or --train."
+            f"of its {answered:,} answers lie there. Choose another `answer_share` or `train`."
         )
     return replace(train, examples=examples)

@@ -1,7 +1,7 @@
-"""The one sequence: load, train, calibrate, evaluate, save.
+"""The one sequence: load, train, calibrate, save, evaluate.
 
-`run` takes every step. `evaluate` leaves out training. A `bench` job first trains and saves a model, and
-then calibrates and evaluates all its cells on it at once.
+`run` takes every step. `evaluate` leaves out training, and for an export or a function also calibrating and
+saving. A `bench` job first trains and saves a model, and then calibrates and evaluates all its cells on it.
 """
 
 from __future__ import annotations
@@ -9,32 +9,36 @@ from __future__ import annotations
 import logging
 import time
 from collections.abc import Sequence
-from contextlib import nullcontext
-from dataclasses import dataclass
+from contextlib import ExitStack
+from dataclasses import dataclass, field
+from functools import partial
+from pathlib import Path
 from typing import Any, NamedTuple
 
 from debiasqa._errors import DebiasQAError
-from debiasqa._evaluation.analysis import Rows
-from debiasqa._inference.calibration import calibrate, tune
-from debiasqa._inference.reader import Reader
-from debiasqa._inference.sweep import Variant
-from debiasqa._inference.torch_reader import TorchReader
-from debiasqa._modeling.source import ModelSource
-from debiasqa._plugins.registry import Loaded
+from debiasqa._evaluation.analysis import Rows, write_rows
+from debiasqa._files import remove
+from debiasqa._plugins.discovery import name_of
+from debiasqa._plugins.registry import LoadedPlugin, load, options_by_plugin
 from debiasqa._plugins.stack import Stack
-from debiasqa._runs.assessment import Assessment, assess
+from debiasqa._readers.finishing import Finish
+from debiasqa._readers.model import LoadedModel, Model
+from debiasqa._readers.span.pytorch.calibration import calibrate, plan_tunings, tune
+from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
+from debiasqa._readers.span.pytorch.network import TorchNetwork
+from debiasqa._readers.span.pytorch.runtime import Runtime
+from debiasqa._readers.span.pytorch.seeds import seeded
+from debiasqa._readers.span.pytorch.sweep import Variant
+from debiasqa._readers.span.pytorch.tensors import atomic_tensors, write_tensors
+from debiasqa._runs.assessment import Assessment, Lineup, assess
 from debiasqa._runs.fitting import Fitted, fit
-from debiasqa._runs.folder import RunFolder
-from debiasqa._runs.identity import identity, model_hash
 from debiasqa._runs.inputs import Inputs
-from debiasqa._runs.record import plugin_record, resolved, versions
-from debiasqa._runs.result import ModelRecord, PluginRecord, Result, Tuned, read_result
-from debiasqa._runs.saved import SavedModel
-from debiasqa._runs.settings import RunSettings, ScoringSettings
-from debiasqa._runs.spans import SetSpans
-from debiasqa._runs.trained import TrainedModel
-from debiasqa._training.runtime import Runtime
-from debiasqa._training.seeds import seeded
+from debiasqa._store.folder import RunFolder
+from debiasqa._store.identity import identity
+from debiasqa._store.result import Result, Tuned, versions
+from debiasqa._store.settings import RunSettings, ScoringSettings
+from debiasqa._store.spans import SetSpans
+from debiasqa._training.checkpoints import Checkpoints
 
 _log = logging.getLogger("debiasqa")
 
@@ -44,9 +48,9 @@ class Task:
     """One result to produce."""
 
     settings: ScoringSettings
-    stack: Stack
     inputs: Inputs
-    uncalibrated: Sequence[Loaded]
+    stack: Stack = field(default_factory=Stack)
+    uncalibrated: Sequence[LoadedPlugin] = ()
     sweep: Sequence[Variant] = ()
 
 
@@ -55,136 +59,153 @@ class Finished(NamedTuple):
     spans: dict[str, SetSpans]
     rows: dict[str, Rows]
 
+    def report(self, table: Path | None, runtime: Runtime) -> dict[str, Any]:
+        """Write the rows to any `table`, and give the result as JSON holds it."""
+        if table and self.rows:
+            runtime.on_main(lambda: write_rows(table, [row for rows in self.rows.values() for row in rows]))
+        elif table:
+            _log.warning(
+                "`rows` has no effect on a finished run. Its rows are in its folder, under questions."
+            )
+        return self.result.model_dump(mode="json")
 
-class _Calibrated(NamedTuple):
+
+class _Ready(NamedTuple):
+    """A task's model, once nothing is left but to evaluate it."""
+
+    lineup: Lineup
     stack: Stack
-    tuned: list[dict[str, Any]]
-    seconds: float
+    tuned: Sequence[Tuned] = ()
+    seconds: float = 0.0
 
 
-def carry_out(
+def load_stack(settings: RunSettings) -> Stack:
+    """The plugins of a run."""
+    options = options_by_plugin(settings.options, settings.plugins)
+    with seeded(settings.seed):
+        stack = Stack(load(spec, options[name_of(spec)], forms=settings.forms) for spec in settings.plugins)
+        plan_tunings(stack)  # So that one which cannot work is refused before training.
+    return stack
+
+
+def execute(
     tasks: Sequence[Task],
-    model: ModelSource | TrainedModel,
+    model: Model,
     runtime: Runtime,
     *,
     folder: RunFolder | None = None,
+    train: bool = False,
     resume: bool = False,
 ) -> list[Finished]:
-    """Carry out tasks that share their model and their evaluation sets.
-
-    A model that is not trained yet is trained in `folder`. The first task is the one trained and saved.
-    """
+    """The tasks share their model and their evaluation sets. The first is the one trained and saved."""
     first, settings = tasks[0], tasks[0].settings
-    saved = model if isinstance(model, TrainedModel) else None
-    with runtime.computing(), seeded(getattr(settings, "seed", 0), runtime.device):
-        reader = _load(model, tasks, runtime)
-        with folder.claimed(runtime, resume=resume) if folder else nullcontext():
-            fitted = None
-            if folder and not saved:
-                fitted = _train(reader, first, folder)
-                if fitted is None:
-                    return [Finished(runtime.on_main(lambda: read_result(folder.result)), {}, {})]
+    fitted, has_model = None, False
+    with runtime.computing(), seeded(getattr(settings, "seed", 0), runtime.device), ExitStack() as locks:
 
-            calibrated = [_calibrate(reader, task) for task in tasks]
-
-            # The model is saved before it is evaluated, so that it outlasts a failure there.
-            weights = None
-            if folder and (first.inputs.train or first.inputs.confidence or first.uncalibrated):
-                assert isinstance(reader, TorchReader)
-                stack = calibrated[0].stack
-                state = saved.plugin_state(stack) if isinstance(saved, SavedModel) else stack.saved_state()
-                weights = runtime.on_main(lambda: folder.save_model(reader.pretrained, state))
-
-            entrants = [(own.stack, task.sweep) for own, task in zip(calibrated, tasks, strict=True)]
-            assessments = assess(reader, entrants, first.inputs, settings, runtime, saved)
-
-            finished = []
-            for task, own, assessment in zip(tasks, calibrated, assessments, strict=True):
-                plugins = saved.records(own.stack) if saved else list(map(plugin_record, own.stack.members))
-                result = _result(task, reader, runtime, plugins, fitted, own, assessment)
-                finished.append(Finished(result, assessment.spans, assessment.rows))
+        def claim() -> None:
             if folder:
-                result, spans, rows = finished[0]
-                result.out, result.weights_sha256 = str(folder.path), weights
-                runtime.on_main(lambda: folder.finish(result, rows, spans))
-            return finished
+                runtime.on_main(partial(locks.enter_context, folder.claimed(resume=resume)))
+
+        if isinstance(model, Checkpoint):
+            needs_head = not train or getattr(settings, "preset", None) == "adapt"
+            network = model.network(settings, runtime, [task.stack for task in tasks], trained=needs_head)
+            claim()
+            if folder and train and not (fitted := _train(network, first, folder)):
+                return [Finished(runtime.on_main(folder.read_result), {}, {})]
+            ready = [_calibrate(model, network, task) for task in tasks]
+            # The model is saved before it is evaluated, so that it outlasts a failure there.
+            if folder and (first.inputs.train or first.inputs.confidence or first.uncalibrated):
+                runtime.on_main(partial(_save, model, network, ready[0].stack, folder))
+                has_model = True
+        else:
+            ready = [_Ready(Lineup(model.load(settings)), first.stack)]
+            claim()
+
+        assessments = assess([one.lineup for one in ready], first.inputs, settings)
+        finished = [
+            Finished(_result(task, runtime, fitted, one, assessment), assessment.spans, assessment.rows)
+            for task, one, assessment in zip(tasks, ready, assessments, strict=True)
+        ]
+        if folder:
+            result, spans, rows = finished[0]
+            result.out = str(folder.path)
+            if has_model:
+                result.weights_sha256 = runtime.on_main(folder.weights_checksum)
+            runtime.on_main(lambda: folder.finish(result, rows, spans))
+        return finished
 
 
-def _load(model: ModelSource | TrainedModel, tasks: Sequence[Task], runtime: Runtime) -> Reader:
-    settings = tasks[0].settings
-    if isinstance(model, TrainedModel):
-        return model.load(settings, runtime, [task.stack for task in tasks])
-    reader = TorchReader.of(
-        model.load(trained=getattr(settings, "preset", None) == "adapt"),
-        settings.window_shape,
-        runtime,
-        settings.micro_batch_size,
-    )
-    reader.attach(tasks[0].stack)
-    return reader
-
-
-def _train(reader: Reader, task: Task, folder: RunFolder) -> Fitted | None:
+def _train(network: TorchNetwork, task: Task, folder: RunFolder) -> Fitted | None:
     """Begin the run, or go on with it. Returns None if it is finished."""
-    assert isinstance(reader, TorchReader)
-    settings, runtime = task.settings, reader.runtime
+    settings, runtime = task.settings, network.runtime
     assert isinstance(settings, RunSettings)
-    own = identity(settings, map(plugin_record, task.stack.members), task.inputs.described(), reader.revision)
-    checkpoints = runtime.on_main(lambda: folder.begin(settings.model_dump(mode="json"), own))
+    wanted = identity(settings, task.stack.records(), task.inputs.described(), network.revision)
+    name = runtime.on_main(lambda: folder.begin(settings.model_dump(mode="json"), wanted))
     finished, stopped = runtime.on_main(lambda: (folder.result.exists(), folder.checkpoint.exists()))
     if finished:
         _log.info("%s is already finished.", folder.path)
         if runtime.is_main and not folder.model.is_dir():
             _log.warning(
-                "Its model folder is gone. To train it again, delete the run or choose another --out."
+                "Its model folder is gone. To train it again, delete the run or choose another `out`."
             )
         return None
     if stopped and not all(runtime.gather(folder.checkpoint.exists())):
         raise DebiasQAError(f"To resume, every machine must see {folder.checkpoint}. Share or copy it.")
     try:
-        return fit(reader, task.stack, task.inputs, settings, checkpoints)
+        return fit(network, task.stack, task.inputs, settings, Checkpoints(folder.checkpoint, name))
     except DebiasQAError:
         if runtime.is_main:
             folder.abandon()
         raise
 
 
-def _calibrate(reader: Reader, task: Task) -> _Calibrated:
-    if not isinstance(reader, TorchReader):  # An export has its plugins inside.
-        return _Calibrated(task.stack, [], 0.0)
-    began = time.perf_counter()
-    calibrate(reader, task.stack, task.uncalibrated, task.inputs.by_source())
-    held_out = task.inputs.tuning.examples if task.inputs.tuning else []
-    stack, tuned = tune(reader, task.stack, held_out, task.settings.scorer_name)
-    return _Calibrated(stack, tuned, time.perf_counter() - began)
+def _calibrate(model: Checkpoint, network: TorchNetwork, task: Task) -> _Ready:
+    began, settings, inputs = time.perf_counter(), task.settings, task.inputs
+    calibrate(network, task.stack, task.uncalibrated, inputs.by_source())
+    stack, tuned = tune(
+        network, task.stack, inputs.tuning.examples if inputs.tuning else [], settings.scorer_name
+    )
+
+    def under(stack: Stack) -> LoadedModel:
+        return LoadedModel(
+            model.reader(network, stack, settings, cache=True), Finish(model.null_threshold(stack))
+        )
+
+    main = under(stack)
+    if not inputs.threshold:
+        # Saved confidence no longer holds once plugins are calibrated anew.
+        holds = not (inputs.train or inputs.confidence)
+        main = main._replace(finish=model.finish(stack, settings.null_threshold, confidence=holds))
+    sweep = [(variant.option, variant.value, under(variant.within(stack, network))) for variant in task.sweep]
+    lineup = Lineup(main, sweep, under(stack.without_inference()) if stack.inference else None)
+    return _Ready(lineup, stack, tuned, time.perf_counter() - began)
+
+
+def _save(model: Checkpoint, network: TorchNetwork, stack: Stack, folder: RunFolder) -> None:
+    remove(folder.model)  # From an earlier attempt at this same run.
+    with atomic_tensors(folder.model) as draft:
+        network.pretrained.save(draft)
+    write_tensors(folder.plugin_state, model.plugin_state(stack))
 
 
 def _result(
-    task: Task,
-    reader: Reader,
-    runtime: Runtime,
-    plugins: list[PluginRecord],
-    fitted: Fitted | None,
-    calibrated: _Calibrated,
-    assessment: Assessment,
+    task: Task, runtime: Runtime, fitted: Fitted | None, ready: _Ready, assessment: Assessment
 ) -> Result:
     settings, inputs = task.settings, task.inputs
+    model, plugins, precision, effective = ready.lineup.main.reader.describe()
     data = {"train": fitted.data} if fitted else {"calibrate": inputs.train.record()} if inputs.train else {}
+    options = {f"{p.name}.{option}": value for p in plugins for option, value in p.options.items()}
     return Result(
         command="run" if isinstance(settings, RunSettings) else "evaluate",
         out=None,
-        config=resolved(settings, reader.windower.shape, plugins),
-        plugins=plugins,
-        model=ModelRecord(
-            name=settings.model,
-            revision=reader.revision,
-            architecture=reader.architecture,
-            sha256=model_hash(settings.model),
-        ),
+        config=settings.model_dump(mode="json")
+        | {**effective, "plugins": sorted(plugin.name for plugin in plugins), "options": options},
+        plugins=list(plugins),
+        model=model,
         data=data | inputs.held_out_records() | assessment.data,
         seed=getattr(settings, "seed", None),
         device=runtime.device_name,
-        precision=reader.precision,
+        precision=precision,
         processes=runtime.processes,
         versions=versions(),
         scorer=settings.scorer_name,
@@ -192,11 +213,11 @@ def _result(
         or any(p.calibration and p.calibration["source"] == "eval" for p in plugins),
         timings={
             "train_seconds": fitted.seconds if fitted else 0.0,
-            "calibrate_seconds": calibrated.seconds,
+            "calibrate_seconds": ready.seconds,
             "eval_seconds": assessment.seconds,
         },
         training=fitted.training if fitted else None,
-        tuned=[Tuned(**tuned) for tuned in calibrated.tuned],
+        tuned=list(ready.tuned),
         without_inference_plugins=assessment.without_inference_plugins,
         sweep=assessment.sweep,
         confidence=assessment.confidence,

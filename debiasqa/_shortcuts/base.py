@@ -4,8 +4,33 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
+from typing import ClassVar, NamedTuple
 
 from debiasqa._data.example import Example
+from debiasqa._shortcuts.harm import Limit, Measure
+
+_TRAIN_AGAINST = "Train with `--set PLUGIN.shortcut={name}`. `debiasqa plugins list` shows which take it."
+
+
+class Wording(NamedTuple):
+    """How tables, verdicts and reports speak of a shortcut. In any of these, {name} stands for its name."""
+
+    order: str = ", with sentences ranked by {name}"
+    """Follows a title."""
+    part: str = "Sentence {}, when ranked by {name},"
+    condition: str = "condition"
+    label: str = "{}"
+    """Of one condition."""
+    under: str = "with"
+    """Comes before that label in a sentence."""
+    heading: str = "Passage"
+    """Of the column or the axis that lists the conditions."""
+    change: str = "changing the passage"
+    changed: str = "Changed"
+    method: str = "The same questions are asked under each condition, and keep their answers."
+    possible: str = "passage can be changed"
+    data_advice: str = "A model trained on it is likely to learn that. " + _TRAIN_AGAINST
+    model_advice: str = _TRAIN_AGAINST
 
 
 class Shortcut(ABC):
@@ -13,6 +38,10 @@ class Shortcut(ABC):
 
     Name a subclass in the entry-point group `debiasqa.shortcuts`.
     """
+
+    _wording: ClassVar[Wording] = Wording()
+    _follows_text: ClassVar[bool] = False
+    """Whether it ranks sentences as they stand. It then ranks words too, and its variants only reorder."""
 
     @abstractmethod
     def scores(self, example: Example) -> Sequence[float]:
@@ -24,6 +53,10 @@ class Shortcut(ABC):
 
         The conditions differ in what the shortcut picks, and not in the answer. The example has a span.
         """
+
+    def _limit(self, measure: Measure, ceiling: float = 100) -> Limit | None:
+        """None if the measure says nothing of this shortcut. On the data at hand it cannot pass `ceiling`."""
+        return {"skew_by_sentence": Limit(30), "gap": Limit(10)}.get(measure)
 
     def _shortfall(self, example: Example, conditions: int) -> str:
         return "cannot take every condition"

@@ -9,7 +9,7 @@ from collections import Counter
 from dataclasses import replace
 
 from debiasqa._data.example import Example
-from debiasqa._data.scripts import UNSPACED
+from debiasqa._data.writing_systems import UNSPACED
 from debiasqa._shortcuts.base import Shortcut
 from debiasqa._shortcuts.rotation import openings
 

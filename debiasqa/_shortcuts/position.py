@@ -7,11 +7,32 @@ from bisect import bisect_right
 from itertools import takewhile
 
 from debiasqa._data.example import POSITIONS, Example
-from debiasqa._shortcuts.base import Shortcut
+from debiasqa._shortcuts.base import Shortcut, Wording
+from debiasqa._shortcuts.harm import Limit, Measure, harm
 from debiasqa._shortcuts.rotation import openings, rotate
 
 
 class Position(Shortcut):
+    _follows_text = True
+    _wording = Wording(
+        order="",
+        part="Sentence {}",
+        condition="position",
+        label="sentence {}",
+        under="with the answer in",
+        heading="Answer moved to",
+        change="moving the answer",
+        changed="Rotated",
+        method="Each passage is started at another sentence and wrapped round, so that the same questions "
+        "are asked with the answer in every position.",
+        possible="answer can be moved to another sentence",
+        data_advice="A model trained on it is likely to learn the position. If your users' answers will lie "
+        "there too, that does no harm, and debiasing can cost a little. `debiasqa plugins list` shows the "
+        "methods. The one that did best in our tests{caveat}:\n`{command}`",
+        model_advice="If you can, train it again with `--plugins {plugins}`. If not, add a plugin that needs "
+        "no training, in any command, and audit it again:\n`{command}`",
+    )
+
     def scores(self, example: Example) -> list[float]:
         return [-sentence for sentence in range(len(example.sentence_starts))]
 
@@ -28,6 +49,10 @@ class Position(Shortcut):
         choose = random.Random(example.id.encode(errors="replace")).choice
         reached = zip(POSITIONS, takewhile(bool, found), strict=False)
         return {position: rotate(example, choose(firsts)) for position, firsts in reached}
+
+    def _limit(self, measure: Measure, ceiling: float = 100) -> Limit:
+        curve = harm(measure).within(ceiling)
+        return Limit(curve.limit, curve)
 
     def _shortfall(self, example: Example, conditions: int) -> str:
         if len(example.sentence_starts) < conditions:

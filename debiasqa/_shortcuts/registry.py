@@ -10,14 +10,27 @@ from debiasqa._blame import blaming
 from debiasqa._data.example import Example
 from debiasqa._errors import DebiasQAError, choices, clipped
 from debiasqa._shortcuts.base import Shortcut
+from debiasqa._shortcuts.harm import Limit, Measure
+from debiasqa._shortcuts.position import Position
 
-POSITION = "position"
+DEFAULT_SHORTCUT = "position"
 
 
 @dataclass(frozen=True)
 class LoadedShortcut:
     name: str
     shortcut: Shortcut
+
+    @property
+    def follows_text(self) -> bool:
+        return self.shortcut._follows_text
+
+    def limit(self, measure: Measure, ceiling: float = 100) -> Limit | None:
+        return self.shortcut._limit(measure, ceiling)
+
+    def say(self, phrase: str, *values: str, **named: str) -> str:
+        """One of the phrases of its `Wording`, filled in."""
+        return str(getattr(self.shortcut._wording, phrase)).format(*values, name=self.name, **named)
 
     def ranks(self, example: Example) -> list[int]:
         """Each sentence's rank, from 0 for the shortcut's choice. Of equal scores, the earlier leads."""
@@ -39,7 +52,14 @@ class LoadedShortcut:
         return found
 
 
-def load_shortcut(name: str) -> LoadedShortcut:
+def stored_name(name: str | None) -> str | None:
+    """Settings hold None for the default, as they did before there was another shortcut."""
+    return None if name == DEFAULT_SHORTCUT else name
+
+
+def load_shortcut(name: str | None = None) -> LoadedShortcut:
+    if name is None or name == DEFAULT_SHORTCUT:  # Without the search for entry points, which takes time.
+        return LoadedShortcut(DEFAULT_SHORTCUT, Position())
     points = entry_points(group="debiasqa.shortcuts")
     if name not in points.names:
         raise DebiasQAError(f"No shortcut named '{name}' is installed. {choices(name, points.names)}")
@@ -52,9 +72,8 @@ def load_shortcut(name: str) -> LoadedShortcut:
 
 def ranked(examples: Sequence[Example], name: str | None) -> list[Example]:
     """The examples, with their positions counted in a shortcut's order of the sentences."""
-    if name in (None, POSITION):
+    if (shortcut := load_shortcut(name)).follows_text:
         return list(examples)
-    shortcut = load_shortcut(str(name))
     return [replace(example, _ranks=tuple(shortcut.ranks(example))) for example in examples]
 
 

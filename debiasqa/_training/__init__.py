@@ -1,1 +1,1 @@
-"""The training loop, checkpoints, devices and processes."""
+"""The training loop, with its checkpoints, validation and teachers."""

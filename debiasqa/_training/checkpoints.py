@@ -11,7 +11,7 @@ import torch
 from torch import Tensor, nn
 
 from debiasqa._errors import DebiasQAError, is_out_of_memory
-from debiasqa._modeling.tensors import read_tensors, write_tensors
+from debiasqa._readers.span.pytorch.tensors import read_tensors, write_tensors
 
 _log = logging.getLogger("debiasqa")
 

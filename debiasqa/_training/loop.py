@@ -16,18 +16,18 @@ from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
 from debiasqa._errors import DebiasQAError, first_line, is_out_of_memory
-from debiasqa._modeling.batching import collate, pieces, training_batches
-from debiasqa._modeling.hooked import HookedModel
-from debiasqa._modeling.prior import AnswerPrior
-from debiasqa._modeling.tokens import Ints
-from debiasqa._modeling.windows import Windows
 from debiasqa._plugins.stack import names
 from debiasqa._progress import progress
+from debiasqa._readers.span.batching import collate, pieces, training_batches
+from debiasqa._readers.span.pytorch.hooked import HookedModel
+from debiasqa._readers.span.pytorch.prior import AnswerPrior
+from debiasqa._readers.span.pytorch.runtime import Runtime
+from debiasqa._readers.span.pytorch.seeds import set_seed
+from debiasqa._readers.span.tokens import Ints
+from debiasqa._readers.span.windows import Windows
 from debiasqa._training.checkpoints import Checkpoints, TrainingState
 from debiasqa._training.interrupts import deferred_interrupts
 from debiasqa._training.losses import LossLog, check_finite
-from debiasqa._training.runtime import Runtime
-from debiasqa._training.seeds import set_seed
 from debiasqa._training.trackers import Track
 from debiasqa._training.validation import Validation
 

@@ -9,7 +9,7 @@ from collections.abc import Mapping
 from torch import Tensor
 
 from debiasqa._errors import DebiasQAError
-from debiasqa._training.runtime import Runtime
+from debiasqa._readers.span.pytorch.runtime import Runtime
 from debiasqa._training.trackers import Track
 
 
@@ -52,5 +52,5 @@ def check_finite(step: int, values: Mapping[str, float]) -> None:
     if faults := [f"the {name} is {value}" for name, value in values.items() if not math.isfinite(value)]:
         raise DebiasQAError(
             f"Training stopped at step {step}: {' and '.join(faults)}. "
-            "Try a lower --lr, --precision fp32, or other plugin options."
+            "Try a lower `lr`, `precision='fp32'`, or other plugin options."
         )

@@ -1,5 +1,4 @@
 import csv
-import json
 import os
 import shutil
 import signal
@@ -17,22 +16,11 @@ from debiasqa._bench import launch
 from debiasqa._bench.suite import bundled
 from debiasqa._cli import main
 from tests import tiny
-
-
-def grid(*methods, more=""):
-    return f'[grids.main]\nmethods = {json.dumps(methods)}\neval = ["dev"]\n{more}'
-
-
-def read(folder, name="result"):
-    return json.loads((folder / f"{name}.json").read_text())
+from tests.helpers import grid, models, read
 
 
 def states(report):
     return {cell["method"]: cell["state"] for cell in report["cells"]}
-
-
-def models(out):
-    return sorted(path.parent.name[:-9] for path in out.glob("models/*/result.json"))
 
 
 def test_methods_that_differ_only_at_inference_share_a_model(benched):
@@ -170,7 +158,7 @@ def test_a_failed_cell_is_reported_and_spoils_no_other(install, write_suite, tmp
 def test_a_result_of_another_experiment_is_neither_counted_nor_overwritten(benched, write_suite, tmp_path):
     out = shutil.copytree(benched[0], tmp_path / "out")
     [cell] = debiasqa.bench(write_suite(grid("none"), lr=0.5), out=out)["cells"]
-    assert "--lr was 0.001, and is now 0.5" in cell["error"]
+    assert "`lr` was 0.001, and is now 0.5" in cell["error"]
     other = tiny.write_rows(tmp_path / "other.jsonl", tiny.examples(5, seed=9))
     [cell] = debiasqa.bench(write_suite(grid("none")), out=out, data={"dev": other})["cells"]
     assert "the data 'dev' has other questions now" in cell["error"]
@@ -194,11 +182,11 @@ def test_a_result_of_another_experiment_is_neither_counted_nor_overwritten(bench
         (grid("none"), {"seed": 1}, {}, "Use a grid's seeds"),
         (grid("none"), {"epoch": 1}, {}, "Did you mean 'epochs'"),
         (grid("none"), {}, {"grids": ["mian"]}, "Did you mean 'main'"),
-        (grid("none"), {}, {"data": {"dev": "absent.json"}}, "pass --data dev=SRC"),
+        (grid("none"), {}, {"data": {"dev": "absent.json"}}, "pass `data={'dev': SRC}`"),
         (grid("none"), {}, {"data": {"dev": ""}}, "leaves the data 'dev' to you"),
         (grid("none"), {}, {"name": "mine"}, "Pass that too"),
-        (grid("none"), {}, {"device": "cpu,tpu"}, "--device cannot be 'tpu'"),
-        (grid("none"), {}, {"micro_batch_size": 0}, "--micro-batch-size cannot be 0"),
+        (grid("none"), {}, {"device": "cpu,tpu"}, "`device` cannot be 'tpu'"),
+        (grid("none"), {}, {"micro_batch_size": 0}, "`micro_batch_size` cannot be 0"),
         ("", {}, {}, "wrong at grids"),
     ],
 )

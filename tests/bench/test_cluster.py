@@ -10,7 +10,7 @@ from click.testing import CliRunner
 
 import debiasqa
 from debiasqa._cli import main
-from tests.bench.test_bench import grid, read
+from tests.helpers import grid, read
 
 TIME_OUT = """
 import os, signal

@@ -9,7 +9,7 @@ from filelock import FileLock
 import debiasqa
 from debiasqa import DebiasQAError
 from tests import tiny
-from tests.bench.test_bench import grid, models, read
+from tests.helpers import grid, models, read
 
 PLUGIN = """
 from debiasqa import Plugin, hookimpl

@@ -45,7 +45,12 @@ def test_a_row_without_the_answer_field_is_not_unanswerable(tmp_path):
 def test_stopping_lists_rows_and_the_way_on(tmp_path):
     with pytest.raises(DebiasQAError) as caught:
         read(tmp_path, as_lines([row(), *(row(id=f"bad{n}", answer="") for n in range(25))]))
-    for part in ("25 of 26", "bad0 (line 2): blank answer", "15 more: blank answer (15)", "--skip-invalid"):
+    for part in (
+        "25 of 26",
+        "bad0 (line 2): blank answer",
+        "15 more: blank answer (15)",
+        "`skip_invalid=True`",
+    ):
         assert part in str(caught.value)
 
 

@@ -4,7 +4,6 @@ from hypothesis import strategies as st
 
 from debiasqa._errors import DebiasQAError
 from tests.data.samples import CELLS, EXAMPLES, FLAT, HEADER, as_csv, as_json, as_lines, read, row, save
-from tests.evaluation.helpers import invoke
 
 # Model-written.
 TEXTS = {
@@ -53,7 +52,7 @@ def test_a_byte_order_mark_is_no_text_under_a_named_encoding(tmp_path, text):
     ("encoding", "message"),
     [("utf-8", "not all in utf-8"), ("klingon", "no encoding named"), ("base64", "no encoding named")],
 )
-def test_a_wrong_encoding_is_refused(tmp_path, encoding, message):
+def test_a_wrong_encoding_is_refused(invoke, tmp_path, encoding, message):
     content = as_csv([HEADER, *CELLS]).encode("cp1252")
     with pytest.raises(DebiasQAError, match=message):
         read(tmp_path, content, encoding=encoding)

@@ -205,7 +205,7 @@ def test_own_column_names_win_over_the_usual_ones(tmp_path):
         (
             "Story;Q;answer\na;b;a",
             None,
-            "found: 'Story', 'Q', 'answer'.*--columns context=NAME,question=NAME",
+            "found: 'Story', 'Q', 'answer'.*`columns={'context': 'NAME', 'question': 'NAME'}`",
         ),
         ([{"Story": "a", "question": "b", "answer": "a"}], None, "no 'context' column.*'Story'"),
         ([{"context": "a", "question": "b"}], None, "no 'answer' column"),

@@ -48,8 +48,8 @@ def test_a_share_of_one_is_the_plain_subset():
 @pytest.mark.parametrize(
     ("settings", "message"),
     [
-        ({"answer_share": 0.8}, "Name it with --answer-sentence"),
-        ({"answer_share": 80, "answer_sentence": 1}, "--answer-share"),
+        ({"answer_share": 0.8}, "Name it with `answer_sentence`"),
+        ({"answer_share": 80, "answer_sentence": 1}, "`answer_share`"),
         (
             {"answer_share": 0.8, "answer_sentence": 1, "train": "demo:train"},
             "626 of its 626 answers lie there",

@@ -7,7 +7,7 @@ from hypothesis import strategies as st
 from debiasqa._errors import DebiasQAError
 from debiasqa._evaluation.metrics import score_answer, score_examples
 from debiasqa._evaluation.scorers import choose_scorer
-from tests.evaluation.helpers import example, unanswerable
+from tests.helpers import example, unanswerable
 
 
 @pytest.mark.parametrize(

@@ -6,7 +6,7 @@ from hypothesis import strategies as st
 
 from debiasqa._evaluation.metrics import score_examples
 from debiasqa._evaluation.threshold import best_null_threshold
-from tests.evaluation.helpers import example, unanswerable
+from tests.helpers import example, unanswerable
 
 RIGHT = "item01"
 

@@ -4,11 +4,11 @@ import pytest
 import torch
 
 from debiasqa import DebiasQAError
-from debiasqa._modeling.hooked import encode
-from debiasqa._plugins.checks.one_device import OneDevice
-from debiasqa._plugins.checks.rig import padded
+from debiasqa._authoring.fixture import padded
+from debiasqa._authoring.one_device import OneDevice
 from debiasqa._plugins.stack import Stack, call, named_tensors
-from debiasqa._training.runtime import Runtime
+from debiasqa._readers.span.pytorch.hooked import encode
+from debiasqa._readers.span.pytorch.runtime import Runtime
 from tests import tiny
 
 every_form = pytest.mark.parametrize(("name", "options"), tiny.FORMS, ids=str)

@@ -7,7 +7,7 @@ import torch
 
 import debiasqa
 from debiasqa import DebiasQAError, Tuning
-from tests.plugins.test_interface import with_hook
+from tests.helpers import with_hook
 
 
 def spoil_the_graph(self, logits):

@@ -9,13 +9,10 @@ import debiasqa
 import debiasqa_plugins
 from debiasqa import Calibration, DebiasQAError, Plugin, hookimpl
 from debiasqa._plugins.registry import load
-from debiasqa._runs.settings import RunSettings
-from debiasqa._training.runtime import Runtime
+from debiasqa._readers.span.pytorch.runtime import Runtime
+from debiasqa._store.settings import RunSettings
 from tests import tiny
-
-
-def with_hook(name, function, **attributes):
-    return type("Made", (Plugin,), {name: hookimpl(function), **attributes})
+from tests.helpers import with_hook
 
 
 def exercise(plugins, **settings):

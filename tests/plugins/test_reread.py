@@ -4,22 +4,22 @@ import torch
 
 import debiasqa
 from debiasqa import Answerer, DebiasQAError, Plugin, hookimpl
-from debiasqa._inference.views import mean_logits
-from debiasqa._modeling.batching import collate
+from debiasqa._readers.span.batching import collate
+from debiasqa._readers.span.views import mean_logits
 from debiasqa._shortcuts.rotation import rotate
 from tests import tiny
 
 
 def read(system, example):
     """For each window, the logits of its passage's tokens, and of "no answer"."""
-    [reading] = system.reader.read(system.windows([example]), [system.stack])
+    [reading] = system.network.read(system.windows([example]), [system.stack])
     return [logits[0][:, np.isfinite(logits[0, 0])] for logits in reading.logits]
 
 
 def views(system, *contexts):
     windows = system.windows([tiny.example(context) for context in contexts])
     batch = collate(windows, np.arange(len(windows)))
-    return batch, system.reader.views(system.stack, batch)
+    return batch, system.network.views(system.stack, batch)
 
 
 @pytest.mark.parametrize("beside", ["", "cfeqa"])

@@ -23,9 +23,9 @@ def spread_plot(spread: Mapping[str, Any], label: str) -> str:
     return _data_uri(figure)
 
 
-def f1_plot(f1: Mapping[str, Mapping[str, float]], as_written: float, moved: bool) -> str:
+def f1_plot(f1: Mapping[str, Mapping[str, float]], as_written: float, heading: str, changed: str) -> str:
     """Draw F1 against the answer's position, with intervals."""
-    figure, axes = canvas("Sentence to which the answer is moved" if moved else "Passage", "F1")
+    figure, axes = canvas(heading, "F1")
     value, low, high = (np.array([cell[key] for cell in f1.values()]) for key in ("value", "low", "high"))
     x = np.arange(len(f1))
     errors = (value - low, high - value)
@@ -36,7 +36,7 @@ def f1_plot(f1: Mapping[str, Mapping[str, float]], as_written: float, moved: boo
         color=_INK,
         marker="o",
         capsize=4,
-        label=f"{'Rotated' if moved else 'Changed'}, 95% interval",
+        label=f"{changed}, 95% interval",
     )
     axes.axhline(as_written, color=_MUTED, linestyle="--", label="As written", zorder=1)
     axes.set_xticks(x, list(f1))

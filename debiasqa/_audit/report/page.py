@@ -9,7 +9,7 @@ import jinja2
 from debiasqa._audit.findings import notes
 from debiasqa._audit.report.charts import f1_plot, spread_plot
 from debiasqa._audit.report.excerpts import pieces
-from debiasqa._audit.verdicts import condition_name
+from debiasqa._shortcuts.registry import load_shortcut
 from debiasqa._terminal import printable
 
 
@@ -25,7 +25,7 @@ def render(findings: dict[str, Any]) -> str:
     environment.filters |= {"thousands": "{:,}".format, "decimal": "{:.1f}".format}
     page = environment.get_template("audit.html").render(
         findings,
-        condition_name=condition_name,
+        say=load_shortcut(findings["shortcut"]).say,
         notes=notes(findings),
         pieces=pieces,
         f1_plot=f1_plot,

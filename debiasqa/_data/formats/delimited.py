@@ -15,7 +15,7 @@ from debiasqa._data.formats.table import HEADER_ROWS, likeliest_header, read_tab
 from debiasqa._data.formats.text import lines
 from debiasqa._data.records import Records
 from debiasqa._errors import DebiasQAError
-from debiasqa._host import held_by_any
+from debiasqa._host import shared_override
 
 logger = logging.getLogger("debiasqa")
 
@@ -40,7 +40,7 @@ def read_delimited(text: IO[str], columns: Columns, name: str, count_first: bool
         yield from read_table(_rows(text, skip, **dialect), columns)
 
 
-@held_by_any
+@shared_override
 def _long_cells() -> Iterator[None]:
     """Lift the process's limit on a cell, so that a text over our own is refused by its row's id."""
     before = csv.field_size_limit(limits.DOCUMENT_BYTES)

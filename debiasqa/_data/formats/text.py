@@ -38,7 +38,7 @@ def decode(stream: IO[bytes], name: str, encoding: str | None) -> Iterator[IO[st
     )
     if chosen is None:
         raise DebiasQAError(
-            "it is binary, as .xls is. Save it as CSV, JSON, xlsx or Parquet, or pass --encoding."
+            "it is binary, as .xls is. Save it as CSV, JSON, xlsx or Parquet, or pass `encoding`."
         )
     stream.seek(0)
     try:
@@ -49,11 +49,11 @@ def decode(stream: IO[bytes], name: str, encoding: str | None) -> Iterator[IO[st
             f"there is no encoding named '{chosen}'. Pass one such as gbk or cp1252."
         ) from error
     if not (encoding or codec.startswith("utf-8") or sample.isascii()):
-        logger.warning(f"{name} was read as {chosen}. If that is wrong, pass --encoding.")
+        logger.warning(f"{name} was read as {chosen}. If that is wrong, pass `encoding`.")
     try:
         yield text
     except UnicodeError as error:
-        raise DebiasQAError(f"it is not all in {chosen}. Save it as UTF-8, or pass --encoding.") from error
+        raise DebiasQAError(f"it is not all in {chosen}. Save it as UTF-8, or pass `encoding`.") from error
 
 
 def _sample(stream: IO[bytes]) -> bytes:

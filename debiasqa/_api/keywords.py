@@ -1,0 +1,80 @@
+"""The keyword settings of the public functions, for type checkers. docs/commands.md describes them."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from typing import Any, Literal, TypeAlias, TypedDict
+
+from debiasqa._data.memory import Data
+
+Plugins: TypeAlias = str | Sequence[Any]
+"""Names joined by commas, or a list of names, `Plugin` classes and instances."""
+
+
+class _Reading(TypedDict, total=False):
+    options: Mapping[str, Any] | None
+    language: str
+    max_length: int
+    advance: int
+    max_question: int
+    max_answer: int
+    null_threshold: float | None
+
+
+class ModelKeywords(_Reading, total=False):
+    plugins: Plugins | None
+    device: str
+    precision: str
+    compile: bool
+    micro_batch_size: int | None
+
+
+class AnswerKeywords(ModelKeywords, total=False):
+    whole_words: bool
+    min_confidence: float | None
+
+
+class _Data(TypedDict, total=False):
+    columns: Mapping[str, str] | None
+    encoding: str | None
+    skip_invalid: bool
+    scorer: str | None
+    shortcut: str | None
+
+
+class _Scoring(ModelKeywords, _Data, total=False):
+    eval: Data | Sequence[Data]
+    max_eval: int | None
+    sweep: str | None
+    whole_words: bool
+
+
+class EvaluateKeywords(_Scoring, total=False):
+    calibrate: Data | None
+    fit_confidence: Data | None
+
+
+class WrapKeywords(_Reading, _Data, total=False):
+    answer_sentence: int | Literal["1", "2", "3", "4", "5+", "all"]
+    answer_share: float | None
+    max_train: int | None
+    max_empty_windows: int | None
+    epochs: int
+    seed: int
+
+
+class RunKeywords(_Scoring, WrapKeywords, total=False):
+    preset: str | None
+    model: Any
+    train: Data
+    batch_size: int
+    lr: float
+    warmup: float
+    weight_decay: float
+    max_grad_norm: float
+    validation: Data | None
+    validation_steps: int | None
+    patience: int | None
+    track: str | Sequence[str]
+    checkpoint_minutes: float
+    checkpoint_steps: int | None

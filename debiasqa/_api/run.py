@@ -1,0 +1,123 @@
+"""`run`: the whole sequence."""
+
+from __future__ import annotations
+
+import logging
+import os
+import shlex
+import time
+import uuid
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any, Unpack
+
+from debiasqa._api.keywords import RunKeywords
+from debiasqa._errors import DebiasQAError, explaining_file_errors
+from debiasqa._evaluation.analysis import rows_path
+from debiasqa._files import output_path
+from debiasqa._plugins.discovery import name_of
+from debiasqa._plugins.stack import Stack
+from debiasqa._readers.span.pytorch.calibration import tuning_size
+from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
+from debiasqa._readers.span.pytorch.runtime import Runtime
+from debiasqa._readers.span.pytorch.sweep import plan_sweep
+from debiasqa._runs.inputs import read_for_run
+from debiasqa._runs.sequence import Task, execute, load_stack
+from debiasqa._store.folder import RunFolder
+from debiasqa._store.result import Result
+from debiasqa._store.settings import RunSettings, Use
+from debiasqa._training.trackers import tracker_classes
+
+_log = logging.getLogger("debiasqa")
+
+
+@explaining_file_errors()
+def run(
+    *,
+    config: str | os.PathLike[str] | None = None,
+    out: str | os.PathLike[str] | None = None,
+    resume: bool = False,
+    tokenizer: Any = None,
+    rows: str | os.PathLike[str] | None = None,
+    **settings: Unpack[RunKeywords],
+) -> dict[str, Any]:
+    """Train a model with plugins, calibrate, evaluate and save it. Returns what `result.json` holds.
+
+    `settings` are the flags of `debiasqa run`, with underscores: `plugins="a,b"`, `train="file.json"`,
+    `max_train=500`. `--set` is `options={"plugin.option": value}`. They win over the TOML file `config`.
+    `model` may be a loaded model, with `tokenizer`. A copy of it is trained. Any source may be a
+    DataFrame, a Dataset or a list of dicts.
+    """
+    if resume and out is None:
+        raise DebiasQAError("`resume=True` needs the run's folder as `out`.")
+    named = None if out is None else RunFolder(output_path(out))
+    model = settings.get("model")
+    loaded = None if isinstance(model, str | os.PathLike | None) else Checkpoint(model, tokenizer)
+    resolved = _settings(
+        config, {**settings, "model": loaded.name if loaded else model}, named if resume else None
+    )
+    table = rows_path(rows)
+    tracker_classes(resolved.track)
+    start = loaded or Checkpoint(resolved.model, tokenizer)
+    inherited = {k: v for k, v in start.inherited(RunSettings).items() if k not in resolved.model_fields_set}
+    resolved = resolved.model_copy(update=inherited)
+    runtime = Runtime.start(resolved.device, resolved.precision, compiled=resolved.compile)
+    stack = load_stack(resolved)
+    sweep = plan_sweep(resolved.sweep, stack)
+    folder = named or RunFolder(runtime.on_main(lambda: _new_folder(resolved)))
+    runtime.on_main(lambda: folder.check_free(resume=resume))
+    inputs = read_for_run(resolved, tuning_size(stack))
+    if not inputs.threshold and resolved.null_threshold is None:
+        resolved = resolved.model_copy(update={"null_threshold": _kept_threshold(start.result, resolved)})
+    task = Task(resolved, inputs, stack, stack.members, sweep)
+    try:
+        [finished] = execute(
+            [task], start.with_plugins(Stack()), runtime, folder=folder, train=True, resume=resume
+        )
+    except KeyboardInterrupt as stop:
+        if not folder.manifest.exists():
+            raise
+        how = f"debiasqa run --resume --out {shlex.quote(str(folder.path))}"
+        raise KeyboardInterrupt(f"{str(stop) or 'Interrupted.'} To continue: {how}") from None
+    _warn_if_worse(finished.result)
+    return finished.report(table, runtime)
+
+
+def _kept_threshold(start: Result | None, settings: RunSettings) -> float | None:
+    """The training questions all have answers, so no null threshold can be chosen on them."""
+    threshold = start.plain.null_threshold if start else None
+    if threshold is not None or settings.preset == "adapt":
+        _log.warning(
+            'Every training question has an answer, so tuning weakens any skill at saying "no answer". %s',
+            "If you need that, add unanswerable ones."
+            if threshold is None
+            else "Its null threshold is kept.",
+        )
+    return threshold
+
+
+def _warn_if_worse(result: Result) -> None:
+    for name, scores in result.starting_model.scores.items() if result.starting_model else ():
+        if (before := scores["all"]["f1"]) > (after := result.scores[name]["all"]["f1"]):
+            _log.warning("Tuning made the model worse on %s: F1 fell from %.2f to %.2f.", name, before, after)
+
+
+def _settings(
+    file: str | os.PathLike[str] | None, given: Mapping[str, Any], resumed: RunFolder | None
+) -> RunSettings:
+    """A bare `--resume` takes its settings from the folder. Otherwise they must be given again in full."""
+    bare = file is None and all(
+        value is None or name in RunSettings.named(Use.EXECUTION) for name, value in given.items()
+    )
+    if not (resumed and bare):
+        return RunSettings.resolve(file, given)
+    if not resumed.manifest.exists():
+        raise DebiasQAError(
+            f"{resumed.path} holds no run to resume. Check `out`, or give the run's settings."
+        )
+    return RunSettings.layered(resumed.read_manifest().config, given)
+
+
+def _new_folder(settings: RunSettings) -> Path:
+    label = "+".join(map(name_of, settings.plugins)) or "none"
+    return output_path(Path("runs", f"{time.strftime('%Y%m%d-%H%M%S')}-{label}-{uuid.uuid4().hex[:4]}"))

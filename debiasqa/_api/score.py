@@ -1,0 +1,104 @@
+"""Scoring a file of answers, whatever system made it."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Mapping, Sequence
+from typing import Any
+
+from debiasqa._data.corpus import load
+from debiasqa._data.memory import Data
+from debiasqa._errors import DebiasQAError, explaining_file_errors
+from debiasqa._evaluation.analysis import analyse, rows_path, write_rows
+from debiasqa._evaluation.metrics import score_examples
+from debiasqa._evaluation.predictions import read_predictions
+from debiasqa._evaluation.scorers import choose_scorer
+from debiasqa._shortcuts.registry import DEFAULT_SHORTCUT, ranked
+
+FORMAT_VERSION = 1
+
+_log = logging.getLogger("debiasqa")
+
+
+@explaining_file_errors()
+def score(
+    data: Data,
+    predictions: Data,
+    *,
+    language: str = "en",
+    columns: Mapping[str, str] | None = None,
+    skip_invalid: bool = False,
+    scorer: str | None = None,
+    encoding: str | None = None,
+    shortcut: str = DEFAULT_SHORTCUT,
+    rows: str | os.PathLike[str] | None = None,
+) -> dict[str, Any]:
+    """Compute exact match and F1, overall and by answer position.
+
+    Args:
+        data: A file, a Hub data set with a split, a DataFrame, a Dataset or a list of dicts.
+        predictions: Answers by question id, as a JSON file, a dict or a list. A list without ids is in
+            the order of the questions. "" means "no answer". A question without a prediction scores 0.
+        language: Selects the sentence splitter and the scorer.
+        columns: The data's own column names, by field.
+        skip_invalid: Leave out rows that cannot be repaired, instead of stopping.
+        scorer: Another scorer than the language's, such as "squad".
+        encoding: That of the data's file. Unless given, it is detected.
+        shortcut: In whose order sentences are counted for the slices, such as "overlap".
+        rows: A .csv or .jsonl file, which gets one row for each question.
+
+    Returns:
+        The document that `debiasqa score --json` prints.
+
+    Raises:
+        DebiasQAError: A file cannot be used, or the two share no question id.
+    """
+    scorer, table = choose_scorer(language, scorer), rows_path(rows)
+    corpus = load(
+        data,
+        language=language,
+        columns=columns,
+        on_invalid="skip" if skip_invalid else "stop",
+        encoding=encoding,
+    )
+    if not corpus.examples:
+        raise DebiasQAError(f"{corpus.name} has no usable question. `debiasqa audit` lists its invalid rows.")
+    answers = read_predictions(predictions, None if corpus.invalid else [e.id for e in corpus.examples])
+    missing = [example.id for example in corpus.examples if example.id not in answers]
+    known = {example.id for example in corpus.examples} | {row.id for row in corpus.invalid}
+    unknown = [question for question in answers if question not in known]
+    if len(missing) == len(corpus.examples):
+        raise DebiasQAError(
+            f"No prediction is for a question of {corpus.name}. Its ids look like {_few(missing)}, and the "
+            f"predictions' like {_few(list(answers))}. Pass the data that the predictions were made for."
+        )
+    if missing:
+        _log.warning(
+            f"{corpus.name}: {len(missing):,} of {len(corpus.examples):,} questions have no prediction and "
+            f"score 0, such as {_few(missing)}."
+        )
+    if unknown:
+        _log.warning(
+            f"{len(unknown):,} of {len(answers):,} predictions are for no question of {corpus.name} and are "
+            f"ignored, such as {_few(unknown)}."
+        )
+    examples = ranked(corpus.examples, shortcut)
+    if table:
+        write_rows(table, analyse(corpus.name, examples, answers, scorer))
+    return {
+        "format_version": FORMAT_VERSION,
+        "language": language,
+        "scorer": scorer,
+        "shortcut": shortcut,
+        "missing": len(missing),
+        "unknown": len(unknown),
+        "repaired": corpus.repaired,
+        "invalid": len(corpus.invalid),
+        "invalid_rows": [{"id": row.id, "cause": row.cause} for row in corpus.invalid],
+        "scores": {corpus.name: score_examples(examples, answers, scorer)},
+    }
+
+
+def _few(ids: Sequence[str]) -> str:
+    return ", ".join(f"'{question[:80]}'" for question in ids[:3])

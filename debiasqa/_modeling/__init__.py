@@ -1,1 +1,0 @@
-"""From examples to windows, batches and logits."""

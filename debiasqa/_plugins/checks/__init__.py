@@ -1,1 +1,0 @@
-"""The rules for plugins, tested on a tiny model."""

@@ -1,0 +1,1 @@
+"""From examples to answers. Nothing above this package knows about tokens, windows or logits."""

@@ -1,0 +1,66 @@
+"""Finishing an answer: the null threshold, the confidence, and choosing both on labelled questions."""
+
+from __future__ import annotations
+
+import logging
+import math
+from collections.abc import Sequence
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from debiasqa._data.example import Example
+from debiasqa._evaluation.confidence import fit_weights, probabilities
+from debiasqa._evaluation.intervals import Floats
+from debiasqa._evaluation.threshold import best_null_threshold
+from debiasqa._readers.reader import Answer
+
+
+@dataclass(frozen=True)
+class Finish:
+    null_threshold: float | None = None
+    confidence_weights: list[float] | None = None
+    min_confidence: float | None = None
+
+    def __call__(self, answer: Answer) -> Answer:
+        threshold, margin = self.null_threshold, answer.null_margin
+        if threshold is not None and margin is not None and margin > threshold:
+            answer = replace(_no_answer(answer), score=1 / (1 + math.exp(threshold - margin)))
+        if self.confidence_weights is None:
+            return answer
+        confidence = (
+            float(probabilities(_inputs(answer), self.confidence_weights)) if answer._features else 0.0
+        )
+        answer = replace(answer, confidence=confidence)
+        return _no_answer(answer) if confidence < (self.min_confidence or 0) else answer
+
+    def with_threshold(self, threshold: float | None) -> Finish:
+        """None keeps the present one. Confidence holds only for the threshold that it was fitted with."""
+        if threshold in (None, self.null_threshold):
+            return self
+        if self.confidence_weights:
+            logging.getLogger("debiasqa").warning(
+                "Confidence was fitted for another null threshold, so there is none."
+            )
+        return Finish(threshold)
+
+
+def best_threshold(examples: Sequence[Example], answers: Sequence[Answer], scorer: str) -> float:
+    return best_null_threshold(
+        examples, [a.text for a in answers], [a.null_margin or 0.0 for a in answers], scorer
+    )
+
+
+def fit_confidence(answers: Sequence[Answer], right: Sequence[float]) -> list[float]:
+    usable = [i for i, answer in enumerate(answers) if answer._features]
+    return fit_weights(np.array([_inputs(answers[i]) for i in usable]), [right[i] for i in usable])
+
+
+def _no_answer(answer: Answer) -> Answer:
+    return replace(answer, text="", start=None, end=None, logit=None)
+
+
+def _inputs(answer: Answer) -> Floats:
+    """Spans and "no answer" get separate weights, as a strong span makes one likelier and the other less."""
+    features = np.array([1.0, *answer._features])
+    return np.concatenate([features * (answer.start is not None), features * (answer.start is None)])

@@ -1,0 +1,27 @@
+"""Telling the kinds of model apart. Each imports only the libraries that it needs."""
+
+from __future__ import annotations
+
+import os
+from collections.abc import MutableMapping
+from typing import Any
+
+from debiasqa._readers.function import FunctionModel
+from debiasqa._readers.model import Model
+from debiasqa._store.folder import RunFolder
+from debiasqa._validation import warn_unused
+
+
+def open_model(model: Any, tokenizer: Any = None, answers: MutableMapping[str, str] | None = None) -> Model:
+    """A function, an export, a run folder, a QA checkpoint or a loaded model."""
+    if callable(model) and not hasattr(model, "base_model"):  # A transformers model is callable too.
+        warn_unused({"tokenizer": tokenizer is not None}, "on a function")
+        return FunctionModel(model, answers)
+    warn_unused({"answers": answers is not None}, "unless the model is a function")
+    if isinstance(model, str | os.PathLike) and (folder := RunFolder.at(model)).export.exists():
+        from debiasqa._readers.span.onnx.folder import ExportedModel
+
+        return ExportedModel(os.fspath(model), folder.path)
+    from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
+
+    return Checkpoint(model, tokenizer)

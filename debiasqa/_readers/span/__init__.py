@@ -1,0 +1,1 @@
+"""Extractive models: windows in, logits out, and then the best span."""

@@ -1,0 +1,106 @@
+"""From windows to the scores of their spans, whether a torch model or an export gives the logits."""
+
+from __future__ import annotations
+
+from abc import ABC, abstractmethod
+from collections.abc import Iterator, Sequence
+from dataclasses import dataclass
+from functools import partial
+from typing import TYPE_CHECKING, TypeVar
+
+import numpy as np
+
+from debiasqa._errors import DebiasQAError, clipped
+from debiasqa._readers.span.batching import Array, Batch, can_bound
+from debiasqa._readers.span.decoding import Spans, span_scores
+from debiasqa._readers.span.logits import Reading, read
+from debiasqa._readers.span.views import mean_logits
+from debiasqa._readers.span.windows import Windower, Windows
+
+if TYPE_CHECKING:
+    from debiasqa._plugins.stack import Stack
+
+T = TypeVar("T")
+
+
+@dataclass(frozen=True, kw_only=True)
+class Network(ABC):
+    """It keeps nothing of a call, so threads can share it. No `stacks` at all stands for no plugin."""
+
+    windower: Windower
+    max_positions: int
+    architecture: str
+    revision: str | None
+    precision: str
+    device: str = "cpu"
+    batch_limit: int | None = None
+    rereads: bool = True
+    """Whether plugins' views are read."""
+
+    @abstractmethod
+    def logits(self, stacks: Sequence[Stack], batch: Batch[Array]) -> Array:
+        """[stacks, windows, 2, tokens]"""
+
+    @abstractmethod
+    def views(self, stack: Stack | None, batch: Batch[Array]) -> Array | None:
+        """[views, windows, tokens]: the orders in which a plugin has the tokens read, if one does."""
+
+    @property
+    def process(self) -> tuple[int, int]:
+        """This process's rank, and how many share the work."""
+        return 0, 1
+
+    def gather(self, value: T) -> list[T]:
+        """Every process's value."""
+        return [value]
+
+    def read(
+        self, windows: Windows, stacks: Sequence[Stack], label: str | None = None, share: slice = slice(None)
+    ) -> Iterator[Reading]:
+        """Each example's logits, which are -inf wherever neither an answer nor "no answer" can be."""
+        model = partial(self._checked_logits, stacks)
+        return read(
+            windows, model, device=self.device, batch_limit=self.batch_limit, share=share, label=label
+        )
+
+    def spans(self, windows: Windows, reading: Reading, stacks: Sequence[Stack]) -> list[Spans]:
+        """For each stack."""
+        spans = span_scores(windows, reading, self.windower.shape.max_answer)
+        each = [spans.of(number) for number in range(len(spans.null))]
+        for number, own in enumerate(each):
+            if own.null == -np.inf and not (own.scores > -np.inf).any():
+                fault = f"Every answer to question {clipped(own.example.id)} has the logit -inf"
+                raise _not_finite(fault, stacks[number : number + 1])
+        return each
+
+    def _checked_logits(self, stacks: Sequence[Stack], batch: Batch[Array]) -> Array:
+        logits = self._logits_over_views(stacks, batch) if self.rereads else self.logits(stacks, batch)
+        logits = np.where(can_bound(batch)[:, None] | (np.arange(logits.shape[-1]) == 0), logits, -np.inf)
+        if not all(finite := [(own < np.inf).all() for own in logits]):
+            raise _not_finite(
+                "The logits are not finite", [s for s, ok in zip(stacks, finite, strict=False) if not ok]
+            )
+        return logits
+
+    def _logits_over_views(self, stacks: Sequence[Stack], batch: Batch[Array]) -> Array:
+        """Stacks with the same views share their encoder passes."""
+        orders = [self.views(stack, batch) for stack in stacks] or [self.views(None, batch)]
+        groups: dict[bytes | None, list[int]] = {}
+        for number, own in enumerate(orders):
+            groups.setdefault(None if own is None else own.tobytes(), []).append(number)
+        found: dict[int, Array] = {}
+        for numbers in groups.values():
+            model, own = partial(self.logits, [stacks[n] for n in numbers if stacks]), orders[numbers[0]]
+            found |= zip(
+                numbers, model(batch) if own is None else mean_logits(model, batch, own), strict=True
+            )
+        return np.stack([found[number] for number in range(len(orders))])
+
+
+def _not_finite(fault: str, stacks: Sequence[Stack]) -> DebiasQAError:
+    if suspects := min((stack.inference for stack in stacks), key=len, default=[]):
+        listed = " and ".join(f"'{member.name}'" for member in suspects)
+        return DebiasQAError(f"{fault}. Check plugin {listed} and its options, or try `precision='fp32'`.")
+    return DebiasQAError(
+        f"{fault}. The model itself is at fault: train it with a lower `lr`, or try `precision='fp32'`."
+    )

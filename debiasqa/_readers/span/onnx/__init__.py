@@ -1,0 +1,1 @@
+"""A span model as an ONNX graph."""

@@ -1,0 +1,69 @@
+"""The folder that `export` writes."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Any
+
+from tokenizers import Tokenizer
+
+from debiasqa._errors import DebiasQAError
+from debiasqa._files import checksum
+from debiasqa._readers.finishing import Finish
+from debiasqa._readers.model import LoadedModel, Model, S
+from debiasqa._readers.span.onnx.network import GRAPH_FILE, VIEWS_FILE, OnnxNetwork, Session
+from debiasqa._readers.span.reader import SpanReader
+from debiasqa._readers.span.tokens import Tokens
+from debiasqa._readers.span.windows import Windower, WindowShape
+from debiasqa._store.folder import RunFolder
+from debiasqa._store.settings import Settings
+from debiasqa._validation import warn_unused
+
+TOKENIZER_FILE = "tokenizer.json"
+
+
+def files_checksum(folder: Path) -> str:
+    return checksum([folder / TOKENIZER_FILE, *folder.glob(f"{GRAPH_FILE}*"), *folder.glob(VIEWS_FILE)])
+
+
+class ExportedModel(Model):
+    def __init__(self, name: str, folder: Path) -> None:
+        self._folder, self._export = folder, RunFolder(folder).read_export()
+        super().__init__(name, self._export.config, self._export.plugins)
+
+    def settings(self, kind: type[S], given: Mapping[str, Any]) -> S:
+        settings = super().settings(kind, given)
+        inside = {name for name, record in self._records.items() if record.role.is_inference}
+        changed = settings.options or not inside <= set(settings.plugins) <= set(self._records)
+        if changed or any(getattr(settings, key, None) for key in ("sweep", "calibrate", "fit_confidence")):
+            raise DebiasQAError(
+                f"{self.name} is an export, so its plugins, their options and its calibration are fixed. "
+                "Change them on the model that it came from, and export that again."
+            )
+        if settings.device not in ("auto", "cpu"):
+            raise DebiasQAError(f"{self.name} is an export, which runs on the CPU. Pass `device='cpu'`.")
+        warn_unused({"precision": settings.precision != "auto", "compile": settings.compile}, "on an export")
+        return settings.model_copy(update={"device": "cpu"})
+
+    def load(self, settings: Settings) -> LoadedModel:
+        export = self._export
+        if files_checksum(self._folder) != export.sha256:
+            raise DebiasQAError(f"The files in {self.name} are damaged. Copy or export it again.")
+        tokens = Tokens(Tokenizer.from_file(str(self._folder / TOKENIZER_FILE)), export.padding_id)
+        network = OnnxNetwork(
+            windower=Windower(
+                tokens, WindowShape.of(settings).fitted(export.max_positions, tokens.special_count)
+            ),
+            max_positions=export.max_positions,
+            architecture=export.model.architecture,
+            revision=export.model.revision,
+            precision="int8" if export.int8 else "fp32",
+            # int8 scales a whole batch at once, which would make an answer depend on its neighbours.
+            batch_limit=1 if export.int8 else settings.micro_batch_size,
+            session=Session(self._folder / GRAPH_FILE),
+            views_session=Session(views) if (views := self._folder / VIEWS_FILE).exists() else None,
+        )
+        finish = Finish(export.null_threshold, export.confidence.weights if export.confidence else None)
+        reader = SpanReader(network, (), getattr(settings, "whole_words", False), self.name, export.plugins)
+        return LoadedModel(reader, finish.with_threshold(settings.null_threshold))

@@ -1,0 +1,58 @@
+"""An exported model, run by onnxruntime without torch."""
+
+from __future__ import annotations
+
+import importlib
+import os
+from collections.abc import Sequence
+from dataclasses import dataclass
+from pathlib import Path
+from typing import TYPE_CHECKING, Any
+
+from debiasqa._errors import DebiasQAError
+from debiasqa._readers.span.batching import Array, Batch
+from debiasqa._readers.span.network import Network
+
+if TYPE_CHECKING:
+    from debiasqa._plugins.stack import Stack
+
+
+GRAPH_FILE, VIEWS_FILE = "model.onnx", "views.onnx"
+
+
+@dataclass(frozen=True, kw_only=True)
+class OnnxNetwork(Network):
+    """The graph holds the plugins that it was exported with, and takes no others."""
+
+    session: Session
+    views_session: Session | None
+
+    def views(self, stack: Stack | None, batch: Batch[Array]) -> Array | None:
+        return None if self.views_session is None else self.views_session(batch)
+
+    def logits(self, stacks: Sequence[Stack], batch: Batch[Array]) -> Array:
+        return self.session(batch)[None]
+
+
+class Session:
+    """One graph, ready to run."""
+
+    def __init__(self, graph: Path) -> None:
+        runtime = require("onnxruntime")
+        options = runtime.SessionOptions()
+        threads = os.environ.get("OMP_NUM_THREADS", "")  # As torch does. 0 is one for each core.
+        options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
+        self._graph = graph.absolute()
+        self._session = runtime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
+
+    def __call__(self, batch: Batch[Array]) -> Array:
+        inputs = {wanted.name: getattr(batch, wanted.name) for wanted in self._session.get_inputs()}
+        output: Array = self._session.run(None, inputs)[0]
+        return output
+
+
+def require(package: str) -> Any:
+    try:
+        return importlib.import_module(package)
+    except ImportError as error:
+        raise DebiasQAError(f'Exports need {package}. From a clone, run: pip install ".[onnx]"') from error

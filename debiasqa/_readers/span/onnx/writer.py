@@ -1,0 +1,142 @@
+"""Writing a model and its inference plugins as one ONNX graph, and checking it against them."""
+
+from __future__ import annotations
+
+import io
+import logging
+import warnings
+from collections.abc import Iterator, Sequence
+from contextlib import contextmanager, redirect_stderr
+from pathlib import Path
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from debiasqa._errors import DebiasQAError, causes, first_line
+from debiasqa._plugins.stack import Stack
+from debiasqa._readers.span.batching import Array, Batch, can_bound
+from debiasqa._readers.span.onnx.network import VIEWS_FILE, Session, require
+from debiasqa._readers.span.pytorch.backbone import Backbone
+from debiasqa._readers.span.pytorch.hooked import infer, views
+from debiasqa._readers.span.pytorch.network import TorchNetwork
+
+_INPUTS = ("input_ids", "token_types", "mask", "sentence_index", "word_index", "offsets")
+_TOLERANCE = {False: 1e-3, True: 0.3}
+"""By whether it is int8: how far the logits may be off, as a share of their spread."""
+
+
+class _Graph(nn.Module):
+    def __init__(self, backbone: Backbone, stack: Stack, output: str) -> None:
+        super().__init__()
+        self.backbone, self.stack, self._output = backbone, stack, output
+
+    def forward(self, *inputs: Tensor) -> Tensor | None:
+        batch: Batch[Tensor] = Batch._make([*inputs, inputs[0], None])  # Prediction reads no labels.
+        if self._output == "views":
+            return views(self.backbone, self.stack, batch)
+        return infer(self.backbone, [self.stack], batch)[0]
+
+
+def write_graph(network: TorchNetwork, stack: Stack, batches: Sequence[Batch[Array]], path: Path) -> float:
+    """Returns how far its logits are from torch's. The first batch is traced, and all are checked."""
+    require("onnxscript")
+    try:
+        return _write_and_check(network, stack, batches, path)
+    except Exception as error:  # torch.export, the translation and onnxruntime each have their own kinds.
+        if isinstance(error, OSError):
+            raise
+        fault = error
+    # Find the first plugin with which it fails.
+    for count in range(len(stack.members) + 1):
+        try:
+            if count == len(stack.members):
+                raise fault
+            _write_and_check(network, Stack(stack.members[:count]), batches, path)
+        except Exception as error:
+            cause = first_line(list(causes(error))[-1]).rstrip(".")
+            if not count:
+                raise DebiasQAError(f"This model cannot be exported ({cause}).") from error
+            raise DebiasQAError(
+                f"Plugin '{stack.members[count - 1].name}' cannot be exported ({cause}). Its hooks must be "
+                "tensor operations that read no value and draw no random number. Leave it out of `plugins`."
+            ) from error
+    raise fault
+
+
+def quantize(network: TorchNetwork, stack: Stack, batches: Sequence[Batch[Array]], path: Path) -> float:
+    """Turn the encoder's weights to int8, in place. Returns how far the logits are then from torch's."""
+    onnx, quantization = require("onnx"), require("onnxruntime.quantization")
+    graph = onnx.load(path)
+    del graph.graph.value_info[:]  # The quantizer infers shapes anew, and trips over the exporter's.
+    narrow = {tensor.name for tensor in graph.graph.initializer if min(tensor.dims, default=0) <= 2}
+    head = [node.name for node in graph.graph.node if node.op_type == "MatMul" and node.input[1] in narrow]
+    with _hushed():
+        # Weights keep to 7 bits, because processors without VNNI would overflow with 8.
+        quantization.quantize_dynamic(
+            graph, path, ["MatMul"], per_channel=True, reduce_range=True, nodes_to_exclude=head
+        )
+    return _check(network, stack, batches, path, int8=True)
+
+
+def _write_and_check(
+    network: TorchNetwork, stack: Stack, batches: Sequence[Batch[Array]], path: Path
+) -> float:
+    if network.views(stack, batches[0]) is not None:
+        _write(network, stack, batches[0], "views", path.with_name(VIEWS_FILE))
+        session = Session(path.with_name(VIEWS_FILE))
+        if any(np.any(network.views(stack, batch) != session(batch)) for batch in batches):
+            raise DebiasQAError("The export's views differ from the plugin's.")
+    _write(network, stack, batches[0], "logits", path)
+    return _check(network, stack, batches, path, int8=False)
+
+
+def _write(network: TorchNetwork, stack: Stack, batch: Batch[Array], output: str, path: Path) -> None:
+    sizes = {0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC}
+    # Without our CPU kernels, which ONNX does not have.
+    graph = _Graph(Backbone(network.pretrained.model), stack, output).eval()
+    with _hushed(), torch.no_grad():
+        program = torch.onnx.export(
+            graph,
+            tuple(torch.from_numpy(getattr(batch, name)) for name in _INPUTS),
+            input_names=_INPUTS,
+            output_names=[output],
+            dynamic_shapes=((sizes,) * len(_INPUTS),),
+            dynamo=True,
+            verbose=False,
+        )
+    assert program is not None
+    for node in program.model.graph.all_nodes():
+        node.metadata_props.clear()  # Stack traces, with this machine's paths.
+    program.save(path)
+
+
+def _check(
+    network: TorchNetwork, stack: Stack, batches: Sequence[Batch[Array]], path: Path, *, int8: bool
+) -> float:
+    session = Session(path)
+    ours, theirs = (
+        np.concatenate([model(batch).swapaxes(1, 2)[can_bound(batch)] for batch in batches])
+        for model in (lambda batch: network.logits([stack], batch)[0], session)
+    )
+    ruled_out = ours < -1e4  # By a plugin.
+    off = float(np.sqrt(np.mean((ours[~ruled_out] - theirs[~ruled_out]) ** 2)) / ours[~ruled_out].std())
+    if not (off <= _TOLERANCE[int8] and (theirs[ruled_out] < -1e3).all()):
+        raise DebiasQAError(
+            f"The export's logits differ from the model's by {off:.1%} of their spread."
+            + " Export it without `int8=True`." * int8
+        )
+    return off
+
+
+@contextmanager
+def _hushed() -> Iterator[None]:
+    """The exporter and the quantizer report at length on what the check then settles."""
+    level = logging.root.manager.disable
+    logging.disable(logging.ERROR)
+    try:
+        with warnings.catch_warnings(), redirect_stderr(io.StringIO()):
+            warnings.simplefilter("ignore")
+            yield
+    finally:
+        logging.disable(level)

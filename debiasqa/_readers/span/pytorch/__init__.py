@@ -1,0 +1,1 @@
+"""A span model in torch, with its plugins and its device."""

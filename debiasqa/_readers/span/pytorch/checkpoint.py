@@ -1,0 +1,186 @@
+"""A torch model: a run folder with its plugins, a Hugging Face checkpoint, or a loaded one."""
+
+from __future__ import annotations
+
+import copy
+import logging
+from collections.abc import Mapping, Sequence
+from contextlib import suppress
+from functools import cached_property
+from typing import Any, Self
+
+from torch import Tensor
+
+from debiasqa._errors import DebiasQAError
+from debiasqa._plugins.discovery import name_of
+from debiasqa._plugins.record import PluginRecord
+from debiasqa._plugins.registry import LoadedPlugin, load, options_by_plugin
+from debiasqa._plugins.stack import Stack, restore
+from debiasqa._readers.finishing import Finish
+from debiasqa._readers.model import LoadedModel, Model
+from debiasqa._readers.span.pytorch.network import TorchNetwork
+from debiasqa._readers.span.pytorch.runtime import Runtime
+from debiasqa._readers.span.pytorch.seeds import seeded
+from debiasqa._readers.span.pytorch.source import ModelSource
+from debiasqa._readers.span.pytorch.tensors import read_tensors
+from debiasqa._readers.span.reader import SpanReader
+from debiasqa._readers.span.windows import WindowShape
+from debiasqa._store.folder import RunFolder
+from debiasqa._store.identity import changes, of_code
+from debiasqa._store.settings import Settings
+
+_log = logging.getLogger("debiasqa")
+
+
+class Checkpoint(Model):
+    """Only inference plugins can be chosen anew: those that shaped training are part of the model."""
+
+    def __init__(self, model: Any, tokenizer: Any = None) -> None:
+        self._given = ModelSource(model, tokenizer)
+        self._folder = RunFolder.at(self._given.name)
+        self.result = result = self._folder.result_of_model()
+        """None unless it is a run's."""
+        super().__init__(self._given.name, result.config if result else {}, result.plugins if result else [])
+        _warn_of_lost_threshold(self._folder)
+
+    @cached_property
+    def source(self) -> ModelSource:
+        if self.result is None:
+            return self._given
+        self._folder.check_model(self.result)
+        return ModelSource(self._folder.model, self._given.tokenizer)
+
+    def with_plugins(self, stack: Stack) -> Self:
+        """The same weights, with the plugins of `stack` that shaped training in place of any run's."""
+        other, trained = copy.copy(self), Stack(member for member in stack.members if member.role.trains)
+        other.source, other.result, other._state = self.source, None, trained.saved_state()
+        other._records = {record.name: record for record in trained.records()}
+        return other
+
+    def plugins(self, specs: Sequence[str], options: Mapping[str, Any], seed: int = 0) -> Stack:
+        """The inference plugins among `specs`, and the model's own plugins that act in prediction."""
+        if stuck := [key for key in options if key.rpartition(".")[0] in self._fixed]:
+            raise DebiasQAError(f"{stuck[0]} acts in training, so changing it takes a new `debiasqa run`.")
+        by_name = {name_of(spec): spec for spec in specs}
+        grouped = options_by_plugin(options, [spec for spec in specs if name_of(spec) not in self._fixed])
+        needed = [by_name.get(name, name) for name, record in self._fixed.items() if record.role.predicts]
+        with seeded(seed):
+            members = [self._load_plugin(by_name[name], values) for name, values in grouped.items()]
+            fixed = [self._load_plugin(spec, {}) for spec in needed]
+        if idle := [member.name for member in members if not member.role.is_inference]:
+            raise DebiasQAError(
+                f"Plugin '{idle[0]}' acts in training, so it cannot change a trained model. "
+                f"Use `debiasqa run --plugins {idle[0]}`."
+            )
+        return Stack(members + fixed)
+
+    def uncalibrated(self, stack: Stack) -> list[LoadedPlugin]:
+        """The plugins that ask for a calibration which is not saved, or to be tuned."""
+        return [m for m in stack.members if m.tuning() or (m.calibration() and not self._has_state(m))]
+
+    def network(
+        self, settings: Settings, runtime: Runtime, stacks: Sequence[Stack], *, trained: bool = True
+    ) -> TorchNetwork:
+        """Load the weights, set the plugins up, and give them their saved state."""
+        network = TorchNetwork.of(
+            self.source.load(trained=trained), WindowShape.of(settings), runtime, settings.micro_batch_size
+        )
+        for stack in stacks:
+            network.attach(stack)
+            for member in filter(self._has_state, stack.members):
+                restore(member, self._state)
+                if changed := changes(of_code(self._records[member.name]), of_code(member.record())):
+                    _log.warning(
+                        "Since %s was saved, %s. Its state may no longer suit it.", self.name, changed[0]
+                    )
+        return network
+
+    def load(self, settings: Settings) -> LoadedModel:
+        stack, network = self.ready(settings)
+        finish = self.finish(stack, settings.null_threshold)
+        return LoadedModel(self.reader(network, stack, settings), finish)
+
+    def ready(self, settings: Settings) -> tuple[Stack, TorchNetwork]:
+        """The plugins and the network of a model that has nothing left to calibrate."""
+        stack = self.plugins(settings.plugins, settings.options)
+        if pending := self.uncalibrated(stack):
+            raise DebiasQAError(
+                f"Plugin '{pending[0].name}' is not calibrated for this model with these options. "
+                "Calibrate and save it first, with `debiasqa evaluate --calibrate SRC --out DIR`."
+            )
+        runtime = Runtime.start(settings.device, settings.precision, compiled=settings.compile, join=False)
+        with seeded(0):
+            return stack, self.network(settings, runtime, [stack])
+
+    def reader(
+        self, network: TorchNetwork, stack: Stack, settings: Settings, cache: bool = False
+    ) -> SpanReader:
+        added = [record for record in stack.records() if record.name not in self._fixed]
+        whole_words = getattr(settings, "whole_words", False)
+        return SpanReader(network, [stack], whole_words, self.name, [*self._fixed.values(), *added], cache)
+
+    def plugin_state(self, stack: Stack) -> dict[str, Tensor]:
+        """The state to save again, which includes that of training plugins that were not loaded."""
+        prefixes = tuple(f"{name}/" for name in self._fixed)
+        return {k: v for k, v in self._state.items() if k.startswith(prefixes)} | stack.saved_state()
+
+    def null_threshold(self, stack: Stack) -> float | None:
+        """The saved threshold that suits `stack` best."""
+        if self.result is None or self.result.null_threshold is None:
+            return None
+        return (self.result if stack.inference else self.result.plain).null_threshold
+
+    def finish(self, stack: Stack, null_threshold: float | None, *, confidence: bool = True) -> Finish:
+        """As much of the saved finish as holds for `stack`, and for any given threshold."""
+        saved = {name: record.options for name, record in self._records.items() if record.role.is_inference}
+        is_as_saved = saved == {member.name: member.options for member in stack.inference}
+        threshold, fitted = self.null_threshold(stack), confidence and self.result and self.result.confidence
+        if stack.inference and not is_as_saved and threshold is not None and null_threshold is None:
+            _log.warning(
+                "The saved null threshold was chosen for other inference plugins or options. "
+                "Choose a new one with `evaluate --calibrate HELD_OUT_FILE`."
+            )
+        if fitted and not is_as_saved:
+            _log.warning("Confidence was fitted for other plugins or options, so there is none.")
+        return Finish(threshold, fitted.weights if fitted and is_as_saved else None).with_threshold(
+            null_threshold
+        )
+
+    @property
+    def _fixed(self) -> dict[str, PluginRecord]:
+        return {name: record for name, record in self._records.items() if not record.role.is_inference}
+
+    @cached_property
+    def _state(self) -> dict[str, Tensor]:
+        return read_tensors(self._folder.plugin_state)[0] if self.result else {}
+
+    def _has_state(self, member: LoadedPlugin) -> bool:
+        record = self._records.get(member.name)
+        return record is not None and record.calibration == member.record().calibration
+
+    def _load_plugin(self, spec: str, options: Mapping[str, Any]) -> LoadedPlugin:
+        record = self._records.get(name_of(spec))
+        if record is None:
+            return load(spec, options)
+        try:
+            saved = load(spec, saved=record.options)
+        except DebiasQAError as error:
+            without = "pass `plugins='none'`" if record.role.is_inference else f"open {self._folder.model}"
+            raise DebiasQAError(
+                f"{self._folder.path} answers with plugin '{record.name}' from {record.package} "
+                f"{record.version}, which does not load here. Install it or give its file in `plugins`, or "
+                f"{without} to answer without it. ({error})"
+            ) from error
+        return load(spec, options, saved=record.options) if options else saved
+
+
+def _warn_of_lost_threshold(folder: RunFolder) -> None:
+    owner = RunFolder(folder.path.absolute().parent)
+    if folder.path.name == owner.model.name and owner.result.exists():
+        with suppress(DebiasQAError):
+            if (result := owner.read_result()).null_threshold is not None:
+                _log.warning(
+                    'The run in %s can say "no answer", but its model folder alone cannot. Pass the run\'s '
+                    "folder, or `null_threshold=%.3f`.",
+                    *(owner.path, result.plain.null_threshold),
+                )

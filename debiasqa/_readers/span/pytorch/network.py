@@ -1,0 +1,115 @@
+"""A torch model on its device, reading under any plugins."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass
+
+import torch
+from torch import Tensor
+
+from debiasqa._errors import DebiasQAError
+from debiasqa._plugins.registry import LoadedPlugin
+from debiasqa._plugins.stack import Stack, call, named_tensors, names
+from debiasqa._progress import progress
+from debiasqa._readers.span.batching import Array, Batch, collate, prediction_batches
+from debiasqa._readers.span.logits import TOKEN_BUDGET
+from debiasqa._readers.span.network import Network, T
+from debiasqa._readers.span.pytorch.backbone import Backbone
+from debiasqa._readers.span.pytorch.hooked import encode, infer, views
+from debiasqa._readers.span.pytorch.pretrained import Pretrained
+from debiasqa._readers.span.pytorch.runtime import Runtime
+from debiasqa._readers.span.tokens import Tokens
+from debiasqa._readers.span.views import are_reorderings
+from debiasqa._readers.span.windows import Windower, Windows, WindowShape
+
+
+@dataclass(frozen=True, kw_only=True)
+class TorchNetwork(Network):
+    pretrained: Pretrained
+    backbone: Backbone
+    runtime: Runtime
+
+    @classmethod
+    def of(
+        cls, pretrained: Pretrained, shape: WindowShape, runtime: Runtime, batch_limit: int | None = None
+    ) -> TorchNetwork:
+        backbone, tokens = Backbone(pretrained.model, runtime.encoder_mode), Tokens.of(pretrained.tokenizer)
+        windower = Windower(tokens, shape.fitted(backbone.max_positions, tokens.special_count))
+        with runtime.computing():
+            backbone.to(runtime.device).eval()
+        if runtime.compiled:
+            backbone.compile_layers()
+        return cls(
+            windower=windower,
+            max_positions=backbone.max_positions,
+            architecture=pretrained.model.config.model_type,
+            revision=pretrained.revision,
+            precision=runtime.precision,
+            device=runtime.device.type,
+            batch_limit=batch_limit,
+            pretrained=pretrained,
+            backbone=backbone,
+            runtime=runtime,
+        )
+
+    @property
+    def process(self) -> tuple[int, int]:
+        return self.runtime.rank, self.runtime.processes
+
+    def gather(self, value: T) -> list[T]:
+        return self.runtime.gather(value)
+
+    def attach(self, stack: Stack) -> None:
+        """Set new plugins up for this model."""
+        with self.runtime.computing():
+            stack.setup(self.backbone.info(self.windower.shape.max_length), self.backbone.lacks())
+            stack.to(self.runtime.device).eval()
+
+    def calibrate(self, stack: Stack, member: LoadedPlugin, windows: Windows) -> None:
+        """Run the pass that a plugin asked for, and hand it the totals."""
+        runtime = self.runtime
+        totals: dict[str, Tensor] = {}
+        batches = prediction_batches(windows.lengths, TOKEN_BUDGET[self.device], self.batch_limit)
+        batches = batches[runtime.rank :: runtime.processes]
+        label = f"Calibrating {member.name}" if runtime.is_main else None
+        with runtime.computing(), torch.no_grad():
+            with progress(label, sum(map(len, batches))) as advance:
+                for rows in batches:
+                    logits, ctx = encode(
+                        self.backbone, stack, runtime.move(collate(windows, rows)), "calibrate"
+                    )
+                    _add(totals, named_tensors(member, "calibrate", logits, ctx), member)
+                    advance(len(rows), "")
+            shares = runtime.gather({name: total.cpu() for name, total in totals.items()})
+            totals = {}
+            for share in shares:
+                _add(totals, {name: total.to(runtime.device) for name, total in share.items()}, member)
+            call(member, "calibrated", totals=totals)
+
+    def logits(self, stacks: Sequence[Stack], batch: Batch[Array]) -> Array:
+        with self.runtime.computing(), torch.no_grad():
+            return infer(self.backbone, stacks or [Stack()], self.runtime.move(batch)).cpu().numpy()
+
+    def views(self, stack: Stack | None, batch: Batch[Array]) -> Array | None:
+        if not (stack and stack.having("views")):
+            return None
+        with self.runtime.computing(), torch.no_grad():
+            asked = views(self.backbone, stack, self.runtime.move(batch))
+        orders = None if asked is None else asked.cpu().numpy()
+        if orders is not None and not are_reorderings(orders, batch):
+            raise DebiasQAError(
+                f"Plugin {names(stack.having('views'))} must name every token once in each view, and "
+                "leave those outside the passage in their places."
+            )
+        return orders
+
+
+def _add(totals: dict[str, Tensor], sums: Mapping[str, Tensor], member: LoadedPlugin) -> None:
+    for name, value in sums.items():
+        if name in totals and totals[name].shape != value.shape:
+            raise DebiasQAError(
+                f"Plugin '{member.name}' returned '{name}' from calibrate() in two shapes, "
+                f"{list(value.shape)} and {list(totals[name].shape)}. Pad it to ModelInfo.max_positions."
+            )
+        totals[name] = value.double() + totals.get(name, 0)

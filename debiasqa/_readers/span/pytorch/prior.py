@@ -1,0 +1,96 @@
+"""Where the training answers lie."""
+
+from __future__ import annotations
+
+from typing import NamedTuple, get_args
+
+import numpy as np
+import torch
+from torch import Tensor, nn
+
+from debiasqa._context import Context, Unit
+from debiasqa._errors import DebiasQAError
+from debiasqa._readers.span.batching import Array
+from debiasqa._readers.span.windows import Windows
+from debiasqa._shortcuts.registry import DEFAULT_SHORTCUT, LoadedShortcut, load_shortcut
+
+
+class _ByRank(NamedTuple):
+    shortcut: LoadedShortcut
+    gold: Array
+    """[answers, 2]: the rank of the sentence in which each starts, and ends."""
+    shares: Array
+
+
+class AnswerPrior(nn.Module):
+    """The shares behind `Context.answer_prior`. An answer counts once, however many windows hold it."""
+
+    def __init__(self, windows: Windows) -> None:
+        super().__init__()
+        rows = windows.rows
+        answered = np.flatnonzero(rows["last"] > 0)
+        self.no_answer = 1 - len(answered) / len(windows)
+        numbers, firsts = np.unique(rows["example"][answered], return_index=True)
+        answered = answered[firsts]
+        gold = windows.token_rows(
+            answered, np.stack([rows["first"][answered], rows["last"][answered]], axis=1)
+        )
+        for unit in get_args(Unit):
+            self.register_buffer(
+                unit, torch.from_numpy(_shares(windows.tokens[unit][gold])), persistent=False
+            )
+        self._examples = [windows.examples[number] for number in numbers.tolist()]
+        self._sentences = windows.tokens["sentence"][gold]
+        self._shortcuts: dict[str, LoadedShortcut] = {}
+        self._by_shortcut: dict[str, _ByRank] = {}
+
+    def forward(self, ctx: Context, unit: Unit, shortcut: str = DEFAULT_SHORTCUT) -> Tensor:
+        if self._load(shortcut).follows_text:
+            shares = self.get_buffer(unit)
+            index = ctx.sentence_index if unit == "sentence" else ctx.word_index
+            prior = shares[index.clamp(max=len(shares) - 1)].transpose(1, 2)
+        elif unit == "sentence":
+            table = self._by_sentence(ctx, self._by_rank(shortcut)).to(ctx.mask.device, non_blocking=True)
+            windows = torch.arange(len(table), device=table.device)[:, None]
+            prior = table[windows, ctx.sentence_index].transpose(1, 2)
+        else:
+            raise DebiasQAError(f"The shortcut '{shortcut}' ranks sentences, so it has no prior by {unit}.")
+        prior[:, :, 0].fill_(self.no_answer)
+        return prior
+
+    def probabilities(self, shortcut: str) -> Tensor:
+        """For each training answer, the prior of the sentence in which it starts."""
+        _, gold, shares = self._by_rank(shortcut)
+        return torch.from_numpy(shares[gold[:, 0], 0])
+
+    def _load(self, name: str) -> LoadedShortcut:
+        if name not in self._shortcuts:
+            self._shortcuts[name] = load_shortcut(name)
+        return self._shortcuts[name]
+
+    def _by_rank(self, name: str) -> _ByRank:
+        if name not in self._by_shortcut:
+            shortcut = self._load(name)
+            ranks = [
+                np.take(shortcut.ranks(e), own)
+                for e, own in zip(self._examples, self._sentences, strict=True)
+            ]
+            gold = np.array(ranks, dtype=np.int64).reshape(-1, 2)
+            self._by_shortcut[name] = _ByRank(shortcut, gold, _shares(gold))
+        return self._by_shortcut[name]
+
+    @staticmethod
+    def _by_sentence(ctx: Context, known: _ByRank) -> Tensor:
+        """[windows, sentences + 1, 2]. The last row stays 0, and serves tokens outside the passage."""
+        ranks = list(map(known.shortcut.ranks, ctx.examples))
+        table = np.zeros((len(ranks), max(map(len, ranks)) + 1, 2), dtype=np.float32)
+        for row, own in zip(table, ranks, strict=True):
+            row[: len(own)] = known.shares.take(own, axis=0, mode="clip")
+        return torch.from_numpy(table)
+
+
+def _shares(gold: Array) -> Array:
+    """The last row stays 0. It serves tokens outside the passage (-1) and beyond every answer."""
+    counts = np.stack([np.bincount(side, minlength=gold.max(initial=0) + 2) for side in gold.T], axis=1)
+    shares: Array = (counts / max(1, len(gold))).astype(np.float32)
+    return shares

@@ -1,0 +1,80 @@
+"""An extractive model under its plugins, as a reader."""
+
+from __future__ import annotations
+
+import logging
+from collections.abc import Sequence
+from dataclasses import asdict, dataclass, replace
+from typing import TYPE_CHECKING, Self
+
+from debiasqa._data.example import Example
+from debiasqa._plugins.record import PluginRecord
+from debiasqa._readers.reader import Answer, Description, Reader, Request
+from debiasqa._readers.span.answers import best_answer
+from debiasqa._readers.span.network import Network
+from debiasqa._readers.span.words import whole_words
+from debiasqa._store.identity import model_hash
+from debiasqa._store.result import ModelRecord
+
+if TYPE_CHECKING:
+    from debiasqa._plugins.stack import Stack
+
+
+@dataclass(frozen=True)
+class SpanReader(Reader):
+    network: Network
+    stacks: Sequence[Stack] = ()
+    """One, or none where the network needs no plugin."""
+    whole_words: bool = False
+    name: str = ""
+    plugins: Sequence[PluginRecord] = ()
+    cache: bool = False
+    """Whether the windows of a large set are kept on disk."""
+
+    has_logits = True
+
+    def answer(self, examples: Sequence[Example], request: Request) -> list[Answer]:
+        return self.answer_each([self], examples, request)[0]
+
+    @classmethod
+    def answer_each(
+        cls, readers: Sequence[Self], examples: Sequence[Example], request: Request
+    ) -> list[list[Answer]]:
+        first, stacks = readers[0], [stack for reader in readers for stack in reader.stacks]
+        network, (rank, processes) = first.network, first.network.process
+        windows = network.windower.cut(examples, cache=first.cache)
+        label, share = None if rank else request.label, slice(rank, None, processes)
+        answered = {
+            reading.number: [
+                best_answer(whole_words(spans) if first.whole_words else spans, request)
+                for spans in network.spans(windows, reading, stacks)
+            ]
+            for reading in network.read(windows, stacks, label, share)
+        }
+        answers = {number: each for part in network.gather(answered) for number, each in part.items()}
+        return [[answers[number][i] for number in range(len(examples))] for i in range(len(readers))]
+
+    def describe(self) -> Description:
+        network = self.network
+        model = ModelRecord(
+            name=self.name,
+            revision=network.revision,
+            architecture=network.architecture,
+            sha256=model_hash(self.name),
+        )
+        return Description(model, self.plugins, network.precision, asdict(network.windower.shape))
+
+    def check(self, name: str, examples: Sequence[Example]) -> int:
+        tokens, shape = self.network.windower.tokens, self.network.windower.shape
+        shortest = (min(example.answers, key=len, default="") for example in examples)
+        lengths = tokens.lengths([text for text in shortest if len(text) > shape.max_answer])
+        if count := sum(length > shape.max_answer for length in lengths):
+            logging.getLogger("debiasqa").warning(
+                "%s: %d of %d questions have only gold answers of over %d tokens, which no prediction can "
+                "match. Raise `max_answer`.",
+                *(name, count, len(examples), shape.max_answer),
+            )
+        return sum(n > shape.max_question for n in tokens.lengths([e.question.strip() for e in examples]))
+
+    def without_rereading(self) -> Self:
+        return replace(self, network=replace(self.network, rereads=False))

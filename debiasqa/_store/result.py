@@ -1,0 +1,174 @@
+"""The formats of `result.json`, `run.json` and `export.json`."""
+
+from __future__ import annotations
+
+import json
+import platform
+from importlib.metadata import version
+from pathlib import Path
+from typing import Any, Literal, TypeVar
+
+import pydantic
+
+from debiasqa._errors import DebiasQAError, first_line
+from debiasqa._plugins.record import PluginRecord
+from debiasqa._validation import validated
+
+FORMAT_VERSION = 1
+
+M = TypeVar("M", bound=pydantic.BaseModel)
+
+Scores = dict[str, dict[str, Any]]
+"""For each evaluation set, EM and F1 by slice."""
+
+
+class _Record(pydantic.BaseModel):
+    model_config = pydantic.ConfigDict(extra="allow")
+
+
+class ModelRecord(_Record):
+    name: str
+    revision: str | None
+    architecture: str
+    sha256: str | None = None
+    """Of the files of a model that came from a folder."""
+
+
+class DataRecord(_Record):
+    source: str
+    questions: int
+    sha256: str
+    repairs: dict[str, int]
+    skipped: dict[str, str]
+    """Why each question left out as invalid was, by id."""
+    questions_cut: int = 0
+    source_sha256: str | None = None
+    """For training data, the hash of the whole source, which its subsets and their control share."""
+
+
+class Outcome(_Record):
+    """How one stack of plugins did."""
+
+    null_threshold: float | None
+    scores: Scores
+
+
+class SweepPoint(Outcome):
+    option: str
+    value: Any
+
+
+class Tuned(_Record):
+    option: str
+    chosen: Any
+    values: list[Any]
+    f1: list[float]
+    """For each value, on the rotated held-out questions."""
+
+
+class Training(_Record):
+    windows: int
+    steps: int
+    loss: list[dict[str, float]]
+    """The mean of each term in each epoch."""
+    answers_in_no_window: list[str]
+    validation: list[dict[str, int | float]] = []
+    """The step, EM and F1 each time that the validation questions were scored."""
+    best_step: int | None = None
+
+
+class Confidence(_Record):
+    weights: list[float] = pydantic.Field(min_length=14, max_length=14)
+    by_set: dict[str, dict[str, Any]] = {}
+    """For each evaluation set, the calibration error and risk against coverage."""
+
+
+class CellRecord(_Record):
+    """What a suite asked for."""
+
+    method: str
+    asked: dict[str, Any]
+    """The cell's identity, but for its data."""
+
+
+class Result(Outcome):
+    format_version: int = FORMAT_VERSION
+    command: Literal["run", "evaluate"]
+    out: str | None
+    config: dict[str, Any]
+    plugins: list[PluginRecord]
+    model: ModelRecord
+    data: dict[str, DataRecord]
+    """By role, such as "train", "validation" or "calibrate", or by "eval/" and the set's name."""
+    seed: int | None
+    device: str
+    precision: str
+    processes: int
+    versions: dict[str, str]
+    scorer: str
+    saw_eval_inputs: bool
+    timings: dict[str, float]
+    training: Training | None
+    tuned: list[Tuned] = []
+    without_inference_plugins: Outcome | None
+    sweep: list[SweepPoint]
+    cell: CellRecord | None = None
+    confidence: Confidence | None = None
+    starting_model: Outcome | None = None
+    """With validation, how a model that already answered questions did before it was tuned."""
+    weights_sha256: str | None = None
+    """Of the weights in the `model` folder beside this result."""
+
+    @property
+    def plain(self) -> Outcome:
+        """Without inference plugins, whether or not it has any."""
+        return self.without_inference_plugins or self
+
+
+class RunManifest(_Record):
+    """What `run.json` holds."""
+
+    format_version: int = FORMAT_VERSION
+    config: dict[str, Any]
+    identity: dict[str, Any]
+
+
+class Export(pydantic.BaseModel):
+    """What `export.json` holds."""
+
+    format_version: int = FORMAT_VERSION
+    model: ModelRecord
+    config: dict[str, Any]
+    plugins: list[PluginRecord]
+    null_threshold: float | None
+    confidence: Confidence | None
+    int8: bool
+    max_positions: int
+    padding_id: int
+    logit_error: float
+    """Against the source model on the demo's questions, as a share of the logits' spread."""
+    sha256: str
+
+
+def versions() -> dict[str, str]:
+    libraries = ("debiasqa", "torch", "transformers", "tokenizers", "accelerate", "datasets", "sentencex")
+    return {"python": platform.python_version()} | {name: version(name) for name in libraries}
+
+
+def _read_versioned(path: Path) -> dict[str, Any]:
+    """Read one of a run folder's JSON files, unless a newer debiasqa wrote it."""
+    try:
+        document: dict[str, Any] = json.loads(path.read_bytes())
+        newer = document["format_version"] > FORMAT_VERSION
+    except (OSError, ValueError, TypeError, KeyError, RecursionError) as error:
+        raise DebiasQAError(f"{path} is damaged, or not from debiasqa ({first_line(error)}).") from error
+    if newer:
+        raise DebiasQAError(
+            f"{path} has format {document['format_version']}, and this debiasqa reads up to "
+            f"{FORMAT_VERSION}. Upgrade debiasqa."
+        )
+    return document
+
+
+def read_record(path: Path, kind: type[M]) -> M:
+    return validated(kind, _read_versioned(path), lambda place: f"{path} is damaged: {place}")

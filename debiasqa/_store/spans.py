@@ -1,0 +1,50 @@
+"""The format of `spans.json`: each prediction as offsets, with what a comparison of two systems needs.
+
+It holds no text of the data set, so it can be published where the data cannot.
+"""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Mapping
+from pathlib import Path
+from typing import Annotated, Self
+
+import pydantic
+from pydantic import Field, NonNegativeInt
+
+from debiasqa._files import write_text
+from debiasqa._store.result import FORMAT_VERSION, read_record
+
+
+class SetSpans(pydantic.BaseModel):
+    """One evaluation set. Each list has an item for each question."""
+
+    ids: list[str] = Field(min_length=1)
+    passages: list[NonNegativeInt]
+    """Passages are numbered in order of appearance."""
+    starts: list[NonNegativeInt | None]
+    ends: list[NonNegativeInt | None]
+    """Exclusive. Both offsets are None for "no answer"."""
+    f1: list[Annotated[float, Field(ge=0, le=100)]]
+    texts: dict[str, str] = {}
+    """By id, the answers of a function that are no span of their passage."""
+
+    @pydantic.model_validator(mode="after")
+    def _in_step(self) -> Self:
+        if len({len(column) for name, column in self if name != "texts"}) > 1:
+            raise ValueError("its lists differ in length")
+        return self
+
+
+class _File(pydantic.BaseModel):
+    sets: dict[str, SetSpans]
+
+
+def read_spans(path: Path) -> dict[str, SetSpans]:
+    return read_record(path, _File).sets
+
+
+def write_spans(path: Path, sets: Mapping[str, SetSpans]) -> None:
+    document = {"format_version": FORMAT_VERSION} | _File(sets=dict(sets)).model_dump(exclude_defaults=True)
+    write_text(path, json.dumps(document, separators=(",", ":")) + "\n")

@@ -1,0 +1,102 @@
+"""Reading back what a run, an evaluation or a `bench` cell answered, and on which questions."""
+
+from __future__ import annotations
+
+import json
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass
+from typing import Any
+
+import pydantic
+
+from debiasqa._data.corpus import Corpus, load
+from debiasqa._data.example import Example
+from debiasqa._data.memory import Data
+from debiasqa._data.sampling import fingerprint
+from debiasqa._errors import DebiasQAError, first_line, some
+from debiasqa._shortcuts.registry import ranked
+from debiasqa._store.folder import RunFolder
+from debiasqa._store.result import DataRecord, Result
+from debiasqa._store.spans import SetSpans, read_spans
+from debiasqa._validation import validated
+
+
+class Question(pydantic.BaseModel):
+    """A row of the error analysis, without its scores."""
+
+    id: str
+    question: str
+    answers: list[str]
+    prediction: str | None
+    answer_sentence: str | None
+    passage: pydantic.NonNegativeInt
+
+
+@dataclass(frozen=True)
+class StoredSet:
+    """One result's answers to one evaluation set."""
+
+    folder: RunFolder
+    result: Result
+    name: str
+    spans: SetSpans
+
+    @property
+    def data(self) -> DataRecord:
+        return self.result.data[f"eval/{self.name}"]
+
+    def read_data(self, source: Data | None, read: Callable[..., Corpus] = load, **given: Any) -> Corpus:
+        """`source`, or else the set's own, read with the result's settings unless others are given."""
+        config = self.result.config | {key: value for key, value in given.items() if value}
+        how = {key: config[key] for key in ("language", "columns", "encoding") if config.get(key)}
+        return read(self.data.source if source is None else source, on_invalid="skip", **how)
+
+    def examples(self, corpus: Corpus) -> list[Example]:
+        """The questions that were answered, in their slices. Refuses any other data."""
+        examples = answered(corpus, self.spans.ids)
+        if fingerprint(examples) != self.data.sha256:
+            raise DebiasQAError(
+                f"{corpus.name} has changed since {self.folder.path} was scored on it: "
+                "the questions are not the ones that it records."
+            )
+        return ranked(examples, self.result.config.get("shortcut"))
+
+    def texts(self, examples: Sequence[Example]) -> dict[str, str]:
+        texts = {}
+        for example, start, end in zip(examples, self.spans.starts, self.spans.ends, strict=True):
+            if (start, end) == (None, None):
+                texts[example.id] = self.spans.texts.get(example.id, "")
+            elif start is not None and end is not None and start <= end <= len(example.context):
+                texts[example.id] = example.context[start:end]
+            else:
+                raise DebiasQAError(f"The stored answer to '{example.id}' is no span of the passage.")
+        return texts
+
+    def questions(self) -> list[Question] | None:
+        """None where only offsets were stored, as in a `bench` cell."""
+        if not (path := self.folder.questions(self.name)).exists():
+            return None
+        try:
+            rows = [json.loads(line) for line in path.read_bytes().splitlines()]
+        except ValueError as error:
+            raise DebiasQAError(f"{path} is damaged ({first_line(error)}).") from error
+        questions = [validated(Question, row, lambda place: f"{path} is damaged: {place}") for row in rows]
+        if [question.id for question in questions] != self.spans.ids:
+            raise DebiasQAError(f"{path} is damaged: it does not list the questions that were scored.")
+        return questions
+
+
+def read_sets(folder: RunFolder, result: Result) -> list[StoredSet]:
+    """A model that a suite trained is a run with no evaluation set, and so has none."""
+    by_name = read_spans(folder.spans)
+    for name in (*by_name, *result.scores):
+        if not (name in by_name and name in result.scores and f"eval/{name}" in result.data):
+            raise DebiasQAError(f"{folder.path} is damaged: it has no scores, spans or data for '{name}'.")
+    return [StoredSet(folder, result, name, spans) for name, spans in by_name.items()]
+
+
+def answered(corpus: Corpus, ids: Sequence[str]) -> list[Example]:
+    by_id = {example.id: example for example in corpus.examples}
+    if absent := [id_ for id_ in ids if id_ not in by_id]:
+        raise DebiasQAError(f"{corpus.name} lacks {len(absent):,} of the questions answered: {some(absent)}.")
+    return [by_id[id_] for id_ in ids]

@@ -1,0 +1,74 @@
+"""A teacher's logits for the training windows, and the `Preparation` that hands them to plugins."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Mapping, Sequence
+from functools import cache, partial
+
+import numpy as np
+import torch
+from torch import Tensor
+
+from debiasqa._context import PADDING_LOGIT, Context, Preparation
+from debiasqa._data.sampling import fingerprint
+from debiasqa._progress import progress
+from debiasqa._readers.span.batching import Array, collate, prediction_batches
+from debiasqa._readers.span.logits import TOKEN_BUDGET
+from debiasqa._readers.span.pytorch.network import TorchNetwork
+from debiasqa._readers.span.pytorch.prior import AnswerPrior
+from debiasqa._readers.span.windows import Windows
+
+Tables = Mapping[str, Tensor]
+"""By the first epoch that has these windows: their logits end to end, as [tokens, 2]."""
+
+
+def preparation(epochs: Sequence[Windows], teach: Callable[[str | None], Tables]) -> Preparation:
+    """`teach` gives the tables of a named teacher, or of a new one."""
+    return Preparation(
+        examples=tuple(epochs[0].examples),
+        _probabilities=lambda shortcut: AnswerPrior(epochs[0]).probabilities(shortcut),
+        _teacher=cache(lambda model: partial(_look_up, _by_epoch(epochs, teach(model)))),
+    )
+
+
+def read_epochs(teacher: TorchNetwork, epochs: Sequence[Windows]) -> Tables:
+    return {str(number): _read(teacher, epochs[number]) for number in sorted(set(_first_alike(epochs)))}
+
+
+def _first_alike(epochs: Sequence[Windows]) -> list[int]:
+    keys = [
+        (fingerprint(own.examples), own.rows["head"].tobytes(), own.rows["passage"].tobytes())
+        for own in epochs
+    ]
+    return list(map(keys.index, keys))
+
+
+def _read(teacher: TorchNetwork, windows: Windows) -> Tensor:
+    runtime, lengths = teacher.runtime, windows.lengths
+    batches = prediction_batches(lengths, TOKEN_BUDGET[teacher.device], teacher.batch_limit)
+    batches = batches[runtime.rank :: runtime.processes]
+    mine: dict[int, Array] = {}
+    with progress("Asking the teacher" if runtime.is_main else None, sum(map(len, batches))) as advance:
+        for rows in batches:
+            [logits] = teacher.logits([], collate(windows, rows))
+            mine |= {row: own[:, : lengths[row]].T for row, own in zip(rows.tolist(), logits, strict=True)}
+            advance(len(rows), "")
+    found = {row: logits for share in runtime.gather(mine) for row, logits in share.items()}
+    return torch.from_numpy(np.concatenate([found[row] for row in range(len(windows))]))
+
+
+def _by_epoch(epochs: Sequence[Windows], tables: Tables) -> list[tuple[Windows, Tensor, Tensor]]:
+    """Each epoch's windows, their table, and where each starts in it."""
+    return [
+        (windows, tables[str(alike)], torch.from_numpy(windows.lengths.cumsum() - windows.lengths))
+        for windows, alike in zip(epochs, _first_alike(epochs), strict=True)
+    ]
+
+
+def _look_up(by_epoch: Sequence[tuple[Windows, Tensor, Tensor]], ctx: Context) -> Tensor:
+    for windows, table, starts in by_epoch:
+        if ctx._source and ctx._source.windows is windows:
+            index = starts[ctx._source.rows, None] + torch.arange(ctx.mask.shape[1])
+            logits = table[index.clamp(max=len(table) - 1)].mT.to(ctx.mask.device, non_blocking=True)
+            return logits.masked_fill(~ctx.mask[:, None], PADDING_LOGIT)
+    raise RuntimeError("a teacher knows the training windows only")

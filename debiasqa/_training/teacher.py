@@ -1,0 +1,79 @@
+"""Training or loading the teacher that a plugin asks for, and keeping its logits for `--resume`."""
+
+from __future__ import annotations
+
+import copy
+import logging
+import time
+from collections.abc import Callable, Sequence
+from dataclasses import dataclass, replace
+
+from debiasqa._errors import DebiasQAError
+from debiasqa._plugins.stack import Stack
+from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
+from debiasqa._readers.span.pytorch.hooked import HookedModel
+from debiasqa._readers.span.pytorch.network import TorchNetwork
+from debiasqa._readers.span.pytorch.pretrained import Pretrained
+from debiasqa._readers.span.pytorch.tensors import read_tensors, write_tensors
+from debiasqa._readers.span.windows import Windows
+from debiasqa._store.folder import TEACHERS
+from debiasqa._store.identity import digest
+from debiasqa._training.checkpoints import Checkpoints
+from debiasqa._training.loop import Recipe, Trainer
+from debiasqa._training.preparation import Tables, read_epochs
+
+
+@dataclass
+class Teachers:
+    student: TorchNetwork
+    epochs: Sequence[Windows]
+    """What the student will train on."""
+    plain_epochs: Callable[[], Sequence[Windows]]
+    """What it would train on with no plugin."""
+    recipe: Recipe
+    checkpoints: Checkpoints
+    seconds: float = 0.0
+
+    def __call__(self, model: str | None) -> Tables:
+        """The files are named by the run's identity, so no other run's can be taken for them."""
+        runtime = self.student.runtime
+        name = digest({"run": self.checkpoints.run, "teacher": model})
+        path = self.checkpoints.path.with_name(TEACHERS) / f"{name}.safetensors"
+        if runtime.on_main(path.exists):
+            tables, seconds = runtime.on_main(lambda: read_tensors(path))
+        else:
+            if model is None:
+                teacher, seconds = self._train(Checkpoints(path.with_stem(f"{name}-checkpoint"), name))
+            else:
+                teacher, seconds = load_teacher(model, self.student), 0.0
+            began = time.perf_counter()
+            tables = dict(read_epochs(teacher, self.epochs))
+            seconds += time.perf_counter() - began
+            runtime.on_main(lambda: write_tensors(path, tables, seconds))
+        self.seconds += seconds
+        return tables
+
+    def _train(self, checkpoints: Checkpoints) -> tuple[TorchNetwork, float]:
+        logging.getLogger("debiasqa").info("Training a teacher with no plugin.")
+        start = self.student.pretrained
+        teacher = _like(self.student, replace(start, model=copy.deepcopy(start.model)))
+        trainer = Trainer(HookedModel(teacher.backbone, Stack()), self.recipe, teacher.runtime)
+        return teacher, trainer.train(self.plain_epochs(), checkpoints)[0].seconds
+
+
+def load_teacher(model: str, student: TorchNetwork) -> TorchNetwork:
+    pretrained = Checkpoint(model).source.load(trained=True)
+    if pretrained.tokenizer.get_vocab() != student.pretrained.tokenizer.get_vocab():
+        raise DebiasQAError(
+            f"The teacher {model} has another vocabulary than the model. Choose one with the same."
+        )
+    teacher = _like(student, pretrained)
+    if teacher.max_positions < student.windower.shape.max_length:
+        raise DebiasQAError(
+            f"The teacher {model} reads {teacher.max_positions} tokens. Lower `max_length` to that."
+        )
+    return teacher
+
+
+def _like(student: TorchNetwork, pretrained: Pretrained) -> TorchNetwork:
+    return TorchNetwork.of(pretrained, student.windower.shape, student.runtime, student.batch_limit)

@@ -1,0 +1,93 @@
+import pytest
+import torch
+from transformers import Trainer, TrainingArguments
+
+import debiasqa
+from debiasqa import DebiasQAError
+from debiasqa._data.corpus import load
+from debiasqa._readers.span.pytorch.prior import AnswerPrior
+from tests import tiny
+
+
+def trainer_for(wrapped, folder, **arguments):
+    arguments = TrainingArguments(folder, use_cpu=True, report_to=[], disable_tqdm=True, **arguments)
+    return Trainer(wrapped.model, arguments, train_dataset=wrapped.dataset, data_collator=wrapped.collator)
+
+
+def wrap(recipe, model=None, **settings):
+    model = model or tiny.model(dropout=False)
+    return debiasqa.wrap(model, tiny.tokenizer(), train=recipe["train"], max_length=64, **settings)
+
+
+def test_the_trainers_loss_and_gradients_are_ours(recipe, tmp_path):
+    wrapped = wrap(recipe, plugins="lm,er,reweight")
+    ours, examples = tiny.System("lm,er,reweight"), load(recipe["train"]).examples
+    ours.model.load_state_dict(wrapped.model.hooked.state_dict())
+    ours.prior = AnswerPrior(ours.windows(examples))
+    loss = sum(ours.losses(tiny.batch(ours, examples)).values())
+    loss.backward()
+
+    # One step of plain gradient descent, over all the windows, moves each weight by its gradient.
+    step = {"optim": "sgd", "learning_rate": 1.0, "max_grad_norm": 0, "max_steps": 1, "save_strategy": "no"}
+    trained = trainer_for(
+        wrapped, tmp_path, per_device_train_batch_size=5, gradient_accumulation_steps=5, **step
+    ).train()
+    assert trained.training_loss == pytest.approx(loss.item(), rel=1e-5)
+    for before, after in zip(ours.model.parameters(), wrapped.model.parameters(), strict=True):
+        torch.testing.assert_close(before - after, before.grad, atol=1e-5, rtol=1e-3)
+
+
+def test_the_model_and_the_plugins_train_and_the_saved_run_predicts(recipe, tmp_path):
+    model = tiny.model()
+    wrapped = wrap(
+        recipe, model, plugins="lm,rotate,cfeqa", options={"cfeqa.alpha": 1, "lm.offset": 1}, epochs=2
+    )
+    assert len(wrapped.dataset) == 50
+    before = [parameter.detach().clone() for parameter in wrapped.model.parameters()]
+    trainer_for(
+        wrapped, tmp_path / "trainer", num_train_epochs=1, train_sampling_strategy="group_by_length"
+    ).train()
+    result = wrapped.save(tmp_path / "run", eval=recipe["eval"])
+
+    saved = tiny.weights(tmp_path / "run")
+    assert torch.equal(saved["qa_outputs.weight"], model.qa_outputs.weight)
+    assert not torch.equal(saved["qa_outputs.weight"], tiny.model().qa_outputs.weight)
+    assert saved["lm/gate.bias"] != before[-1] == 1
+    assert saved["cfeqa/mean"].any()
+    assert result["config"]["options"].items() >= {"cfeqa.alpha": 1, "lm.offset": 1}.items()
+    answers = debiasqa.predict(tmp_path / "run", input=recipe["eval"], whole_words=False)["answers"]
+    assert {answer["id"]: answer["text"] for answer in answers} == tiny.predictions(tmp_path / "run")
+
+
+def test_the_trainers_mixed_precision(recipe, tmp_path):
+    losses = [
+        trainer_for(wrap(recipe, plugins="bp,er"), tmp_path, bf16=lowered, max_steps=1).train().training_loss
+        for lowered in (False, True)
+    ]
+    assert losses[0] != losses[1] == pytest.approx(losses[0], rel=0.02)
+
+
+def test_a_plain_loop_with_a_named_teacher(recipe, finished):
+    wrapped = wrap(recipe, plugins="confreg", options={"confreg.teacher": str(finished[0])})
+    optimizer = torch.optim.AdamW(wrapped.model.parameters(), lr=1e-2)
+    [batch] = torch.utils.data.DataLoader(wrapped.dataset, 25, collate_fn=wrapped.collator)
+    losses = []
+    for _ in range(10):
+        optimizer.zero_grad()
+        losses.append(wrapped.model(**batch)["loss"])
+        losses[-1].backward()
+        optimizer.step()
+    assert losses[-1] < losses[0]
+
+
+@pytest.mark.parametrize(
+    ("settings", "message"),
+    [
+        ({"plugins": "confreg"}, "trains no teacher"),
+        ({"lr": 0.1}, "no setting 'lr'"),
+        ({"model": "bert"}, "takes a loaded model"),
+    ],
+)
+def test_mistakes(recipe, settings, message):
+    with pytest.raises(DebiasQAError, match=message):
+        wrap(recipe, **settings)

@@ -1,0 +1,60 @@
+"""The project's own results, and what is made from them."""
+
+import re
+from pathlib import Path
+
+import pytest
+
+import debiasqa
+
+ROOT = Path(__file__).parents[2]
+RESULTS, BOARD = ROOT / "benchmarks/results", ROOT / "benchmarks/leaderboard"
+
+
+def files(folder):
+    """PDFs are not committed."""
+    paths = (path for path in folder.rglob("*.*") if path.suffix != ".pdf")
+    return {path.relative_to(folder): path.read_text(encoding="utf-8") for path in paths}
+
+
+def test_the_leaderboard_is_what_the_results_give(tmp_path):
+    assert debiasqa.leaderboard(RESULTS, out=tmp_path, lead="bert-base-uncased")["left_out"] == {}
+    committed, fresh = files(BOARD), files(tmp_path)
+    stale = [str(name) for name in committed | fresh if committed.get(name) != fresh.get(name)]
+    assert stale == [], "Run `make leaderboard`."
+
+
+def test_the_results_are_what_their_predictions_give(public_data):
+    names = {
+        "dev": "squad/dev-v1.1.json",
+        "reddit": "other/squadshifts-reddit.json",
+        "addsent": "other/addsent.json",
+        "tydi": "tydiqa/english-dev.json.gz",
+        "squad": "squad/dev-v1.1.json",
+        "nq": "other/nq-open-oracle.jsonl.gz",
+    }
+    data = {name: public_data(file) for name, file in names.items()}
+    assert debiasqa.leaderboard(RESULTS, verify=True, data=data)["verified"] > 0
+
+
+@pytest.mark.parametrize("suite", ["small", "small-shift", "small-skew", "small-natural"])
+def test_the_results_are_those_of_the_bundled_suites(suite):
+    assert {cell["state"] for cell in debiasqa.bench(suite, out=RESULTS, dry_run=True)["cells"]} == {
+        "finished"
+    }
+
+
+def test_the_bert_base_results_are_those_of_their_suite():
+    cells = debiasqa.bench("base", out=RESULTS / "base", dry_run=True)["cells"]
+    assert {cell["state"] for cell in cells} == {"finished"}
+
+
+def test_the_readme_repeats_the_leaderboards_first_table():
+    def rows(path, heading):
+        table = re.search(rf"{re.escape(heading)}.*\n.*\n((?:\|.*\n)+)", path.read_text(encoding="utf-8"))[1]
+        return [line.strip("| ").split(" | ") for line in re.sub("[`*]", "", table).splitlines()]
+
+    board = [
+        [row[column] for column in (0, 5, 7, 1, 3, 2)] for row in rows(BOARD / "leaderboard.md", "| All F1")
+    ]
+    assert [row for row in rows(ROOT / "README.md", "| Method") if row not in board] == []

@@ -1,0 +1,169 @@
+"""What CUDA needs, as far as a CPU can show it, and what a call may not change in the host process."""
+
+import random
+import threading
+from concurrent.futures import ThreadPoolExecutor
+from contextlib import nullcontext
+from unittest.mock import Mock
+
+import numpy as np
+import pytest
+import torch
+
+import debiasqa
+from debiasqa import Answerer, DebiasQAError
+from debiasqa._readers.span.pytorch import cpu_kernels
+from debiasqa._readers.span.pytorch.processes import Group
+from debiasqa._readers.span.pytorch.runtime import Runtime, cuda_kernels
+from tests import tiny
+from tests.helpers import stop
+
+DEVICES = ["cpu", pytest.param("cuda", marks=pytest.mark.cuda)]
+
+
+def host():
+    cuda = torch.backends.cuda
+    flags = cuda.matmul.fp32_precision, torch.get_float32_matmul_precision(), cuda.cudnn_sdp_enabled()
+    return flags, random.getstate(), np.random.get_state()[1].tolist(), torch.get_rng_state().tolist()
+
+
+@pytest.mark.parametrize("device", DEVICES)
+def test_a_call_leaves_the_hosts_settings_and_generators_alone(recipe, tmp_path, device):
+    before = host()
+    debiasqa.run(plugins="rp,lm,cfeqa", out=tmp_path, **recipe | {"device": device})
+    debiasqa.evaluate(tmp_path, eval=recipe["eval"], device=device)
+    Answerer(tmp_path, device=device).answer("what?", "oak elm")
+    assert host() == before
+
+
+def test_cuda_work_has_its_device_tf32_and_no_cudnn_attention(monkeypatch):
+    made_current = Mock(return_value=nullcontext())
+    monkeypatch.setattr(torch.cuda, "device", made_current)
+    before = host()
+    with Runtime(torch.device("cuda:1"), "bf16").computing():
+        assert host()[0] == ("tf32", "high", False)
+    made_current.assert_called_once_with(torch.device("cuda:1"))
+    assert host() == before
+
+
+def test_the_last_call_to_end_restores_the_settings():
+    before, first, second = host(), cuda_kernels(), cuda_kernels()
+    first.__enter__()
+    second.__enter__()
+    first.__exit__(None, None, None)
+    assert torch.get_float32_matmul_precision() == "high"
+    second.__exit__(None, None, None)
+    assert host() == before
+
+
+@pytest.mark.parametrize("device", DEVICES)
+@pytest.mark.parametrize("architecture", [*tiny.ARCHITECTURES, "albert"])
+def test_the_span_head_works_in_float32_under_bf16(architecture, device):
+    system = tiny.System(architecture=architecture, runtime=Runtime(torch.device(device), "bf16"))
+    batch = tiny.batch(system, tiny.examples(3))
+    logits = system.infer(batch)[0].mT[batch.mask]
+    assert (logits != logits.bfloat16().float()).float().mean() > 0.9
+
+
+def test_threads_can_share_an_answerer(recipe, tmp_path):
+    debiasqa.run(plugins="cfeqa", options={"cfeqa.space": "embeddings"}, out=tmp_path, **recipe)
+    answerer, examples = Answerer(tmp_path, device="cpu"), tiny.examples(16, seed=7)
+    alone = [answerer.answer(e.question, e.context) for e in examples]
+    # Every thread is inside the model before any goes on.
+    barrier = threading.Barrier(8, timeout=60)
+
+    def wait(*_):
+        barrier.wait()
+
+    answerer._model.reader.network.backbone.model.register_forward_pre_hook(wait)
+    with ThreadPoolExecutor(8) as pool:
+        assert list(pool.map(lambda e: answerer.answer(e.question, e.context), examples)) == alone
+
+
+@pytest.mark.parametrize(
+    "error",
+    [
+        torch.OutOfMemoryError("CUDA out of memory"),
+        torch.AcceleratorError("CUDA error: out of memory"),
+        RuntimeError("CUDA error: CUBLAS_STATUS_ALLOC_FAILED when calling `cublasCreate(handle)`"),
+    ],
+    ids=["allocator", "driver", "cublas"],
+)
+@pytest.mark.parametrize(
+    "where",
+    [
+        "debiasqa._readers.span.pytorch.backbone.Backbone.to",
+        "debiasqa._readers.span.pytorch.backbone.Backbone.forward",
+        "debiasqa._context.Context.answer_prior",
+        "torch.optim.AdamW.__init__",
+        "torch.Tensor.backward",
+    ],
+)
+def test_running_out_of_memory_says_what_to_change(recipe, tmp_path, monkeypatch, error, where):
+    monkeypatch.setattr(where, Mock(side_effect=error))
+    with pytest.raises(DebiasQAError, match=r"out of memory.*`micro_batch_size`"):
+        debiasqa.run(plugins="lm", out=tmp_path, **recipe)
+
+
+@pytest.mark.cuda
+def test_a_full_gpu_says_what_to_change(recipe, tmp_path):
+    model = tiny.save_model(tmp_path / "start", intermediate_size=400_000)
+    torch.cuda.empty_cache()
+    room = torch.cuda.memory_reserved() + (16 << 20)
+    torch.cuda.set_per_process_memory_fraction(room / torch.cuda.get_device_properties(0).total_memory)
+    try:
+        with pytest.raises(DebiasQAError, match=r"cuda device ran out of memory"):
+            debiasqa.run(out=tmp_path / "run", **recipe | {"model": model, "device": "cuda"})
+    finally:
+        torch.cuda.set_per_process_memory_fraction(1.0)
+
+
+@pytest.mark.parametrize(("then", "now"), [("bf16", None), ("fp16", None), ("bf16", "fp16")])
+def test_a_run_resumes_in_another_precision_with_its_own_settings(recipe, tmp_path, monkeypatch, then, now):
+    with monkeypatch.context() as patch:
+        patch.setenv("ACCELERATE_MIXED_PRECISION", then)  # What `auto` would choose on a GPU.
+        stop(monkeypatch, plugins="lm", out=tmp_path, **recipe)
+    result = debiasqa.run(out=tmp_path, resume=True, precision=now)
+    assert (result["precision"], result["config"]["plugins"]) == (now or "fp32", ["lm"])
+
+
+@pytest.mark.cuda
+@pytest.mark.parametrize(("then", "now"), [("cuda", "cuda"), ("cuda", "cpu"), ("cpu", "cuda")])
+def test_a_run_resumes_across_devices(recipe, tmp_path, monkeypatch, then, now):
+    recipe = recipe | {"model": tiny.save_model(tmp_path / "start", dropout=False), "plugins": "lm,cfeqa"}
+    whole = debiasqa.run(out=tmp_path / "whole", **recipe)
+    stop(monkeypatch, out=tmp_path / "parts", **recipe | {"device": then})
+    resumed = debiasqa.run(out=tmp_path / "parts", resume=True, device=now)
+    assert resumed["training"]["loss"][-1] == pytest.approx(whole["training"]["loss"][-1], rel=0.05)
+
+
+@pytest.mark.parametrize(
+    ("backend", "fails", "leaves"), [("nccl", False, 1), ("nccl", True, 0), ("gloo", True, 1)]
+)
+def test_a_failed_process_does_not_wait_for_the_others_under_nccl(monkeypatch, backend, fails, leaves):
+    monkeypatch.setattr("accelerate.PartialState", lambda cpu: Mock(backend=backend))
+    monkeypatch.setattr("atexit.register", Mock())
+    group = Group(cpu=True)
+    with (
+        pytest.raises(ValueError, match="mine") if fails else nullcontext(),
+        Runtime(torch.device("cpu"), "fp32", group=group).computing(),
+    ):
+        if fails:
+            raise ValueError("mine")
+    group.leave()
+    assert group.state.destroy_process_group.call_count == leaves
+
+
+def test_a_step_seeds_only_the_generators_in_use(recipe, tmp_path, monkeypatch):
+    monkeypatch.setattr(torch, "manual_seed", None)
+    assert debiasqa.run(out=tmp_path, **recipe)["training"]["steps"] == 10
+
+
+def test_the_private_kernel_has_a_switch_and_a_fallback(monkeypatch):
+    choose = cpu_kernels._prefer_onednn.__wrapped__
+    monkeypatch.setenv("DEBIASQA_ONEDNN", "0")
+    assert not choose()
+    monkeypatch.setenv("DEBIASQA_ONEDNN", "1")
+    assert choose() == torch.backends.mkldnn.is_available()
+    monkeypatch.setattr(cpu_kernels, "_product", Mock(side_effect=AttributeError))
+    assert not choose()
