@@ -15,7 +15,7 @@ from debiasqa._files import output_path
 from debiasqa._plugins.registry import LoadedPlugin
 from debiasqa._plugins.stack import Stack
 from debiasqa._readers.open import open_model
-from debiasqa._readers.span.pytorch.calibration import tuning_size
+from debiasqa._readers.span.pytorch.calibration import plan_tunings, tuning_size
 from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
 from debiasqa._readers.span.pytorch.runtime import Runtime
 from debiasqa._readers.span.pytorch.sweep import plan_sweep
@@ -99,7 +99,7 @@ def _plan_calibration(
     source = read(settings.calibrate, settings)
     choose_threshold = source.has_unanswerable and settings.null_threshold is None
     source, tuning = hold_back(source, None, tuning_size(stack))
-    if not (from_file or tuning or choose_threshold):
+    if not (from_file or plan_tunings(stack) or choose_threshold):
         raise DebiasQAError(
             "`calibrate` would go unused: no plugin in use calibrates on it, and no null threshold is to be "
             "chosen. Pass `plugins`, or leave it out."

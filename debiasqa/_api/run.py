@@ -24,6 +24,7 @@ from debiasqa._readers.span.pytorch.sweep import plan_sweep
 from debiasqa._runs.inputs import read_for_run
 from debiasqa._runs.sequence import Task, execute, load_stack
 from debiasqa._store.folder import RunFolder
+from debiasqa._store.identity import plugin_defaults
 from debiasqa._store.result import Result
 from debiasqa._store.settings import RunSettings, Use
 from debiasqa._training.trackers import tracker_classes
@@ -62,7 +63,9 @@ def run(
     inherited = {k: v for k, v in start.inherited(RunSettings).items() if k not in resolved.model_fields_set}
     resolved = resolved.model_copy(update=inherited)
     runtime = Runtime.start(resolved.device, resolved.precision, compiled=resolved.compile)
-    stack = load_stack(resolved)
+    # A release may change a plugin's defaults. A run that has begun keeps those that it began with.
+    begun = named.read_manifest() if resume and named and named.manifest.exists() else None
+    stack = load_stack(resolved, plugin_defaults(begun.identity) if begun else None)
     sweep = plan_sweep(resolved.sweep, stack)
     folder = named or RunFolder(runtime.on_main(lambda: _new_folder(resolved)))
     runtime.on_main(lambda: folder.check_free(resume=resume))

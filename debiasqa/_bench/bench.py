@@ -14,6 +14,7 @@ from debiasqa._bench.cluster import on_cluster
 from debiasqa._bench.job import HELD, MODELS, Faults, read_eval
 from debiasqa._bench.plan import Cell, plan_cells, plan_jobs
 from debiasqa._bench.suite import TRAIN, Method, Suite, read_suite
+from debiasqa._bench.upgrade import reconciled
 from debiasqa._data.memory import Data
 from debiasqa._data.sources import is_local
 from debiasqa._errors import DebiasQAError, explaining_file_errors
@@ -58,6 +59,7 @@ def bench(
         raise DebiasQAError("`cluster_options` would go unused. Pass `cluster` too.")
     whole, chosen = _narrowed(read_suite(suite).with_data(data or {}), grids, plugins, options, name)
     cells = plan_cells(whole, chosen, {"precision": precision, "micro_batch_size": micro_batch_size})
+    cells = reconciled(cells, folder)
     missing = [cell for cell in cells if not RunFolder(folder / cell.path).result.exists()]
     needed = set() if dry_run else {source for cell in missing for source in (TRAIN, cell.data)}
     at_hand = {name for name, source in whole.data.items() if is_local(source)}
@@ -124,7 +126,7 @@ def _hashes(suite: Suite, cells: Sequence[Cell], names: set[str]) -> dict[str, s
             elif name in names:
                 hashes[name] = read_eval(cell).sha256
         except DebiasQAError as error:
-            raise DebiasQAError(f"{error}\nTo use another source, pass `data='{name}'`=SRC.") from error
+            raise DebiasQAError(f"{error}\nTo use another source, pass `data={{'{name}': SRC}}`.") from error
     return hashes
 
 

@@ -35,11 +35,14 @@ class Cell:
     """Those of the `debiasqa run` that gives the same scores, but for the control's size."""
     plugins: Mapping[str, PluginRecord]
     """By name, or by `path/to/file.py:Class`."""
+    folder: str | None = None
+    """Unless given, it is named after the method and the seed."""
 
     @property
     def path(self) -> Path:
         subset = file_name(f"k{self.subset}") if self.subset[0].isdigit() else self.subset
-        return Path(self.data, subset, f"{file_name(self.method.replace(',', '+'))}-seed{self.settings.seed}")
+        name = f"{file_name(self.method.replace(',', '+'))}-seed{self.settings.seed}"
+        return Path(self.data, subset, self.folder or name)
 
     @property
     def training(self) -> RunSettings:

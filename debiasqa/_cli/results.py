@@ -51,7 +51,7 @@ def print_result(result: Mapping[str, Any], as_json: bool) -> None:
     if (training := result["training"]) and training["best_step"] is not None:
         out.print(f"Kept step {training['best_step']} of {training['steps']}, the best in validation.")
     for tuned in result["tuned"]:
-        out.print(f"Chose {tuned['option']}={tuned['chosen']} on rotated held-out passages.")
+        out.print(f"Chose {tuned['option']}={tuned['chosen']} by F1 on rotated passages.")
     if result["null_threshold"] is not None:
         out.print(f"Null threshold: {result['null_threshold']:.3f}")
     if result["saw_eval_inputs"]:

@@ -76,12 +76,12 @@ class Entry(StoredSet):
 
     @property
     def method(self) -> dict[str, str]:
-        """Each plugin's version and options. A tuned option is "auto", as its value goes with the seed."""
+        """Each plugin's version and options. A tuned option is as asked, since its value follows the seed."""
         plugins = self.result.plugins
         options = {f"{p.name}.{key}": value for p in plugins for key, value in p.options.items()}
         if not self.train:  # Only their answers tell two such models of one name apart.
             options |= {"model": self.model, "answers": digest(self.spans.model_dump())}
-        options |= {tuned.option: "auto" for tuned in self.result.tuned}
+        options |= {tuned.option: tuned.asked for tuned in self.result.tuned}
         return {f"{p.name} version": p.version for p in plugins if not p.is_bundled} | {
             key: _text(value) for key, value in options.items()
         }

@@ -20,9 +20,12 @@ class Description:
     title: str
     cost: str = ""
     """The work that it adds to a plain run."""
-    paper_form: Mapping[str, Any] = field(default_factory=dict)
-    default_differs: bool = False
-    """Whether the default options are not the paper's."""
+    default: Mapping[str, Any] = field(default_factory=dict)
+    """The options in which its forms differ, as they are today."""
+    forms: Mapping[str, Mapping[str, Any]] = field(default_factory=dict)
+    """How each differs from the default."""
+    paper: str | None = None
+    """The form that the CF-EQA paper ran, unless that is the default."""
 
 
 @cache
@@ -44,11 +47,26 @@ def stored_name(entry: Entry) -> str:
 
 
 def shown_name(entry: Entry) -> str:
-    """The plain list of plugins is kept for what `--plugins` runs, whatever a suite called it."""
-    name = stored_name(entry)
-    plain = name.removesuffix(" default")
-    if not entry.train or set(plain.split(",")) != set(entry.plugins.split(",")):
+    """The plain list of plugins is kept for what `--plugins` runs today, whatever a suite called it."""
+    name, plugins = stored_name(entry), entry.result.plugins
+    plain, _, suffix = name.partition(" ")
+    suffixes = {"", "default", *(form for plugin in plugins for form in describe(plugin).forms)}
+    if not entry.train or suffix not in suffixes or set(plain.split(",")) != set(entry.plugins.split(",")):
         return name
-    plugins = [(plugin.options, describe(plugin)) for plugin in entry.result.plugins]
-    as_published = all(facts.paper_form.items() <= options.items() for options, facts in plugins)
-    return plain + PAPER_FORM * (as_published and any(facts.default_differs for _, facts in plugins))
+    marks = [mark for plugin in plugins for mark in _departures(plugin, entry)]
+    paper = [f"{plugin.name}.form={form}" for plugin in plugins if (form := describe(plugin).paper)]
+    if marks and marks == paper:
+        return plain + PAPER_FORM
+    return f"{plain} ({' '.join(marks)})" if marks else plain
+
+
+def _departures(plugin: PluginRecord, entry: Entry) -> list[str]:
+    """The `--set` values that give a plugin its options."""
+    facts = describe(plugin)
+    asked = {tuned.option: tuned.asked for tuned in entry.result.tuned}
+    options = {key: asked.get(f"{plugin.name}.{key}", value) for key, value in plugin.options.items()}
+    defaults = options | (plugin.defaults or {}) | dict(facts.default)
+    changed = {key: value for key, value in options.items() if value != defaults[key]}
+    if form := next((name for name, values in facts.forms.items() if values == changed), None):
+        return [f"{plugin.name}.form={form}"]
+    return [f"{plugin.name}.{key}={entry.method[f'{plugin.name}.{key}']}" for key in changed]

@@ -28,7 +28,8 @@ KEY = (
     "≈ marks a gain whose interval includes zero.",
     "Bold marks the best method and those within noise of it, if they clearly beat the baseline. "
     "† marks a method that saw test inputs.",
-    f"A row marked{PAPER_FORM} has the options of the CF-EQA paper, where the defaults differ.",
+    "A plain list of plugins is what --plugins runs, and other options follow in brackets. "
+    f"A row marked{PAPER_FORM} has those of the CF-EQA paper.",
 )
 
 

@@ -12,7 +12,7 @@ from torch import nn
 
 from debiasqa._plugins.role import ActsIn
 
-INTERFACE = 2
+INTERFACE = 3
 """The version of the plugin interface. It rises with each addition, and older plugins keep working."""
 
 hookimpl = pluggy.HookimplMarker("debiasqa")
@@ -42,7 +42,7 @@ class Calibration:
 
 @dataclass(frozen=True, kw_only=True)
 class Tuning:
-    """An inference plugin's request to have an option chosen, by F1 on rotated held-out passages.
+    """An inference plugin's request to have an option chosen, by F1 on rotated passages.
 
     The plugin must read the option from `self.options` when it predicts.
     """
@@ -51,7 +51,11 @@ class Tuning:
     values: Sequence[Any]
     """Of equally good values, the first is chosen."""
     size: int = 500
-    """The most questions to hold out."""
+    """The most questions to score."""
+    source: Literal["held_out", "train"] = "held_out"
+    """From interface 3. With "train", it scores questions that were trained on, and holds none out."""
+    fallback: Any = None
+    """From interface 3: the one of `values` to take if no question has an answer to move."""
 
 
 class Plugin(nn.Module):

@@ -118,6 +118,7 @@ def load(
     *,
     saved: Mapping[str, Any] | None = None,
     forms: Sequence[str] = (),
+    defaults: Mapping[str, Any] | None = None,
 ) -> LoadedPlugin:
     """Build a plugin. `options` win over `saved` ones, and those over the first of `forms` that it has."""
     found = find(spec)
@@ -125,7 +126,14 @@ def load(
     own = (
         instance.options.model_dump(exclude_unset=True) if (instance := instance_of(spec)) is not None else {}
     )
-    return _build(spec, found, {**preset, **own, **(saved or {})}, dict(options or {}))
+    keys = {option: f"{name_of(spec)}.{option}" for option in found.kind.Options.model_fields}
+    earlier = {option: defaults[key] for option, key in keys.items() if defaults and key in defaults}
+    return _build(
+        spec,
+        found,
+        {**(earlier if found.package == "debiasqa" else {}), **preset, **own, **(saved or {})},
+        dict(options or {}),
+    )
 
 
 def _build(spec: str, found: Found, values: dict[str, Any], given: dict[str, Any]) -> LoadedPlugin:

@@ -79,9 +79,10 @@ class Inputs:
         return {role: part.record() for role, part in self._for_fitting().items() if role != "train"}
 
     def by_source(self) -> dict[str, list[Example]]:
-        """What a plugin's calibration can ask for."""
+        """What a plugin's calibration or tuning can ask for."""
         evals = [example for selection in self.evals for example in selection.examples]
-        return {"train": self.train.examples if self.train else [], "eval": evals}
+        train, held_out = (part.examples if part else [] for part in (self.train, self.tuning))
+        return {"train": train, "held_out": held_out, "eval": evals}
 
     def described(self) -> dict[str, str]:
         """The questions, as part of a run's identity."""

@@ -8,7 +8,7 @@ from __future__ import annotations
 
 import logging
 import time
-from collections.abc import Sequence
+from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
 from dataclasses import dataclass, field
 from functools import partial
@@ -79,11 +79,14 @@ class _Ready(NamedTuple):
     seconds: float = 0.0
 
 
-def load_stack(settings: RunSettings) -> Stack:
-    """The plugins of a run."""
+def load_stack(settings: RunSettings, defaults: Mapping[str, Any] | None = None) -> Stack:
+    """The plugins of a run. `defaults`, by "plugin.option", stand in for the plugins' own."""
     options = options_by_plugin(settings.options, settings.plugins)
     with seeded(settings.seed):
-        stack = Stack(load(spec, options[name_of(spec)], forms=settings.forms) for spec in settings.plugins)
+        stack = Stack(
+            load(spec, options[name_of(spec)], forms=settings.forms, defaults=defaults)
+            for spec in settings.plugins
+        )
         plan_tunings(stack)  # So that one which cannot work is refused before training.
     return stack
 
@@ -162,9 +165,7 @@ def _train(network: TorchNetwork, task: Task, folder: RunFolder) -> Fitted | Non
 def _calibrate(model: Checkpoint, network: TorchNetwork, task: Task) -> _Ready:
     began, settings, inputs = time.perf_counter(), task.settings, task.inputs
     calibrate(network, task.stack, task.uncalibrated, inputs.by_source())
-    stack, tuned = tune(
-        network, task.stack, inputs.tuning.examples if inputs.tuning else [], settings.scorer_name
-    )
+    stack, tuned = tune(network, task.stack, inputs.by_source(), settings.scorer_name)
 
     def under(stack: Stack) -> LoadedModel:
         return LoadedModel(

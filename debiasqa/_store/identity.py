@@ -85,6 +85,11 @@ def changes(before: Identity, now: Identity) -> list[str]:
     return [_change(key, before[key], now[key]) for key in changed]
 
 
+def plugin_defaults(stored: Identity) -> dict[str, Any]:
+    """By "plugin.option", as they were when an identity was stored, among other keys."""
+    return {**stored, **stored.get(_DEFAULTS, {})}
+
+
 def has_unchecked_code(before: Identity, now: Identity) -> bool:
     return any(key.startswith(_CODE) and key not in before for key in now)
 

@@ -60,10 +60,12 @@ class SweepPoint(Outcome):
 
 class Tuned(_Record):
     option: str
+    asked: Any = "auto"
+    """The option's value before it was chosen."""
     chosen: Any
     values: list[Any]
     f1: list[float]
-    """For each value, on the rotated held-out questions."""
+    """For each value, on the rotated questions."""
 
 
 class Training(_Record):

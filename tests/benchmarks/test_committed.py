@@ -3,8 +3,6 @@
 import re
 from pathlib import Path
 
-import pytest
-
 import debiasqa
 
 ROOT = Path(__file__).parents[2]
@@ -37,16 +35,16 @@ def test_the_results_are_what_their_predictions_give(public_data):
     assert debiasqa.leaderboard(RESULTS, verify=True, data=data)["verified"] > 0
 
 
-@pytest.mark.parametrize("suite", ["small", "small-shift", "small-skew", "small-natural"])
-def test_the_results_are_those_of_the_bundled_suites(suite):
-    assert {cell["state"] for cell in debiasqa.bench(suite, out=RESULTS, dry_run=True)["cells"]} == {
-        "finished"
-    }
-
-
-def test_the_bert_base_results_are_those_of_their_suite():
-    cells = debiasqa.bench("base", out=RESULTS / "base", dry_run=True)["cells"]
-    assert {cell["state"] for cell in cells} == {"finished"}
+def test_the_results_are_those_of_the_bundled_suites():
+    """Some cells of `base` and `small-natural` have not been run, as docs/results.md says."""
+    claimed = set()
+    for suite in ("small", "small-shift", "small-skew", "small-natural", "base"):
+        out = RESULTS / "base" if suite == "base" else RESULTS
+        cells = debiasqa.bench(suite, out=out, dry_run=True)["cells"]
+        allowed = {"finished", "left"} if suite in ("base", "small-natural") else {"finished"}
+        assert {cell["state"] for cell in cells} <= allowed
+        claimed |= {out / cell["path"] for cell in cells if cell["state"] == "finished"}
+    assert claimed == {path.parent for path in RESULTS.rglob("result.json")}
 
 
 def test_the_readme_repeats_the_leaderboards_first_table():

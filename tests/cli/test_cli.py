@@ -95,7 +95,7 @@ def test_users_text_is_not_read_as_markup(invoke, finished, tmp_path):
 
 
 def test_plugins_list_shows_options_with_their_defaults(invoke):
-    assert "cfeqa.alpha=2.0" in invoke("plugins", "list").stdout
+    assert "cfeqa.alpha=fit" in invoke("plugins", "list").stdout
     listed = json.loads(invoke("plugins", "list", "--json").stdout)["plugins"]
     assert {"bp", "cfeqa", "er", "lm", "rp"} <= {plugin["name"] for plugin in listed}
 

@@ -40,19 +40,26 @@ def test_noise_is_marked_by_an_interval_over_zero_and_is_never_bold(made_up):
     assert "**" not in text
 
 
-def test_the_plain_name_is_the_default_and_the_papers_form_is_marked(write_suite, tmp_path):
+def test_the_plain_name_is_the_default_and_only_the_papers_form_is_called_so(write_suite, tmp_path):
     grids = """
         [methods]
         cfeqa.options = { cfeqa.form = "authors" }
         "cfeqa default".plugins = "cfeqa"
+        "cfeqa paper" = { plugins = "cfeqa", options = { cfeqa.form = "paper" } }
+        "cfeqa rotated" = { plugins = "cfeqa", options = { cfeqa.alpha = 1 } }
         mine = { plugins = "cfeqa", options = { cfeqa.form = "authors", cfeqa.alpha = 1 } }
         [grids.main]
-        methods = ["cfeqa", "cfeqa default", "mine"]
+        methods = ["cfeqa", "cfeqa default", "cfeqa paper", "cfeqa rotated", "mine"]
         eval = ["dev"]
     """
     debiasqa.bench(write_suite(grids), out=tmp_path, device="cpu")
-    labels = {row["method"]: row["label"] for row in debiasqa.leaderboard(tmp_path)["rows"]}
-    assert labels == {"cfeqa": "cfeqa (paper's form)", "cfeqa default": "cfeqa", "mine": "mine"}
+    assert {row["method"]: row["label"] for row in debiasqa.leaderboard(tmp_path)["rows"]} == {
+        "cfeqa": "cfeqa (cfeqa.form=authors)",
+        "cfeqa default": "cfeqa",
+        "cfeqa paper": "cfeqa (paper's form)",
+        "cfeqa rotated": "cfeqa (cfeqa.alpha=1)",
+        "mine": "mine",
+    }
 
 
 def test_mixtures_get_their_own_tables_and_a_curve(write_suite, tmp_path):
@@ -84,5 +91,8 @@ def test_a_bundled_plugin_is_described_as_it_is(card):
     name, facts = card.parent.name, bundled()[card.parent.name]
     plugin = load(name, {})
     assert card.read_text(encoding="utf-8").startswith(f"# `{name}`: {facts.title}")
-    assert facts.paper_form == plugin.plugin.forms.get("authors", {})
-    assert facts.default_differs != (facts.paper_form.items() <= plugin.options.items())
+    assert facts.default.items() <= plugin.options.items()
+    for form, values in facts.forms.items():
+        assert load(name, {"form": form}).options == plugin.options | values
+    as_published = load(name, forms=("paper", "authors")).options
+    assert as_published == plugin.options | facts.forms.get(facts.paper, {})

@@ -130,6 +130,11 @@ def test_the_paper_preset_keeps_the_authors_forms_whatever_the_defaults(name, ex
     assert load(name, forms=RunSettings(preset="paper").forms).options.items() >= expected.items()
 
 
+@pytest.mark.parametrize("form", ["authors", "paper", "rotated"])
+def test_the_forms_of_cfeqa_have_a_fixed_alpha_and_the_plain_mean(form):
+    assert load("cfeqa", {"form": form}).options.items() >= {"alpha": 2, "min_count": 10}.items()
+
+
 def test_evaluation_inputs_are_never_rotated():
     assert load("cfeqa").plugin.calibration().rotate
     assert not load("cfeqa", {"source": "eval"}).plugin.calibration().rotate

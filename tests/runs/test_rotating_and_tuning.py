@@ -6,6 +6,7 @@ import torch
 import debiasqa
 from debiasqa import Answerer, DebiasQAError, Plugin, PluginOptions, Tuning, hookimpl
 from debiasqa._runs.inputs import Selection, hold_back
+from debiasqa._readers.span.pytorch.backbone import Backbone
 from tests import tiny
 
 FIRST = [tiny.example("Oak elm. Ash fir. Yew bay.", "elm", id=str(number)) for number in range(300)]
@@ -85,10 +86,44 @@ def test_tuning_picks_the_best_value_on_training_passages_whatever_the_test_set_
     }
     result = debiasqa.run(plugins="point", out=tmp_path / "run", **recipe | files)
     assert result["tuned"] == [
-        {"option": "point.word", "chosen": "elm", "values": ["oak", "elm", "ash"], "f1": [0, 100, 0]}
+        {"option": "point.word", "asked": "auto", "chosen": "elm", "values": ["oak", "elm", "ash"], "f1": [0, 100, 0]}
     ]
     assert (result["data"]["train"]["questions"], result["data"]["tuning"]["questions"]) == (18, 2)
     assert Answerer(tmp_path / "run").answer("what?", "ash elm oak").text == "elm"
+
+
+@pytest.mark.parametrize(("bias", "alphas"), [(0, (0, 0)), (40, (0.75, 1.25))])
+def test_the_default_takes_away_a_planted_bias_and_leaves_a_sound_model_alone(
+    tiny_model, tmp_path, monkeypatch, bias, alphas
+):
+    """The model finds the word that the question names, and its logits fall by `bias` over 100 tokens."""
+    forward = Backbone.forward
+
+    def planted(self, batch, *arguments):
+        place = torch.arange(batch.mask.shape[1])
+        logits = 4.0 * (batch.input_ids == batch.input_ids[:, 2:3]) - bias * place / 100
+        return forward(self, batch, *arguments)._replace(logits=logits[:, None].expand(-1, 2, -1))
+
+    monkeypatch.setattr(Backbone, "forward", planted)
+    train, test = (tiny.write_rows(tmp_path / f"{n}.jsonl", tiny.examples(200, seed=n)) for n in (1, 2))
+    result = debiasqa.evaluate(tiny_model, plugins="cfeqa", calibrate=train, eval=test, max_answer=1)
+    assert alphas[0] <= result["config"]["options"]["cfeqa.alpha"] <= alphas[1]
+    assert result["scores"]["2"]["all"]["f1"] == 100
+    assert (result["without_inference_plugins"]["scores"]["2"]["all"]["f1"] < 90) == bool(bias)
+
+
+def test_the_default_holds_no_question_out_and_sees_no_test_input(finished):
+    _, result = finished
+    assert (set(result["data"]), result["data"]["train"]["questions"]) == ({"train", "eval/test"}, 25)
+    assert (result["tuned"][0]["asked"], result["saw_eval_inputs"]) == ("fit", False)
+
+
+def test_with_no_answer_to_fit_by_alpha_is_the_papers(tiny_model, recipe, tmp_path, caplog):
+    unplaced = [{"question": "what?", "context": "Oak elm. Ash elm.", "answer": "elm"}]
+    for settings in ({"calibrate": unplaced}, {"options": {"cfeqa.source": "eval"}}):
+        result = debiasqa.evaluate(tiny_model, plugins="cfeqa", eval=recipe["eval"], **settings)
+        assert (result["config"]["options"]["cfeqa.alpha"], result["tuned"]) == (2, [])
+    assert "No question has an answer to choose cfeqa.alpha by, so it is 2" in caplog.text
 
 
 def test_alpha_auto_includes_zero_and_is_saved_as_a_number(finished, recipe, tmp_path):

@@ -24,7 +24,7 @@ def test_a_run_leaves_a_plain_model_predictions_and_a_result(finished, recipe):
     assert debiasqa.score(recipe["eval"], out / "predictions" / "test.json")["scores"] == result["scores"]
     assert (result["format_version"], result["seed"], result["precision"]) == (1, 0, "fp32")
     assert (result["training"]["steps"], result["data"]["train"]["questions"]) == (10, 25)
-    assert result["config"]["options"]["cfeqa.alpha"] == 2
+    assert result["config"]["options"]["cfeqa.alpha"] == result["tuned"][0]["chosen"]
     assert not result["saw_eval_inputs"]
 
 

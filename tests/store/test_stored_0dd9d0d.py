@@ -65,3 +65,27 @@ def test_its_cells_are_finished_and_new_seeds_join_them():
 def test_its_model_serves_a_new_cell():
     debiasqa.bench("suite.toml", out="results", plugins="lm,reread", device="cpu")
     assert len(list(Path("results/models").glob("*/result.json"))) == 1
+
+
+def test_a_name_that_now_means_another_method_is_run_beside_its_old_result():
+    """As when a bundled suite is run again: "lm,cfeqa" was the authors' form, and is now the default."""
+    suite, old = Path("suite.toml"), Path("results/dev/all/lm+cfeqa-seed0/result.json")
+    before, tables = old.read_text(), suite.read_text().partition("[methods]")[0]
+    suite.write_text(f"""{tables}
+        [methods]
+        "lm,cfeqa authors" = {{ plugins = "lm,cfeqa", options = {{ cfeqa.form = "authors" }} }}
+        [grids.main]
+        methods = ["lm,cfeqa authors", "lm,cfeqa"]
+        subsets = ["all"]
+        eval = ["dev"]
+    """)
+    for dry_run, states in (
+        (True, ["finished", "left"]),
+        (False, ["finished"] * 2),
+        (True, ["finished"] * 2),
+    ):
+        cells = debiasqa.bench(suite, out="results", dry_run=dry_run)["cells"]
+        assert [cell["state"] for cell in cells] == states
+    assert old.read_text() == before
+    labels = {row["label"] for row in debiasqa.leaderboard("results")["rows"]}
+    assert labels == {"lm", "lm,cfeqa", "lm,cfeqa (cfeqa.form=authors)", "lm,cfeqa (cfeqa.form=rotated)"}

@@ -30,6 +30,8 @@ def test_its_cells_count_as_finished():
 def test_its_model_serves_a_new_cell():
     spans = json.loads((CELL / "spans.json").read_text())
     shutil.rmtree(CELL)
+    suite = Path("suite.toml")  # The cell had that release's default.
+    suite.write_text(suite.read_text() + '\n[methods]\n"lm,cfeqa".options = { cfeqa.form = "rotated" }\n')
     assert states() == {"finished"}
     assert json.loads((CELL / "spans.json").read_text()) == spans
     assert len(list(Path("results/models").glob("*/result.json"))) == 1

@@ -6,24 +6,26 @@ from collections.abc import Mapping
 from typing import Any, ClassVar, Literal
 
 import torch
-from pydantic import PositiveInt
+from pydantic import PositiveInt, model_validator
 from torch import Tensor, nn
 
 from debiasqa import Calibration, Context, Embedding, ModelInfo, Plugin, PluginOptions, Tuning, hookimpl
 
 _REACH = 8.0
 """A position's say in a neighbour's fallback shrinks by a factor e over this many tokens."""
-_ALPHAS = {"logits": [step / 4 for step in range(13)], "embeddings": [0, 0.25, 0.5, 1, 2]}
-"""What `alpha=auto` tries. In embeddings space each value costs an encoder pass."""
-_AUTHORS = {"alpha": 2.0, "space": "logits", "rotate": False, "tokens": "all"}
+_ALPHAS = {"logits": [step / 4 for step in range(21)], "embeddings": [0, 0.25, 0.5, 1, 2]}
+"""What `fit` tries, and `auto` up to 3. In embeddings space each value costs an encoder pass."""
+_PAPER_ALPHA = 2.0
+_FIXED = {"alpha": _PAPER_ALPHA, "space": "logits", "min_count": 10}
+_AUTHORS = _FIXED | {"rotate": False, "tokens": "all"}
 
 
 class CounterfactualQA(Plugin):
     """CF-EQA: at prediction, take away what an average input would have made the model answer."""
 
     class Options(PluginOptions):
-        alpha: float | Literal["auto"] = 2.0
-        """How much of the average to take away. 0 changes nothing; auto chooses on held-out passages."""
+        alpha: float | Literal["fit", "auto"] = "fit"
+        """How much of the average to take away. fit chooses on training questions, auto on held-out ones."""
         space: Literal["logits", "embeddings"] = "logits"
         """Correct the logits, as the authors' code does, or the embeddings, as the paper's Eq. 4-6 do."""
         source: Literal["train", "eval"] = "train"
@@ -34,17 +36,23 @@ class CounterfactualQA(Plugin):
         """The most training questions to average over."""
         tokens: Literal["all", "passage"] = "passage"
         """Average over all tokens, or over the passage's alone."""
-        min_count: PositiveInt = 10
+        min_count: PositiveInt = 2000
         """A position seen less often than this borrows from its neighbours."""
         null_input: Literal["shared", "per_position"] = "shared"
         """In embeddings space, whether there is one average input or one for each position."""
 
+        @model_validator(mode="before")
+        @classmethod
+        def _without_training_data(cls, values: dict[str, Any]) -> dict[str, Any]:
+            return {"alpha": _PAPER_ALPHA} | values if values.get("source") == "eval" else values
+
     options: Options
     forms: ClassVar[Mapping[str, Mapping[str, Any]]] = {
+        "rotated": _FIXED | {"rotate": True, "tokens": "passage"},
         "authors": _AUTHORS,
         "paper": _AUTHORS | {"source": "eval"},
     }
-    interface = 2
+    interface = 3
     acts_in = "prediction"
     mean: Tensor
     """[positions, width]: the mean start and end logit, or the mean embedding scaled to unit length."""
@@ -59,11 +67,20 @@ class CounterfactualQA(Plugin):
         )
 
     def tuning(self) -> Tuning | None:
-        return (
-            Tuning(option="alpha", values=_ALPHAS[self.options.space])
-            if self.options.alpha == "auto"
-            else None
-        )
+        values = _ALPHAS[self.options.space]
+        if self.options.alpha == "fit":
+            return Tuning(
+                option="alpha",
+                values=values,
+                size=self.options.samples,
+                source="train",
+                fallback=_PAPER_ALPHA,
+            )
+        return Tuning(option="alpha", values=values[:13]) if self.options.alpha == "auto" else None
+
+    @property
+    def _alpha(self) -> float:
+        return _PAPER_ALPHA if isinstance(self.options.alpha, str) else self.options.alpha
 
     @hookimpl
     def setup(self, model: ModelInfo) -> None:
@@ -95,15 +112,13 @@ class CounterfactualQA(Plugin):
         if ctx.phase != "predict" or self.options.space != "embeddings":
             return None
         null = self.mean[: ctx.mask.shape[1]]
-        return embedding.map(
-            lambda x: x - float(self.options.alpha) * (x * null).sum(-1, keepdim=True) * null
-        )
+        return embedding.map(lambda x: x - self._alpha * (x * null).sum(-1, keepdim=True) * null)
 
     @hookimpl
     def inference(self, logits: Tensor) -> Tensor | None:
         if self.options.space != "logits":
             return None
-        return logits - float(self.options.alpha) * self.mean[: logits.shape[-1]].T
+        return logits - self._alpha * self.mean[: logits.shape[-1]].T
 
 
 def _smoothed_mean(total: Tensor, count: Tensor, min_count: int) -> Tensor:

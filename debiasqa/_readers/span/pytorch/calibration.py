@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import random
 from collections.abc import Mapping, Sequence
 
@@ -18,6 +19,8 @@ from debiasqa._readers.span.reader import SpanReader
 from debiasqa._shortcuts.rotation import random_rotation
 from debiasqa._store.result import Tuned
 
+_log = logging.getLogger("debiasqa")
+
 
 def plan_tunings(stack: Stack) -> list[list[Variant]]:
     """The variants to choose among, for each plugin that asks."""
@@ -25,7 +28,9 @@ def plan_tunings(stack: Stack) -> list[list[Variant]]:
 
 
 def tuning_size(stack: Stack) -> int:
-    return max((ask.size for member in stack.members if (ask := member.tuning())), default=0)
+    """How many questions to hold out."""
+    requests = filter(None, (member.tuning() for member in stack.members))
+    return max((request.size for request in requests if request.source == "held_out"), default=0)
 
 
 def calibrate(
@@ -44,16 +49,24 @@ def calibrate(
 
 
 def tune(
-    network: TorchNetwork, stack: Stack, held_out: Sequence[Example], scorer: str
+    network: TorchNetwork, stack: Stack, sources: Mapping[str, Sequence[Example]], scorer: str
 ) -> tuple[Stack, list[Tuned]]:
     """The stack with each plugin's best option, and how each value scored. Plugins are tuned in turn."""
     tuned = []
-    for variants in plan_tunings(stack):
-        option = variants[0].option
-        examples = _rotated([example for example in held_out if example.spans])
-        if not examples:
-            raise DebiasQAError(f"No held-out question has an answer to move. Give {option} a value.")
+    for member, request in [(member, request) for member in stack.members if (request := member.tuning())]:
+        variants = vary(member, request.option, request.values)
+        option, values = variants[0].option, [variant.value for variant in variants]
+        questions = (
+            sample(sources["train"], request.size) if request.source == "train" else sources["held_out"]
+        )
+        examples = _rotated([example for example in questions if example.spans])
         stacks = [variant.within(stack, network) for variant in variants]
+        if not examples:
+            if request.fallback not in values:
+                raise DebiasQAError(f"No held-out question has an answer to move. Give {option} a value.")
+            _log.warning("No question has an answer to choose %s by, so it is %s.", option, request.fallback)
+            stack = stacks[values.index(request.fallback)]
+            continue
         readers = [
             SpanReader(network, [Stack(member for member in varied.members if not member.tuning())])
             for varied in stacks
@@ -62,9 +75,9 @@ def tune(
             score_examples(examples, {answer.id: answer.text for answer in answers}, scorer)["all"]["f1"]
             for answers in SpanReader.answer_each(readers, examples, Request(label=f"Choosing {option}"))
         ]
-        best, values = f1.index(max(f1)), [variant.value for variant in variants]
+        best, asked = f1.index(max(f1)), member.options.get(request.option)
         stack = stacks[best]
-        tuned.append(Tuned(option=option, chosen=values[best], values=values, f1=f1))
+        tuned.append(Tuned(option=option, asked=asked, chosen=values[best], values=values, f1=f1))
     return stack, tuned
 
 
