@@ -19,7 +19,6 @@ import debiasqa
 from debiasqa._audit import skew
 from debiasqa._audit.audit import DEFAULT_MAX_EVAL
 from debiasqa._audit.probe import probe
-from debiasqa._bench.job import MODELS
 from debiasqa._cli.output import print_json
 from debiasqa._data.corpus import load
 from debiasqa._files import write_json
@@ -29,6 +28,7 @@ from debiasqa._runs.inputs import Selection, draw_training, read_train
 from debiasqa._shortcuts.placement import Placements, place
 from debiasqa._store.folder import RunFolder
 from debiasqa._store.settings import RunSettings, Settings
+from debiasqa._store.stored import MODELS
 
 SUITE = Path(__file__).with_suffix(".toml")
 

@@ -57,7 +57,6 @@ def is_out_of_memory(error: BaseException) -> bool:
 
 @contextmanager
 def explaining_file_errors() -> Iterator[None]:
-    """Decorates each public function that takes a path."""
     try:
         yield
     except OSError as error:

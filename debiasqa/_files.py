@@ -7,32 +7,16 @@ import json
 import os
 import re
 import shutil
+import sys
 import uuid
 from collections.abc import Iterable, Iterator
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from pathlib import Path
 
 from debiasqa._errors import DebiasQAError
 
 PARTIAL = ".partial-"
 """How the name of a file still being written starts. Only a killed process leaves one behind."""
-
-
-def output_path(given: str | os.PathLike[str], argument: str = "out") -> Path:
-    """Refuse, before the long work, a place that cannot be written."""
-    if not os.fspath(given).strip() or "\0" in os.fspath(given):
-        raise DebiasQAError(f"`{argument}` names no place. Pass a path, or . for the working folder.")
-    try:
-        path = Path(given).expanduser()
-    except RuntimeError as error:
-        raise DebiasQAError(
-            f"`{argument}` {given} starts with the home folder of an unknown user."
-        ) from error
-    existing = next(place for place in (path, *path.absolute().parents) if place.exists())
-    folder = existing.parent if existing == path and not path.is_dir() else existing
-    if not (folder.is_dir() and os.access(folder, os.R_OK | os.W_OK | os.X_OK)):
-        raise DebiasQAError(f"Cannot write {path}: {folder} is not a writable folder. Choose another place.")
-    return path
 
 
 def expanded(path: str | os.PathLike[str]) -> Path:
@@ -53,6 +37,18 @@ def checksum(files: Iterable[Path]) -> str:
     return total.hexdigest()
 
 
+def package_hash(classes: Iterable[type], depth: int = 1) -> str:
+    """Hash the Python files of the packages that classes come from, which are `depth` names deep."""
+    files: set[Path] = set()
+    for kind in classes:
+        module = sys.modules.get(".".join(kind.__module__.split(".")[:depth]))
+        files |= {file for folder in getattr(module, "__path__", ()) for file in Path(folder).rglob("*.py")}
+        files |= {Path(file)} if (file := getattr(module, "__file__", None)) else set()
+    # By line, so that a checkout with other line ends has the same hash.
+    texts = sorted(file.read_bytes().splitlines() for file in files if file.is_file())
+    return hashlib.sha256(repr(texts).encode()).hexdigest()[:12]
+
+
 @contextmanager
 def atomic(path: Path) -> Iterator[Path]:
     """Yield a path at which to write a file or a folder, and move it to `path` once it is on disk."""
@@ -71,6 +67,22 @@ def atomic(path: Path) -> Iterator[Path]:
         ) from error
     finally:
         remove(draft)
+
+
+@contextmanager
+def atomic_folder(path: Path) -> Iterator[Path]:
+    """`atomic` for a folder. Those can be large, so any that a killed process left beside it are deleted."""
+    from filelock import FileLock
+
+    for left in path.parent.glob(f"{PARTIAL}????????-*/"):
+        with suppress(OSError), FileLock(f"{left}.lock", blocking=False):  # A living writer holds its lock.
+            remove(left)
+            remove(Path(f"{left}.lock"))
+    with ExitStack() as held, atomic(path) as draft:
+        held.callback(remove, Path(f"{draft}.lock"))
+        held.enter_context(FileLock(f"{draft}.lock"))
+        draft.mkdir()
+        yield draft
 
 
 def remove(path: Path) -> None:

@@ -2,19 +2,51 @@
 
 from __future__ import annotations
 
+import inspect
 import logging
 import reprlib
 from collections.abc import Callable, Iterable, Mapping
-from typing import Any, TypeVar
+from functools import cache, wraps
+from typing import Any, ParamSpec, TypeVar, get_type_hints
 
 import pydantic
 
-from debiasqa._errors import DebiasQAError
+from debiasqa._errors import BadInput, DebiasQAError, explaining_file_errors
 
 M = TypeVar("M", bound=pydantic.BaseModel)
 V = TypeVar("V")
+P = ParamSpec("P")
 
 _log = logging.getLogger("debiasqa")
+
+
+def public(function: Callable[P, V]) -> Callable[P, V]:
+    """Decorates each public function: its keywords get their declared types, and file errors an explanation.
+
+    As in settings, "9" is read as 9, and None stands for "not given" where it has no meaning of its own.
+    """
+
+    @cache
+    def adapters() -> dict[str, pydantic.TypeAdapter[Any]]:
+        hints, parameters = get_type_hints(function), inspect.signature(function).parameters.values()
+        names = [parameter.name for parameter in parameters if parameter.kind is parameter.KEYWORD_ONLY]
+        return {name: pydantic.TypeAdapter(hints[name]) for name in names if "Any" not in str(hints[name])}
+
+    @wraps(function)
+    def call(*arguments: P.args, **keywords: P.kwargs) -> V:
+        defaults = function.__kwdefaults__ or {}
+        for name in keywords.keys() & adapters().keys():
+            try:
+                value = adapters()[name].validate_python(keywords[name])
+            except pydantic.ValidationError as error:
+                if keywords[name] is not None or name not in defaults:
+                    raise BadInput(_sentence(error, argument(name).format)) from error
+                value = keywords[name] = defaults[name]
+            keywords[name] = value if isinstance(value, int) else keywords[name]
+        with explaining_file_errors():
+            return function(*arguments, **keywords)
+
+    return call
 
 
 def validated(kind: type[M], values: object, subject: Callable[[str], str]) -> M:
@@ -22,12 +54,16 @@ def validated(kind: type[M], values: object, subject: Callable[[str], str]) -> M
     try:
         return kind.model_validate(values)
     except pydantic.ValidationError as error:
-        fault = error.errors()[0]
-        reason = fault["msg"].removeprefix("Value error, ").rstrip(".")
-        predicate = {"missing": "is missing", "extra_forbidden": "is not known"}.get(
-            fault["type"], f"cannot be {reprlib.repr(fault['input'])}: {reason}"
-        )
-        raise DebiasQAError(f"{subject('.'.join(map(str, fault['loc'])))} {predicate}.") from error
+        raise DebiasQAError(_sentence(error, subject)) from error
+
+
+def _sentence(error: pydantic.ValidationError, subject: Callable[[str], str]) -> str:
+    fault = error.errors()[0]
+    reason = fault["msg"].removeprefix("Value error, ").rstrip(".")
+    predicate = {"missing": "is missing", "extra_forbidden": "is not known"}.get(
+        fault["type"], f"cannot be {reprlib.repr(fault['input'])}: {reason}"
+    )
+    return f"{subject('.'.join(map(str, fault['loc'])))} {predicate}."
 
 
 def argument(place: str) -> str:

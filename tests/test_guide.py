@@ -3,6 +3,7 @@ import shlex
 from pathlib import Path
 
 import pandas as pd
+import pytest
 
 from tests import tiny
 from tests.helpers import example
@@ -35,6 +36,7 @@ def test_the_readme_runs_as_written(invoke, tiny_model, tmp_path, monkeypatch):
     assert Path("runs/mine/result.json").exists()
 
 
+@pytest.mark.slow
 def test_the_guide_runs_as_written(invoke, tiny_model, tmp_path, monkeypatch, capsys):
     monkeypatch.chdir(tmp_path)
     rows = [(e.context, e.question, e.answers[0]) for e in tiny.examples(80)]

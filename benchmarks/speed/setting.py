@@ -60,7 +60,7 @@ class Setting:
             train_sampling_strategy="sequential",
             bf16=runtime.precision == "bf16",
             fp16=runtime.precision == "fp16",
-            tf32=True if runtime.is_cuda and torch.cuda.is_tf32_supported() else None,
+            tf32=(runtime.is_cuda and runtime.precision != "fp32" and torch.cuda.is_tf32_supported()) or None,
             torch_compile=runtime.compiled,
             use_cpu=not runtime.is_cuda,
             dataloader_pin_memory=runtime.is_cuda,

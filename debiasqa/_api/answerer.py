@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 import math
+import os
 from collections.abc import Collection, Iterable, Iterator, Mapping
 from dataclasses import replace
 from typing import Any, Unpack
@@ -11,14 +13,16 @@ from debiasqa._api import input_checks
 from debiasqa._api.keywords import AnswerKeywords
 from debiasqa._data.corpus import load
 from debiasqa._data.memory import Data
-from debiasqa._errors import BadInput, DebiasQAError, explaining_file_errors
+from debiasqa._errors import BadInput, DebiasQAError
 from debiasqa._readers.model import LoadedModel
 from debiasqa._readers.open import open_model
 from debiasqa._readers.reader import Answer, Request
 from debiasqa._store.settings import AnswerSettings
-from debiasqa._validation import warn_unused
+from debiasqa._validation import public, warn_unused
 
 MOST_ANSWERS = 1000
+
+_log = logging.getLogger("debiasqa")
 
 _CHUNK = 1024
 _SPAN_KEYS = ("text", "start", "end", "score", "logit")
@@ -32,7 +36,7 @@ class Answerer:
     A run folder or an export brings its own inference plugins, windows, language and null threshold.
     """
 
-    @explaining_file_errors()
+    @public
     def __init__(self, model: Any, *, tokenizer: Any = None, **settings: Unpack[AnswerKeywords]) -> None:
         opened = open_model(model, tokenizer)
         self._settings = opened.settings(AnswerSettings, settings)
@@ -66,8 +70,12 @@ class Answerer:
         over the spans of all passages. Blank passages are passed over. The list is shorter than `top_k`, or
         empty, if there are too few spans that the null threshold allows.
         """
-        if isinstance(documents, str | bytes | Mapping) or not isinstance(documents, Iterable):
-            raise BadInput(f"The documents must be a list of passages, not a {type(documents).__name__}.")
+        is_table = hasattr(documents, "columns")  # Iterating over one gives the names of its columns.
+        if is_table or isinstance(documents, str | bytes | Mapping) or not isinstance(documents, Iterable):
+            raise BadInput(
+                f"The documents must be a list of passages, not a {type(documents).__name__}."
+                + " Pass the column that holds them." * is_table
+            )
         warn_unused({"min_confidence": self._settings.min_confidence}, "in answer_documents")
         if not self._model.reader.has_logits:
             raise DebiasQAError(
@@ -96,7 +104,11 @@ class Answerer:
 
 
 def _request(argument: str, count: object, overlapping: bool, label: str | None = None) -> Request:
-    return Request(input_checks.whole_number(argument, count, 1, MOST_ANSWERS), overlapping, label=label)
+    return Request(
+        input_checks.whole_number(argument, count, 1, MOST_ANSWERS),
+        input_checks.truth("overlapping", overlapping),
+        label=label,
+    )
 
 
 def _numbered(pairs: Iterable[Any]) -> Iterator[tuple[int, object, object]]:
@@ -107,7 +119,7 @@ def _numbered(pairs: Iterable[Any]) -> Iterator[tuple[int, object, object]]:
         yield number, question, context
 
 
-@explaining_file_errors()
+@public
 def predict(
     model: Any,
     *,
@@ -135,6 +147,9 @@ def predict(
             {"columns": columns, "skip_invalid": skip_invalid, "encoding": encoding}, "without `input`"
         )
         examples = input_checks.examples([(0, question, context)], language)
+        for name, text in (("question", question), ("context", context)):
+            if os.path.isfile(str(text)):  # noqa: PTH113 (pathlib raises on too long a name)
+                _log.warning("`%s` takes the text itself, so the file %s is not read.", name, text)
     else:
         corpus = load(
             input,

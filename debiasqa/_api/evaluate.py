@@ -9,9 +9,7 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from debiasqa._api.keywords import EvaluateKeywords
-from debiasqa._errors import DebiasQAError, explaining_file_errors
-from debiasqa._evaluation.analysis import rows_path
-from debiasqa._files import output_path
+from debiasqa._errors import DebiasQAError
 from debiasqa._plugins.registry import LoadedPlugin
 from debiasqa._plugins.stack import Stack
 from debiasqa._readers.open import open_model
@@ -21,14 +19,15 @@ from debiasqa._readers.span.pytorch.runtime import Runtime
 from debiasqa._readers.span.pytorch.sweep import plan_sweep
 from debiasqa._runs.inputs import THRESHOLD_QUESTIONS, Inputs, Selection, hold_back, read, read_evals
 from debiasqa._runs.sequence import Task, execute
-from debiasqa._store.folder import RunFolder
+from debiasqa._store.folder import RunFolder, output_path, rows_path
 from debiasqa._store.settings import EvaluateSettings
+from debiasqa._validation import public
 
 _CONFIDENCE_QUESTIONS = 10, 5000
 """The fewest and the most on which confidence is fitted."""
 
 
-@explaining_file_errors()
+@public
 def evaluate(
     model: Any,
     *,
@@ -70,6 +69,7 @@ def _plan(model: Checkpoint, settings: EvaluateSettings) -> Task:
     inputs, pending = _plan_calibration(settings, stack, model.uncalibrated(stack))
     if settings.fit_confidence:
         inputs = replace(inputs, confidence=_for_confidence(settings.fit_confidence, settings))
+    inputs.warn_of_overlap("calibration")
     return Task(settings, inputs, stack, pending, sweep)
 
 

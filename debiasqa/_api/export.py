@@ -14,23 +14,24 @@ from debiasqa._api.keywords import ModelKeywords
 from debiasqa._data.corpus import load
 from debiasqa._data.example import Example
 from debiasqa._data.sampling import sample
-from debiasqa._errors import DebiasQAError, explaining_file_errors
-from debiasqa._files import atomic, output_path, write_json
+from debiasqa._errors import DebiasQAError
+from debiasqa._files import atomic_folder, write_json
 from debiasqa._readers.open import open_model
 from debiasqa._readers.span.batching import collate
 from debiasqa._readers.span.onnx.folder import TOKENIZER_FILE, files_checksum
 from debiasqa._readers.span.onnx.network import GRAPH_FILE
 from debiasqa._readers.span.onnx.writer import quantize, write_graph
 from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
-from debiasqa._store.folder import RunFolder
+from debiasqa._store.folder import RunFolder, output_path
 from debiasqa._store.identity import public_name
 from debiasqa._store.result import Confidence, Export
 from debiasqa._store.settings import Settings
+from debiasqa._validation import public
 
 _log = logging.getLogger("debiasqa")
 
 
-@explaining_file_errors()
+@public
 def export(
     model: Any,
     *,
@@ -62,8 +63,7 @@ def export(
     batches.append(collate(network.windower.cut([_long(windows.examples)], warn=False), np.array([0])))
 
     _log.info("Exporting %s.", saved.name)
-    with atomic(folder.resolve()) as draft:
-        draft.mkdir()
+    with atomic_folder(folder.resolve()) as draft:
         error = write_graph(network, stack, batches, draft / GRAPH_FILE)
         if int8:
             error = quantize(network, stack, batches, draft / GRAPH_FILE)

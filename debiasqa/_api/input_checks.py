@@ -8,6 +8,8 @@ from itertools import islice
 from numbers import Integral
 from typing import TypeVar
 
+import numpy as np
+
 from debiasqa._data import limits
 from debiasqa._data.example import Example
 from debiasqa._data.sentences import sentence_starts
@@ -20,14 +22,14 @@ _LONGEST = {"question": limits.QUESTION_CHARACTERS, "context": limits.PASSAGE_CH
 
 def examples(items: Iterable[tuple[int, object, object]], language: str) -> list[Example]:
     """`items` are a number, a question and a context."""
-    found = []
+    made = []
     starts: dict[str, tuple[int, ...]] = {}
     for number, question, context in items:
         question, context = checked(question, "question", number), checked(context, "context", number)
         if context not in starts:
             starts[context] = sentence_starts(context, language)
-        found.append(Example(str(number), question, context, starts[context]))
-    return found
+        made.append(Example(str(number), question, context, starts[context]))
+    return made
 
 
 def checked(text: object, kind: str, number: int) -> str:
@@ -49,6 +51,13 @@ def whole_number(name: str, value: object, low: int, high: int) -> int:
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
         raise BadInput(f"`{name}` must be a whole number from {low} to {high}, not {reprlib.repr(value)}.")
     return int(value)
+
+
+def truth(name: str, value: object) -> bool:
+    """The text "False" would otherwise count as true."""
+    if not isinstance(value, Integral | np.bool_):
+        raise BadInput(f"`{name}` must be True or False, not {reprlib.repr(value)}.")
+    return bool(value)
 
 
 def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:

@@ -13,7 +13,7 @@ import numpy as np
 from debiasqa._api import input_checks
 from debiasqa._api.keywords import Plugins
 from debiasqa._data.example import Example
-from debiasqa._errors import BadInput, choices, explaining_file_errors
+from debiasqa._errors import BadInput, choices
 from debiasqa._readers.open import open_model
 from debiasqa._readers.span.decoding import pair_up, ranked, span_scores
 from debiasqa._readers.span.logits import Reading
@@ -21,6 +21,7 @@ from debiasqa._readers.span.reader import SpanReader
 from debiasqa._readers.span.windows import Windower, Windows, WindowShape
 from debiasqa._readers.span.words import whole_words
 from debiasqa._store.settings import Settings
+from debiasqa._validation import public
 
 _TASK = "question-answering"
 _DEFAULT_MODEL = "distilbert/distilbert-base-cased-distilled-squad"
@@ -53,12 +54,14 @@ class _Options:
             if name in known and value is not None:
                 lowest = int(name != "doc_stride")
                 changes[name] = (
-                    value if known[name] == "bool" else input_checks.whole_number(name, value, lowest, 2**31)
+                    input_checks.truth(name, value)
+                    if known[name] == "bool"
+                    else input_checks.whole_number(name, value, lowest, 2**31)
                 )
         return replace(self, **changes)
 
 
-@explaining_file_errors()
+@public
 def pipeline(
     task: str | None = None,
     model: Any = None,

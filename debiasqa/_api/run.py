@@ -12,9 +12,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from debiasqa._api.keywords import RunKeywords
-from debiasqa._errors import DebiasQAError, explaining_file_errors
-from debiasqa._evaluation.analysis import rows_path
-from debiasqa._files import output_path
+from debiasqa._errors import DebiasQAError
 from debiasqa._plugins.discovery import name_of
 from debiasqa._plugins.stack import Stack
 from debiasqa._readers.span.pytorch.calibration import tuning_size
@@ -23,16 +21,17 @@ from debiasqa._readers.span.pytorch.runtime import Runtime
 from debiasqa._readers.span.pytorch.sweep import plan_sweep
 from debiasqa._runs.inputs import read_for_run
 from debiasqa._runs.sequence import Task, execute, load_stack
-from debiasqa._store.folder import RunFolder
+from debiasqa._store.folder import RunFolder, output_path, rows_path
 from debiasqa._store.identity import plugin_defaults
 from debiasqa._store.result import Result
 from debiasqa._store.settings import RunSettings, Use
 from debiasqa._training.trackers import tracker_classes
+from debiasqa._validation import public
 
 _log = logging.getLogger("debiasqa")
 
 
-@explaining_file_errors()
+@public
 def run(
     *,
     config: str | os.PathLike[str] | None = None,

@@ -9,19 +9,21 @@ from typing import Any
 
 from debiasqa._data.corpus import load
 from debiasqa._data.memory import Data
-from debiasqa._errors import DebiasQAError, explaining_file_errors
-from debiasqa._evaluation.analysis import analyse, rows_path, write_rows
+from debiasqa._errors import DebiasQAError
+from debiasqa._evaluation.analysis import analyse, write_rows
 from debiasqa._evaluation.metrics import score_examples
-from debiasqa._evaluation.predictions import read_predictions
+from debiasqa._evaluation.predictions import in_order_of, read_predictions
 from debiasqa._evaluation.scorers import choose_scorer
 from debiasqa._shortcuts.registry import DEFAULT_SHORTCUT, ranked
+from debiasqa._store.folder import rows_path
+from debiasqa._validation import public
 
 FORMAT_VERSION = 1
 
 _log = logging.getLogger("debiasqa")
 
 
-@explaining_file_errors()
+@public
 def score(
     data: Data,
     predictions: Data,
@@ -64,7 +66,8 @@ def score(
     )
     if not corpus.examples:
         raise DebiasQAError(f"{corpus.name} has no usable question. `debiasqa audit` lists its invalid rows.")
-    answers = read_predictions(predictions, None if corpus.invalid else [e.id for e in corpus.examples])
+    ids = [example.id for example in corpus.examples]
+    answers = read_predictions(in_order_of(data, predictions, ids), None if corpus.invalid else ids)
     missing = [example.id for example in corpus.examples if example.id not in answers]
     known = {example.id for example in corpus.examples} | {row.id for row in corpus.invalid}
     unknown = [question for question in answers if question not in known]

@@ -3,9 +3,11 @@
 from __future__ import annotations
 
 import os
+import uuid
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
+from weakref import WeakValueDictionary
 
 import numpy as np
 import torch
@@ -14,8 +16,7 @@ from torch.utils.data import Dataset
 
 from debiasqa._api.keywords import Plugins, WrapKeywords
 from debiasqa._data.memory import Data
-from debiasqa._errors import DebiasQAError, choices, explaining_file_errors
-from debiasqa._files import output_path
+from debiasqa._errors import DebiasQAError, choices
 from debiasqa._readers.span.batching import Batch, Source, collate
 from debiasqa._readers.span.pytorch.backbone import Backbone
 from debiasqa._readers.span.pytorch.calibration import tuning_size
@@ -29,18 +30,21 @@ from debiasqa._readers.span.windows import Windows, WindowShape, joined
 from debiasqa._runs.fitting import cut_epochs
 from debiasqa._runs.inputs import draw_training, read_evals, read_train
 from debiasqa._runs.sequence import Task, execute, load_stack
-from debiasqa._store.folder import RunFolder
+from debiasqa._store.folder import RunFolder, output_path
 from debiasqa._store.settings import EvaluateSettings, RunSettings, Use
 from debiasqa._training.preparation import Tables, preparation, read_epochs
 from debiasqa._training.teacher import load_teacher
+from debiasqa._validation import public
 
 _SETTINGS = set(RunSettings.named(Use.WRAP))
+_ROWS = 2**31
+_SETS: WeakValueDictionary[int, _Windows] = WeakValueDictionary()
 
 
 class _Model(nn.Module):
     def __init__(self, hooked: HookedModel, windows: Windows) -> None:
         super().__init__()
-        self.hooked, self.prior, self._windows = hooked, AnswerPrior(windows), windows
+        self.hooked, self.prior = hooked, AnswerPrior(windows)
 
     def forward(
         self,
@@ -54,27 +58,46 @@ class _Model(nn.Module):
         window: Tensor,
     ) -> dict[str, Tensor]:
         """The "loss", which is a mean over the batch, and each of its terms."""
-        source = Source(self._windows, window.cpu().numpy())
+        source = _source(window.tolist())
         batch = Batch(input_ids, token_types, mask, sentence_index, word_index, offsets, labels, source)
         terms: dict[str, Tensor] = self.hooked(batch, self.prior, int(torch.randint(2**31, ())))
         return {"loss": torch.stack(list(terms.values())).sum()} | terms
 
 
 class _Windows(Dataset[dict[str, Any]]):
+    """An item's "window" is its row plus this set's key, so any collator and model find the right set.
+
+    It has to be one number, because a Trainer drops whatever the model takes no argument for.
+    """
+
     def __init__(self, windows: Windows) -> None:
-        self._windows = windows
+        self.__setstate__({"windows": windows, "key": uuid.uuid4().int % _ROWS})
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """Also how it arrives in a data loader's process."""
+        self.windows, self.key = state["windows"], state["key"]
+        _SETS[self.key] = self._first = _SETS.get(self.key, self)  # A copy keeps the first one alive.
 
     def __len__(self) -> int:
-        return len(self._windows)
+        return len(self.windows)
 
     def __getitem__(self, index: int) -> dict[str, Any]:
         """The ids are there for samplers that group by length."""
-        return {"window": index, "input_ids": collate(self._windows, np.array([index])).input_ids[0].tolist()}
+        row = range(len(self))[index]
+        ids = collate(self.windows, np.array([row])).input_ids[0].tolist()
+        return {"window": self.key * _ROWS + row, "input_ids": ids}
 
     def collate(self, items: Sequence[Mapping[str, Any]]) -> dict[str, Tensor]:
-        rows = np.array([item["window"] for item in items])
-        arrays = dict(zip(Batch._fields[:-1], collate(self._windows, rows), strict=False)) | {"window": rows}
+        numbers = [int(item["window"]) for item in items]
+        arrays = dict(zip(Batch._fields[:-1], collate(*_source(numbers)), strict=False)) | {"window": numbers}
         return {name: torch.as_tensor(array) for name, array in arrays.items()}
+
+
+def _source(numbers: Sequence[int]) -> Source:
+    keys, rows = np.divmod(numbers, _ROWS)
+    if (keys != keys[0]).any() or keys[0] not in _SETS:
+        raise DebiasQAError("A batch must come from the data set of one `wrap`, which must still exist.")
+    return Source(_SETS[keys[0]].windows, rows)
 
 
 class Wrapped:
@@ -102,7 +125,7 @@ class Wrapped:
         self.dataset = _Windows(windows)
         self.collator = self.dataset.collate
 
-    @explaining_file_errors()
+    @public
     def save(self, out: str | os.PathLike[str], *, eval: Any = None) -> dict[str, Any]:
         """Calibrate the plugins, score on any `eval`, and write a run folder. Returns its result."""
         saved = Checkpoint(self._source.model, self._source.tokenizer).with_plugins(self._stack)
@@ -123,7 +146,7 @@ class Wrapped:
         return finished.result.model_dump(mode="json")
 
 
-@explaining_file_errors()
+@public
 def wrap(
     model: Any,
     tokenizer: Any,

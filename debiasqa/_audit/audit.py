@@ -11,25 +11,27 @@ from typing import Any
 
 from debiasqa._api.keywords import Plugins
 from debiasqa._audit.findings import conclusion, data_findings, model_findings
-from debiasqa._audit.probe import probe
+from debiasqa._audit.probe import Probe, probe
 from debiasqa._data.corpus import load
 from debiasqa._data.memory import Data, InMemory, as_source
-from debiasqa._errors import DebiasQAError, explaining_file_errors
+from debiasqa._errors import DebiasQAError
 from debiasqa._evaluation.scorers import choose_scorer
-from debiasqa._files import output_path, write_text
+from debiasqa._files import write_text
+from debiasqa._readers.model import LoadedModel
 from debiasqa._readers.open import open_model
 from debiasqa._readers.reader import Request
-from debiasqa._shortcuts.placement import place
-from debiasqa._shortcuts.registry import DEFAULT_SHORTCUT, load_shortcut
+from debiasqa._shortcuts.placement import Placements, place
+from debiasqa._shortcuts.registry import DEFAULT_SHORTCUT, LoadedShortcut, load_shortcut
+from debiasqa._store.folder import output_path
 from debiasqa._store.settings import Settings
-from debiasqa._validation import warn_unused
+from debiasqa._validation import public, warn_unused
 
 DEFAULT_MAX_EVAL = 300
 
 _log = logging.getLogger("debiasqa")
 
 
-@explaining_file_errors()
+@public
 def audit(
     data: Data,
     *,
@@ -80,17 +82,17 @@ def audit(
         raise DebiasQAError(f"`max_eval` is {max_eval}. Ask for at least 1 question.")
     if model is None and (plugins or options):
         raise DebiasQAError("`plugins` and `options` apply to a model. Add `model`, or leave them out.")
+    defaults = {
+        "max_eval": (max_eval, DEFAULT_MAX_EVAL),
+        "device": (device, "auto"),
+        "precision": (precision, "auto"),
+    }
+    testing: dict[str, Any] = {name: value for name, (value, default) in defaults.items() if value != default}
     if model is None:
-        unused = {
-            "device": device != "auto",
-            "precision": precision != "auto",
-            "max_eval": max_eval != DEFAULT_MAX_EVAL,
-        }
-        warn_unused(
-            unused | {"scorer": scorer, "max_calls": max_calls, "answers": answers is not None},
-            "without `model`",
-        )
+        unused = {"scorer": scorer, "max_calls": max_calls, "answers": answers is not None}
+        warn_unused(dict.fromkeys(testing, True) | unused, "without `model`")
     page = None if report is None else _report_path(report)
+    reading = {"language": language, "columns": columns, "encoding": encoding, "scorer": scorer}
     opened, audited = (
         None if model is None else open_model(model, tokenizer, answers),
         load_shortcut(shortcut),
@@ -105,15 +107,17 @@ def audit(
     source = as_source(data)
     corpus = load(source, language=language, columns=columns, on_invalid="skip", encoding=encoding)
     shown = "FILE" if isinstance(source, InMemory) else source
-    findings = data_findings(corpus, shown, {"language": language, "columns": columns}, audited)
+    findings = data_findings(
+        corpus, shown, language, reading | {"language": language != "en" and language}, audited
+    )
     if opened:
         placements = place(corpus.examples, max_eval, shortcut, max_calls)
         questions, ways = len(placements.originals), len(placements.by_position)
         _log.info("Asking %s questions in %d ways each.", f"{questions:,}", ways)
-        loaded = opened.load(settings)
-        measured = probe(placements, partial(loaded.answer, request=Request(label="Answering")), scorer)
+        measured = _probe(opened.load(settings), placements, scorer, audited)
+        flags = reading | testing | {"plugins": settings.plugins, "options": options}
         findings["model"] = model_findings(
-            measured, opened.name, scorer, audited, shown if loaded.reader.has_logits else None
+            measured, opened.name, scorer, audited, shown if opened.takes_plugins else None, flags
         )
     findings["conclusion"] = conclusion(findings)
     if page is not None:
@@ -122,6 +126,16 @@ def audit(
         write_text(page, render(findings))
         _log.info("Wrote the report to %s.", page)
     return findings
+
+
+def _probe(model: LoadedModel, placements: Placements, scorer: str, shortcut: LoadedShortcut) -> Probe:
+    request, without = Request(label="Answering"), None
+    # Where the test only reorders sentences, a plugin that does the same passes it by construction.
+    for plugin in model.reader.describe().plugins if shortcut.follows_text else ():
+        if "views" in plugin.hooks:
+            once = model._replace(reader=model.reader.without_rereading())
+            without = plugin.name, partial(once.answer, request=request)
+    return probe(placements, partial(model.answer, request=request), scorer, without)
 
 
 def _report_path(report: str | os.PathLike[str]) -> Path:

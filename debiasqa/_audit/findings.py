@@ -3,17 +3,18 @@
 from __future__ import annotations
 
 import shlex
-from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict
 from importlib.metadata import distribution
 from typing import TYPE_CHECKING, Any
 
+import numpy as np
+
 from debiasqa._audit import skew
 from debiasqa._audit.probe import Probe
 from debiasqa._audit.verdicts import judge_data, judge_model
 from debiasqa._data.example import POSITIONS
-from debiasqa._shortcuts.registry import LoadedShortcut, ranked
+from debiasqa._shortcuts.registry import LoadedShortcut
 
 if TYPE_CHECKING:
     from debiasqa._data.corpus import Corpus
@@ -30,11 +31,11 @@ _NEEDS_SENTENCES = (
 
 
 def data_findings(
-    corpus: Corpus, source: str, flags: Mapping[str, Any], shortcut: LoadedShortcut
+    corpus: Corpus, source: str, language: str, flags: Mapping[str, Any], shortcut: LoadedShortcut
 ) -> dict[str, Any]:
     """Describe where the answers lie, and what was repaired or refused. `flags` say how the data was read."""
-    placed = [example for example in ranked(corpus.examples, shortcut.name) if example.spans]
-    sentences = skew.by_sentence(placed) if placed else None
+    placed = [example for example in corpus.examples if example.spans]
+    sentences = skew.by_sentence(placed, shortcut) if placed else None
     fifths = skew.by_relative_position(placed) if placed and shortcut.limit("skew_by_fifth") else None
     verdict = judge_data(sentences, fifths, len(placed), shortcut)
     unsegmented = sum(map(skew.is_unsegmented, placed))
@@ -43,12 +44,14 @@ def data_findings(
         command = _command("run", "--train", source, plugins=_recommended("debiasqa.recommended"), **flags)
         caveat = _NEEDS_SENTENCES * (unsegmented > len(placed) / 2)
         advice = shortcut.say("data_advice", command=command, caveat=caveat)
-    counts = Counter(example.training_position for example in placed)
+    # Tied sentences hold fractions of an answer. Rounding the running total keeps the sum.
+    shares = list(sentences.observed.values()) if sentences else [0.0] * len(POSITIONS)
+    counts = np.diff(np.rint(np.cumsum([0, *shares]) * len(placed) / 100)).astype(int).tolist()
     unanswerable = sum(not example.answers for example in corpus.examples)
     return {
         "format_version": FORMAT_VERSION,
         "data": corpus.name,
-        "language": flags["language"],
+        "language": language,
         "shortcut": shortcut.name,
         "questions": len(corpus.examples),
         "passages": len({example.context for example in corpus.examples}),
@@ -59,7 +62,7 @@ def data_findings(
         "repairs": dict(corpus.repairs),
         "invalid": len(corpus.invalid),
         "invalid_rows": [{"id": row.id, "cause": row.cause} for row in corpus.invalid],
-        "answer_sentence": {position: counts[position] for position in POSITIONS},
+        "answer_sentence": dict(zip(POSITIONS, counts, strict=True)),
         "by_sentence": asdict(sentences) if sentences else None,
         "by_relative_position": asdict(fifths) if fifths else None,
         "verdict": asdict(verdict) | {"advice": advice},
@@ -68,9 +71,17 @@ def data_findings(
 
 
 def model_findings(
-    probe: Probe, model: str, scorer: str, shortcut: LoadedShortcut, source: str | None
+    probe: Probe,
+    model: str,
+    scorer: str,
+    shortcut: LoadedShortcut,
+    source: str | None,
+    flags: Mapping[str, Any],
 ) -> dict[str, Any]:
-    """Describe what the causal test did to the model. `source` is None if the model takes no plugins."""
+    """Describe what the causal test did to the model. `source` is None if the model takes no plugins.
+
+    `flags` are those of this audit, which its advice repeats.
+    """
     verdict = judge_model(probe, shortcut)
     measured = asdict(probe)
     for case in measured["worst_cases"]:  # JSON has no tuples.
@@ -78,10 +89,9 @@ def model_findings(
         for attempt in (case["best"], case["worst"]):
             attempt |= {key: list(value) for key, value in attempt.items() if isinstance(value, tuple)}
     advice = None
-    if verdict.level == "biased" and source:
-        command = _command(
-            "audit", source, model=model, plugins=_recommended("debiasqa.recommended_for_models")
-        )
+    if verdict.level == "biased" and source and not probe.rereading:
+        plugins = ",".join([*flags["plugins"], _recommended("debiasqa.recommended_for_models")])
+        command = _command("audit", source, **{"model": model, **flags, "plugins": plugins})
         advice = shortcut.say("model_advice", command=command, plugins=_recommended("debiasqa.recommended"))
     return {"name": model, "scorer": scorer, "verdict": asdict(verdict) | {"advice": advice}, **measured}
 
@@ -92,7 +102,7 @@ def conclusion(findings: dict[str, Any]) -> dict[str, Any]:
     if not findings["model"]:
         return data
     model: dict[str, Any] = findings["model"]["verdict"]
-    if model["level"] == "biased" and data["level"] == "fine":
+    if model["level"] == "biased" and data["level"] == "fine" and not findings["model"].get("rereading"):
         return model | {
             "reason": f"{model['reason']} This data is not skewed, so the model learned that elsewhere."
         }
@@ -109,6 +119,8 @@ def notes(findings: dict[str, Any]) -> list[str]:
         lines.append(f"Unanswerable, and so in no position: {count:,}")
     if count := findings["unplaced"]:
         lines.append(f"In no position, as no offset says which words are the answer: {count:,}")
+    if tied := (findings["by_sentence"] or {}).get("tied"):
+        lines.append(f"In a sentence that ties with another, and so shared between ranks: {tied:.1f}%")
     if (count := findings["unsegmented"]) > _RARE * findings["questions"]:
         lines.append(
             f"On long passages with no sentence marks: {count:,}. They count as sentence 1, but are judged "
@@ -122,9 +134,10 @@ def _recommended(group: str) -> str:
 
 
 def _command(*words: str, **flags: Any) -> str:
-    if flags.get("language") == "en":
-        del flags["language"]
     for name, value in flags.items():
-        text = ",".join(map("=".join, value.items())) if isinstance(value, Mapping) else value
-        words += (f"--{name}", text) if text else ()
+        if name == "options":
+            words += tuple(word for key, one in (value or {}).items() for word in ("--set", f"{key}={one}"))
+        elif value:
+            text = ",".join(map("=".join, value.items())) if isinstance(value, Mapping) else str(value)
+            words += (f"--{name.replace('_', '-')}", text)
     return shlex.join(["debiasqa", *words])

@@ -42,6 +42,15 @@ class Case:
 
 
 @dataclass(frozen=True, slots=True)
+class Rereading:
+    """What a plugin that reads each passage in several orders does on the passages as written."""
+
+    plugin: str
+    f1_without: Interval
+    gain: Interval
+
+
+@dataclass(frozen=True, slots=True)
 class Probe:
     """A model's scores on the same questions in each position, in percent."""
 
@@ -55,6 +64,7 @@ class Probe:
     gap: Interval
     """F1 in the best position less F1 in the worst."""
     worst_cases: list[Case]
+    rereading: Rereading | None = None
 
     @property
     def best_position(self) -> str:
@@ -65,10 +75,16 @@ class Probe:
         return min(reversed(self.f1), key=lambda position: self.f1[position].value)
 
 
+Ask = Callable[[Sequence[Example]], Sequence[Answer]]
+
+
 def probe(
-    placements: Placements, answer: Callable[[Sequence[Example]], Sequence[Answer]], scorer: str = "en"
+    placements: Placements, answer: Ask, scorer: str = "en", without: tuple[str, Ask] | None = None
 ) -> Probe:
-    """Ask every question in every position, through one call of `answer`, which must keep their order."""
+    """Ask every question in every position, through one call of `answer`, which must keep their order.
+
+    `without` is the name of a plugin that rereads, and how the model answers without that.
+    """
     originals, positions = placements.originals, list(placements.by_position)
     rows = list(zip(*placements.by_position.values(), originals, strict=True))
     # One placement usually is the passage as written, and need not be asked twice.
@@ -83,7 +99,17 @@ def probe(
     ]
     passages = [example.context for example in originals]
     f1 = Bootstrap(np.array([[attempt.f1 for attempt in row] for row in attempts]), passages)
+    rereading = None
+    if without:
+        plain = [_attempt(e, "", a, scorer).f1 for e, a in zip(originals, without[1](originals), strict=True)]
+        gains = Bootstrap(
+            np.array([[row[-1].f1 - f] for row, f in zip(attempts, plain, strict=True)]), passages
+        )
+        gain, margin = float(gains.means[0]), gains.margin(0)
+        f1_without = Bootstrap(np.array(plain)[:, None], passages).column(0)
+        rereading = Rereading(without[0], f1_without, Interval(gain, gain - margin, gain + margin))
     return Probe(
+        rereading=rereading,
         questions=len(originals),
         passages=len(set(passages)),
         left_out=placements.left_out,

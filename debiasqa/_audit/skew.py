@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from bisect import bisect_right
 from collections.abc import Sequence
-from dataclasses import dataclass
-from itertools import pairwise
+from dataclasses import dataclass, replace
+from functools import lru_cache
 
 import numpy as np
 
 from debiasqa._data.example import POSITIONS, Example
 from debiasqa._evaluation.intervals import Bootstrap, Floats, Interval
+from debiasqa._shortcuts.registry import LoadedShortcut, load_shortcut
 
 FIFTHS = ("0-20%", "20-40%", "40-60%", "60-80%", "80-100%")
 
@@ -25,9 +27,11 @@ class Spread:
     expected: dict[str, float]
     """The shares if every character of a passage were as likely as another to hold the answer."""
     judged: int
-    """How many questions `skew` covers. The others' passages are too short to lean anywhere."""
+    """How many questions `skew` covers. The others' passages are too short, or one whole tie."""
     skew: Interval | None
     """The share of answers that would have to move to match `expected`: the total variation distance."""
+    tied: float = 0.0
+    """The share of answers whose sentence has the same score as another."""
 
     @property
     def favoured(self) -> str:
@@ -35,12 +39,23 @@ class Spread:
         return max(self.observed, key=lambda part: self.observed[part] - self.expected[part])
 
 
-def by_sentence(examples: Sequence[Example]) -> Spread:
-    """Spread the training targets by the sentence in which they start. Every example must have a span."""
-    observed = np.array([[e.training_position == position for position in POSITIONS] for e in examples])
-    expected = np.array([_length_shares(example) for example in examples])
-    judged = [len(example.sentence_starts) > 1 for example in examples]
-    return _spread(examples, POSITIONS, observed.astype(np.float64), expected, judged)
+def by_sentence(examples: Sequence[Example], shortcut: LoadedShortcut | None = None) -> Spread:
+    """Spread the training targets by the rank of the sentence in which they start. Each must have a span.
+
+    Sentences that the shortcut ties share their ranks equally, for answers and for length alike.
+    """
+    observed, expected, judged, tied = [], [], [], 0
+    for example, tiers in zip(examples, map((shortcut or load_shortcut()).tiers, examples), strict=True):
+        shares = np.array([_shares(tier) for tier in tiers])
+        sentence = bisect_right(example.sentence_starts, example.spans[0][0]) - 1
+        observed.append(shares[sentence])
+        expected.append(
+            np.diff([*example.sentence_starts, len(example.context)]) @ shares / len(example.context)
+        )
+        judged.append(len(set(tiers)) > 1)
+        tied += len(tiers[sentence]) > 1
+    spread = _spread(examples, POSITIONS, np.array(observed), np.array(expected), judged)
+    return replace(spread, tied=100 * tied / len(examples))
 
 
 def by_relative_position(examples: Sequence[Example]) -> Spread:
@@ -61,11 +76,9 @@ def is_unsegmented(example: Example) -> bool:
     return len(example.sentence_starts) == 1 and len(example.context) >= LONG_PASSAGE
 
 
-def _length_shares(example: Example) -> list[float]:
-    lengths = [0] * len(POSITIONS)
-    for sentence, (start, end) in enumerate(pairwise((*example.sentence_starts, len(example.context)))):
-        lengths[min(example._rank(sentence), len(POSITIONS) - 1)] += end - start
-    return [length / len(example.context) for length in lengths]
+@lru_cache(maxsize=1024)
+def _shares(tier: range) -> Floats:
+    return np.bincount(np.minimum(tier, len(POSITIONS) - 1), minlength=len(POSITIONS)) / len(tier)
 
 
 def _spread(

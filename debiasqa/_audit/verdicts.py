@@ -5,11 +5,11 @@ from __future__ import annotations
 from dataclasses import dataclass
 from typing import Literal
 
-from debiasqa._audit.probe import Probe
+from debiasqa._audit.probe import Probe, Rereading
 from debiasqa._audit.skew import FIFTHS, Spread
 from debiasqa._data.example import POSITIONS
 from debiasqa._evaluation.intervals import Interval
-from debiasqa._shortcuts.harm import Harm
+from debiasqa._shortcuts.harm import LOSS_THAT_MATTERS, Harm
 from debiasqa._shortcuts.registry import LoadedShortcut
 
 _MIN_F1 = 10.0
@@ -20,6 +20,8 @@ _MIN_COVERAGE = 1 / 4
 
 _MIN_CEILING = 50.0
 """The skew of two equal sentences with every answer in the first. Below it, the limit shrinks no further."""
+
+_MORE_QUESTIONS = " More questions would settle it: raise --max-eval, or bring more passages."
 
 Level = Literal["biased", "fine", "inconclusive", "not_applicable"]
 
@@ -64,6 +66,9 @@ def judge_data(
         return Verdict("inconclusive", "It is too close to call on this much data.", reason)
     if "fine" in reasons:
         return Verdict("fine", "The data shows no need to debias.", reasons["fine"])
+    if sentences.tied:
+        reason = f"In {questions - sentences.judged:,} of {questions:,} passages, all sentences tie."
+        return Verdict("not_applicable", "The shortcut tells too few sentences apart to be learned.", reason)
     reason = (
         f"{questions - sentences.judged:,} of {questions:,} answers lie in a passage of one sentence, where "
         "they have no other sentence to be in. Such data says nothing of how a model reads longer passages."
@@ -81,6 +86,8 @@ def judge_model(probe: Probe, shortcut: LoadedShortcut) -> Verdict:
             "Check that it was trained for extractive QA, in this language."
         )
         return Verdict("inconclusive", "The model gets too few answers right to tell.", reason)
+    if probe.rereading:
+        return _judge_rereading(probe.rereading, probe.f1_as_written)
     limit = shortcut.limit("gap")
     assert limit is not None
     reason = (
@@ -94,8 +101,24 @@ def judge_model(probe: Probe, shortcut: LoadedShortcut) -> Verdict:
     if level == "fine":
         headline = f"The model holds up well enough in every {everywhere} tested: no need to debias."
         return Verdict(level, headline, reason)
-    reason += " More questions would settle it: raise --max-eval, or bring more passages."
-    return Verdict(level, "It is too close to call on this many questions.", reason)
+    return Verdict(level, "It is too close to call on this many questions.", reason + _MORE_QUESTIONS)
+
+
+def _judge_rereading(rereading: Rereading, f1: Interval) -> Verdict:
+    plugin, gain = rereading.plugin, rereading.gain
+    reason = (
+        f"The gap is zero, or nearly, by construction: '{plugin}' averages over the very orders that this "
+        f"test tries. On the passages as written, F1 is {f1.value:.1f} with it and "
+        f"{rereading.f1_without.value:.1f} without, a change of {_quote(gain)}."
+    )
+    if gain.high < 0:
+        return Verdict("biased", f"'{plugin}' lowers F1 on this data: leave it out, or train again.", reason)
+    if gain.low > -LOSS_THAT_MATTERS:
+        effect = "raises F1" if gain.low > 0 else "costs no F1 that matters"
+        return Verdict("fine", f"'{plugin}' evens out position, and {effect} on this data.", reason)
+    return Verdict(
+        "inconclusive", "It is too close to call on this many questions.", reason + _MORE_QUESTIONS
+    )
 
 
 def _compare(interval: Interval, limit: float) -> Level:

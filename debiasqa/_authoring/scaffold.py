@@ -7,10 +7,11 @@ import re
 from pathlib import Path
 from string import Template
 
-from debiasqa._errors import DebiasQAError, explaining_file_errors
-from debiasqa._files import atomic
+from debiasqa._errors import DebiasQAError
+from debiasqa._files import atomic_folder
 from debiasqa._plugins.base import INTERFACE
 from debiasqa._plugins.discovery import installed
+from debiasqa._validation import public
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _FILES = {
@@ -21,7 +22,7 @@ _FILES = {
 }
 
 
-@explaining_file_errors()
+@public
 def new_plugin(name: str, *, parent: str | os.PathLike[str] = ".") -> Path:
     """Write an installable package with a working plugin into the new folder `parent/name`."""
     if not re.fullmatch(r"[a-z][a-z0-9]*([-_][a-z0-9]+)*", name):
@@ -40,7 +41,7 @@ def new_plugin(name: str, *, parent: str | os.PathLike[str] = ".") -> Path:
         "cls": "".join(word.capitalize() for word in words) + "Method",
         "interface": INTERFACE,
     }
-    with atomic(folder) as draft:
+    with atomic_folder(folder) as draft:
         for target, source in _FILES.items():
             path = draft / Template(target).substitute(values)
             path.parent.mkdir(parents=True, exist_ok=True)

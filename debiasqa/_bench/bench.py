@@ -11,26 +11,27 @@ from typing import Any
 from debiasqa._api.keywords import Plugins
 from debiasqa._bench import launch
 from debiasqa._bench.cluster import on_cluster
-from debiasqa._bench.job import HELD, MODELS, Faults, read_eval
+from debiasqa._bench.job import HELD, Faults, read_eval
 from debiasqa._bench.plan import Cell, plan_cells, plan_jobs
 from debiasqa._bench.suite import TRAIN, Method, Suite, read_suite
 from debiasqa._bench.upgrade import reconciled
 from debiasqa._data.memory import Data
 from debiasqa._data.sources import is_local
-from debiasqa._errors import DebiasQAError, explaining_file_errors
-from debiasqa._files import output_path, write_text
+from debiasqa._errors import DebiasQAError
+from debiasqa._files import expanded
 from debiasqa._plugins.record import label
 from debiasqa._runs.inputs import read_train
 from debiasqa._runs.sequence import load_stack
-from debiasqa._store.folder import RunFolder
+from debiasqa._store.folder import RunFolder, output_path
 from debiasqa._store.identity import has_unchecked_code
 from debiasqa._store.settings import RunSettings
-from debiasqa._validation import warn_unused
+from debiasqa._store.stored import note_sources
+from debiasqa._validation import public, warn_unused
 
 _log = logging.getLogger("debiasqa")
 
 
-@explaining_file_errors()
+@public
 def bench(
     suite: str | os.PathLike[str],
     *,
@@ -63,8 +64,14 @@ def bench(
     missing = [cell for cell in cells if not RunFolder(folder / cell.path).result.exists()]
     needed = set() if dry_run else {source for cell in missing for source in (TRAIN, cell.data)}
     at_hand = {name for name, source in whole.data.items() if is_local(source)}
-    left, faults = _left(cells, folder, _hashes(whole, cells, needed | at_hand | set(data or {})))
+    hashes = _hashes(whole, cells, needed | at_hand | set(data or {}))
+    left, faults = _left(cells, folder, hashes)
     jobs = plan_jobs(left)
+    if not dry_run:
+        files = {
+            name: expanded(source) for name, source in whole.data.items() if name in hashes.keys() & at_hand
+        }
+        note_sources(folder, {hashes[name]: str(path.absolute()) for name, path in files.items()})
     if jobs and not dry_run:
         faults |= _run(jobs, folder, device or "auto", cluster, cluster_options or {})
     waiting = {cell.path for cell in left} if dry_run else {path for path in faults if faults[path] == HELD}
@@ -152,7 +159,6 @@ def _run(
     jobs: Sequence[launch.Job], out: Path, device: str, cluster: str | None, parameters: Mapping[str, Any]
 ) -> Faults:
     slots = [device] if cluster else launch.devices(device)
-    write_text(out / MODELS / ".gitignore", "*\n")
     if cluster:
         ended = on_cluster(jobs, out, device, cluster, parameters)
     elif len(slots) > 1:

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import os
-import shlex
 import signal
 import time
 from collections.abc import Iterator, Mapping, Sequence
@@ -13,9 +12,10 @@ from typing import Any
 
 import torch
 
-from debiasqa._bench.job import MODELS, Faults, run_job
+from debiasqa._bench.job import Faults, run_job
 from debiasqa._bench.launch import Job, devices, failed
 from debiasqa._errors import DebiasQAError, first_line
+from debiasqa._store.stored import MODELS
 
 _log = logging.getLogger("debiasqa")
 
@@ -30,7 +30,13 @@ class _TimeIsUp(BaseException):
 class ClusterJob:
     """SIGUSR2 warns of a time-out or a pre-emption. Training saves, and then submitit requeues the job."""
 
+    def __init__(self, gpu: str | None = None) -> None:
+        self.gpu = gpu
+
     def __call__(self, job: Job, out: Path, device: str) -> Faults:
+        if self.gpu:  # This process is the job's own, and has not started CUDA yet.
+            os.environ["CUDA_VISIBLE_DEVICES"] = self.gpu
+
         def unwind(*_: object) -> None:
             raise _TimeIsUp
 
@@ -64,11 +70,13 @@ def on_cluster(
         ) from error
     logs = out / MODELS / "logs"
 
-    def submit(some: Sequence[Job], where: str, request: Mapping[str, Any]) -> list[tuple[Job, Any]]:
+    def submit(
+        some: Sequence[Job], where: str, request: Mapping[str, Any], gpu: str | None = None
+    ) -> list[tuple[Job, Any]]:
         try:
             executor = submitit.AutoExecutor(logs, cluster=cluster)
             executor.update_parameters(**{**_REQUEST, **request, **parameters})
-            handles = executor.map_array(ClusterJob(), some, [out] * len(some), [where] * len(some))
+            handles = executor.map_array(ClusterJob(gpu), some, [out] * len(some), [where] * len(some))
         except Exception as error:
             raise DebiasQAError(f"Cannot submit to {cluster}: {first_line(error)}") from error
         return list(zip(some, handles, strict=True))
@@ -89,7 +97,7 @@ def on_cluster(
     while waiting or running:
         while waiting and free:
             name = free.pop(0)
-            running.append((name, *submit([waiting.pop(0)], "cuda", _only(name))[0]))
+            running.append((name, *submit([waiting.pop(0)], "cuda", {}, _visible_name(name))[0]))
         time.sleep(1)
         for one in [one for one in running if one[2].done()]:
             running.remove(one)
@@ -97,12 +105,14 @@ def on_cluster(
             yield _outcome(*one[1:])
 
 
-def _only(gpu: str) -> dict[str, Any]:
-    """The local executor hides every GPU, or shows each job the same ones."""
+def _visible_name(gpu: str) -> str:
+    """The local executor hides every GPU, or shows each job the same ones, so a job chooses its own.
+
+    Its `local_setup` would do that through a shell, and loses the job's id where that shell is bash.
+    """
     index = torch.device(gpu).index or 0
     visible = os.environ.get("CUDA_VISIBLE_DEVICES")
-    name = visible.split(",")[index].strip() if visible else str(index)
-    return {"local_setup": [f"export CUDA_VISIBLE_DEVICES={shlex.quote(name)}"]}
+    return visible.split(",")[index].strip() if visible else str(index)
 
 
 def _outcome(job: Job, handle: Any) -> tuple[Job, Faults]:

@@ -31,11 +31,10 @@ from debiasqa._store.identity import (
     public_name,
 )
 from debiasqa._store.result import CellRecord, Result
+from debiasqa._store.stored import MODELS
 
 _log = logging.getLogger("debiasqa")
 
-MODELS = "models"
-"""The folder of trained models, beside the results. Git is told to leave it out."""
 HELD = "Another `bench` is at work on its model."
 
 Faults = dict[Path, str]

@@ -14,9 +14,10 @@ from typing import Any
 
 import torch
 
-from debiasqa._bench.job import MODELS, Faults, run_job
+from debiasqa._bench.job import Faults, run_job
 from debiasqa._bench.plan import Cell
 from debiasqa._readers.span.pytorch.runtime import Runtime
+from debiasqa._store.stored import MODELS
 from debiasqa._training.interrupts import deferred_interrupts
 
 _log = logging.getLogger("debiasqa")
@@ -28,7 +29,7 @@ def devices(given: str) -> list[str]:
     """`auto` and `cuda` stand for every GPU. A device listed twice takes two jobs at once."""
     names = [name.strip() for name in given.split(",")]
     found = [Runtime.start(name, "fp32", join=False).device for name in names]
-    if len(found) == 1 and found[0] == torch.device("cuda"):
+    if names in (["auto"], ["cuda"]) and found[0].type == "cuda":
         return [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     return list(map(str, found))
 

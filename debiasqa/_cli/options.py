@@ -68,7 +68,7 @@ set_options = click.option(
 device = click.option("--device", metavar="DEVICE", help="auto (CUDA when present), cpu, cuda or cuda:N.")
 precision = click.option(
     "--precision",
-    type=click.Choice(["auto", "fp32", "bf16", "fp16"]),
+    type=click.Choice(["auto", "fp32", "tf32", "bf16", "fp16"]),
     help="auto is mixed precision on CUDA, and fp32 on a CPU.",
 )
 micro_batch_size = click.option(

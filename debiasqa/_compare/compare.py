@@ -11,7 +11,7 @@ import numpy as np
 
 from debiasqa._compare.sides import pair, read_examples, read_sides
 from debiasqa._data.memory import Data
-from debiasqa._errors import DebiasQAError, explaining_file_errors
+from debiasqa._errors import DebiasQAError
 from debiasqa._evaluation.analysis import analyse
 from debiasqa._evaluation.intervals import Bootstrap, Floats, p_value
 from debiasqa._evaluation.metrics import score_answer
@@ -20,11 +20,12 @@ from debiasqa._evaluation.slices import by_slice
 from debiasqa._shortcuts.registry import DEFAULT_SHORTCUT
 from debiasqa._store.result import FORMAT_VERSION
 from debiasqa._store.stored import Question
+from debiasqa._validation import public
 
 _log = logging.getLogger("debiasqa")
 
 
-@explaining_file_errors()
+@public
 def compare(
     a: Data,
     b: Data,
@@ -44,7 +45,8 @@ def compare(
     if top < 0:
         raise DebiasQAError(f"`top` cannot be {top}. It counts questions.")
     firsts, seconds = read_sides(a, "A"), read_sides(b, "B")
-    pairs, sets = pair(firsts, seconds), {}
+    how = {"language": language, "columns": columns, "encoding": encoding}
+    pairs, sets = pair(firsts, seconds, data, **how), {}
     if unpaired := [
         side.set for side in (*firsts, *seconds) if not any(side is s for one in pairs for s in one)
     ]:
@@ -58,7 +60,7 @@ def compare(
     for sides in pairs:
         questions, examples = sides[0].questions or sides[1].questions, []
         if not questions or data is not None or any(side.texts is None for side in sides):
-            examples = read_examples(sides, data, language=language, columns=columns, encoding=encoding)
+            examples = read_examples(sides, data, **how)
             questions = [Question(**row) for row in analyse("", examples, {}, scorer)]
         answers = [side.answers(examples) for side in sides]
         sets[sides[0].set or sides[1].set or "data"] = _compared(questions, answers, scorer, top)

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
 from typing import Any
 
@@ -57,13 +59,27 @@ def read_sides(given: Data, label: str) -> list[Side]:
     return sides
 
 
-def pair(firsts: Sequence[Side], seconds: Sequence[Side]) -> list[tuple[Side, Side]]:
+def pair(
+    firsts: Sequence[Side], seconds: Sequence[Side], data: Data | None, **how: Any
+) -> list[tuple[Side, Side]]:
     """The sets that both have. If there is none, the error says how the likeliest two differ."""
     if not (firsts and seconds):
         raise DebiasQAError("One of the two was scored on no questions. Run `debiasqa evaluate` on it first.")
     pairs = [(a, b) for a in firsts for b in seconds]
     if same := [(a, b) for a, b in pairs if not _difference(a, b)]:
-        return list({a.set or b.set: (a, b) for a, b in same}.values())
+        same = list({a.set or b.set: (a, b) for a, b in same}.values())
+        if len(same) == 1 or all(side.stored for side in same[0]):
+            return same
+        # A predictions file fits every set that has its ids, and answers only one of them.
+        for sides in same if data is not None else ():
+            with suppress(DebiasQAError):
+                read_examples(sides, data, **how)
+                return [sides]
+        names = " and ".join(f"'{a.set or b.set}'" for a, b in same)
+        raise DebiasQAError(
+            f"The sets {names} have the same ids, so the predictions could be for either. "
+            "Choose one, by passing its questions as `data`."
+        )
     a, b = max(pairs, key=lambda one: len(set(one[0].ids) & set(one[1].ids)))
     raise DebiasQAError(
         f"{a.name} and {b.name} answer different questions: {_difference(a, b)}. "
@@ -81,7 +97,13 @@ def read_examples(sides: Sequence[Side], data: Data | None, **how: Any) -> list[
     if data is None:
         raise DebiasQAError("Prediction files hold no gold answers. Pass their questions as `data`.")
     corpus = load(data, on_invalid="skip", **{key: value for key, value in how.items() if value})
-    return answered(corpus, sides[0].ids)
+    examples = answered(corpus, sides[0].ids)
+    if len(examples) < len(corpus.examples):
+        logging.getLogger("debiasqa").warning(
+            "Both answer only %d of the %d questions of %s. The others are left out.",
+            *(len(examples), len(corpus.examples), corpus.name),
+        )
+    return examples
 
 
 def _difference(a: Side, b: Side) -> str | None:

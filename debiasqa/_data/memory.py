@@ -69,6 +69,10 @@ def plain(value: Any, depth: int = 0) -> Any:
     return None if type(value).__name__ in ("NAType", "NaTType") else value
 
 
+def is_pandas(value: object) -> bool:
+    return _is(value, "NDFrame")
+
+
 def _is(value: object, name: str) -> bool:
     """By name, so that neither pandas nor datasets is imported for a file."""
     return any(

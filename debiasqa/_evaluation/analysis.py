@@ -3,16 +3,14 @@
 from __future__ import annotations
 
 import json
-import os
 from collections.abc import Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
 from debiasqa._data.example import Example
 from debiasqa._data.sampling import passage_numbers
-from debiasqa._errors import DebiasQAError
 from debiasqa._evaluation.metrics import by_question
-from debiasqa._files import output_path, write_text
+from debiasqa._files import write_text
 from debiasqa._spreadsheet import as_csv
 
 Rows = list[dict[str, Any]]
@@ -45,18 +43,6 @@ def analyse(
     ]
 
 
-def rows_path(given: str | os.PathLike[str] | None) -> Path | None:
-    """Check `--rows` before the long work."""
-    if given is None:
-        return None
-    path = output_path(given, "rows")
-    if path.suffix.lower() not in (".csv", ".jsonl"):
-        raise DebiasQAError(f"`rows` cannot be {path}. Name a file that ends in .csv or .jsonl.")
-    if path.exists() and not _is_ours(path):
-        raise DebiasQAError(f"{path} exists, and `rows` did not write it. Choose another name.")
-    return path
-
-
 def write_rows(path: Path, rows: Rows) -> None:
     if path.suffix.lower() == ".jsonl":
         write_text(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
@@ -65,6 +51,6 @@ def write_rows(path: Path, rows: Rows) -> None:
     write_text(path, "\ufeff" + as_csv(cells))  # Excel needs the mark to read UTF-8.
 
 
-def _is_ours(path: Path) -> bool:
+def is_rows_file(path: Path) -> bool:
     with path.open("rb") as file:
         return file.read(40).startswith((b'{"set": ', "\ufeffset,id,question,answers,prediction".encode()))

@@ -13,8 +13,8 @@ from debiasqa._data.columns import fold
 from debiasqa._data.formats import unpacked
 from debiasqa._data.formats.json_text import documents
 from debiasqa._data.formats.text import decode
-from debiasqa._data.memory import Data, InMemory, as_source, read_memory
-from debiasqa._data.records import Unreadable, record_from
+from debiasqa._data.memory import Data, InMemory, as_source, is_pandas, read_memory
+from debiasqa._data.records import Records, Unreadable, record_from
 from debiasqa._errors import DebiasQAError, clipped, first_line
 from debiasqa._files import expanded
 
@@ -33,16 +33,52 @@ def read_predictions(
     """The answers by question id. A list without ids needs `ids`, the questions in their order."""
     source = as_source(given)
     try:
-        document = _in_memory(source.table) if isinstance(source, InMemory) else _in_file(source, encoding)
+        document = (
+            _in_memory(source.table, ids) if isinstance(source, InMemory) else _in_file(source, encoding)
+        )
         return _checked(_pairs(document, ids))
     except DebiasQAError as error:
         name = "the predictions" if isinstance(source, InMemory) else source
         raise DebiasQAError(f"Cannot read {name}: {error}") from error
 
 
-def _in_memory(table: Any) -> object:
+def in_order_of(data: Any, predictions: Any, ids: Sequence[str]) -> Any:
+    """Where an unnamed index labels the rows of the data, the answers are paired by it, as pandas would."""
+    if not is_pandas(predictions) or any(predictions.index.names) or _have_ids(read_memory(predictions)):
+        return predictions
+    labels, rows = list(predictions.index), list(data.index if is_pandas(data) else range(len(ids)))
+    if not (len(set(labels)) == len(labels) == len(rows) and set(labels) == set(rows)):
+        return predictions
+    if (as_ids := list(map(str, rows))) != list(ids) and set(as_ids) == set(ids):
+        raise DebiasQAError(
+            "The predictions' index could hold question ids or row numbers, and the two differ. "
+            "Name the index 'id', or pass a list in the order of the questions."
+        )
+    return [row for _, row in read_memory(predictions.loc[rows])]
+
+
+def _have_ids(records: Records) -> bool:
+    return all(_field(row, _ID_KEYS) is not None for _, row in records)
+
+
+def _in_memory(table: Any, ids: Sequence[str] | None) -> object:
     rows = [row for _, row in read_memory(table)]
-    return rows[0] if isinstance(table, Mapping) else rows
+    if not is_pandas(table) or _have_ids(read_memory(table)):
+        return rows[0] if isinstance(table, Mapping) else rows
+    labels = list(map(str, table.index))
+    if labels == list(map(str, range(len(rows)))) and not any(table.index.names):
+        return rows
+    if table.index.dtype.kind in "iu" and not any(table.index.names) and ids and set(ids).isdisjoint(labels):
+        if table.index.is_monotonic_increasing:  # Row numbers, of a table that may have been filtered.
+            return rows
+        raise DebiasQAError(
+            "its index holds no question ids, and is not in order. Index it by id, or pass a list in the "
+            "order of the questions."
+        )
+    return [
+        {"id": label} | (row if isinstance(row, dict) else {"text": row})
+        for label, row in zip(labels, rows, strict=True)
+    ]
 
 
 def _in_file(name: str, encoding: str | None) -> object:

@@ -9,8 +9,8 @@ from pathlib import Path
 from typing import Any
 
 from debiasqa._data.memory import Data
-from debiasqa._errors import DebiasQAError, explaining_file_errors
-from debiasqa._files import atomic, output_path, write_text
+from debiasqa._errors import DebiasQAError
+from debiasqa._files import atomic, write_text
 from debiasqa._leaderboard import verify as verification
 from debiasqa._leaderboard.boards import Board, rank
 from debiasqa._leaderboard.entries import read_entries
@@ -20,12 +20,14 @@ from debiasqa._leaderboard.pages import pages
 from debiasqa._leaderboard.plots import Plot, plots
 from debiasqa._leaderboard.summary import summary_section
 from debiasqa._spreadsheet import as_csv
+from debiasqa._store.folder import output_path
 from debiasqa._terminal import printable
+from debiasqa._validation import public
 
 _log = logging.getLogger("debiasqa")
 
 
-@explaining_file_errors()
+@public
 def leaderboard(
     results: str | os.PathLike[str] | Sequence[str | os.PathLike[str]],
     *,

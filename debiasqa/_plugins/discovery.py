@@ -14,7 +14,7 @@ from typing import NamedTuple
 
 from debiasqa._blame import blaming
 from debiasqa._errors import DebiasQAError, choices
-from debiasqa._files import expanded
+from debiasqa._files import expanded, package_hash
 from debiasqa._plugins.base import INTERFACE, Plugin
 from debiasqa._plugins.specs import IN_MEMORY, Given
 
@@ -65,18 +65,9 @@ def code_hash(kind: type[Plugin], package: str) -> str:
     """
     if package == IN_MEMORY:
         return _hash_of_methods(kind)
-    files: set[Path] = set()
-    for base in kind.__mro__:
-        if base not in Plugin.__mro__:
-            top = ".".join(base.__module__.split(".")[: 2 if package == "debiasqa" else 1])
-            module = sys.modules.get(top)
-            files |= {
-                file for folder in getattr(module, "__path__", ()) for file in Path(folder).rglob("*.py")
-            }
-            files |= {Path(file)} if (file := getattr(module, "__file__", None)) else set()
-    # By line, so that a checkout with other line ends has the same hash.
-    texts = sorted(file.read_bytes().splitlines() for file in files if file.is_file())
-    return hashlib.sha256(repr(texts).encode()).hexdigest()[:12]
+    return package_hash(
+        [base for base in kind.__mro__ if base not in Plugin.__mro__], 2 if package == "debiasqa" else 1
+    )
 
 
 def _hash_of_methods(kind: type) -> str:

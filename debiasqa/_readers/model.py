@@ -37,6 +37,8 @@ def finished_answers(
 class Model(ABC):
     """Opening one is quick, so that mistakes are found before any weights are read."""
 
+    takes_plugins = False
+
     def __init__(self, name: str, config: Mapping[str, Any], plugins: Sequence[PluginRecord]) -> None:
         self.name, self._config = name, config
         self._records = {record.name: record for record in plugins}

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass, replace
 from functools import cached_property
 
@@ -87,7 +87,8 @@ class Inputs:
     def described(self) -> dict[str, str]:
         """The questions, as part of a run's identity."""
         roles: dict[str, Sequence[Selection | None]] = {
-            "--train": [self.train, self.threshold, self.tuning, self.validation],
+            "--train": [self.train, self.threshold, self.tuning],
+            "--validation": [self.validation],
             "--eval": self.evals,
         }
         return {
@@ -97,8 +98,19 @@ class Inputs:
 
     def overlap(self) -> int:
         """How many evaluation questions are on passages that the other parts have too."""
-        known = {e.context for part in self._for_fitting().values() for e in part.examples}
-        return sum(e.context in known for part in self.evals for e in part.examples)
+        return _shared(self.evals, self._for_fitting().values())
+
+    def warn_of_overlap(self, step: str) -> None:
+        """`step` is what the other parts are for."""
+        validation = _shared([self.validation], [self.train]) if self.validation and self.train else 0
+        for role, count in (("evaluation", self.overlap()), ("validation", validation)):
+            if count:
+                _log.warning("%d %s questions are on passages that %s also uses.", count, role, step)
+
+
+def _shared(scored: Iterable[Selection], seen: Iterable[Selection]) -> int:
+    passages = {example.context for part in seen for example in part.examples}
+    return sum(example.context in passages for part in scored for example in part.examples)
 
 
 def read(source: str, settings: ScoringSettings) -> Selection:
@@ -141,8 +153,7 @@ def read_for_run(settings: RunSettings, tuning_size: int) -> Inputs:
         train, held = _split(train, _HELD_OUT_SHARE, "Pass `eval`.")
         evals = [replace(held, name=f"{train.name}-held-out").sampled(settings.max_eval)]
     inputs = replace(draw_training(train, settings, tuning_size), evals=evals)
-    if shared := inputs.overlap():
-        _log.warning("%d evaluation questions are on passages that training also uses.", shared)
+    inputs.warn_of_overlap("training")
     return inputs
 
 

@@ -133,7 +133,7 @@ def execute(
             result, spans, rows = finished[0]
             result.out = str(folder.path)
             if has_model:
-                result.weights_sha256 = runtime.on_main(folder.weights_checksum)
+                result.weights_sha256, result.files_sha256 = runtime.on_main(folder.checksums)
             runtime.on_main(lambda: folder.finish(result, rows, spans))
         return finished
 
@@ -184,7 +184,7 @@ def _calibrate(model: Checkpoint, network: TorchNetwork, task: Task) -> _Ready:
 
 def _save(model: Checkpoint, network: TorchNetwork, stack: Stack, folder: RunFolder) -> None:
     remove(folder.model)  # From an earlier attempt at this same run.
-    with atomic_tensors(folder.model) as draft:
+    with atomic_tensors(folder.model, folder=True) as draft:
         network.pretrained.save(draft)
     write_tensors(folder.plugin_state, model.plugin_state(stack))
 

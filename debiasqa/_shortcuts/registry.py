@@ -2,6 +2,9 @@
 
 from __future__ import annotations
 
+import math
+import random
+from bisect import bisect_left, bisect_right
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import entry_points
@@ -9,11 +12,14 @@ from importlib.metadata import entry_points
 from debiasqa._blame import blaming
 from debiasqa._data.example import Example
 from debiasqa._errors import DebiasQAError, choices, clipped
+from debiasqa._files import package_hash
 from debiasqa._shortcuts.base import Shortcut
 from debiasqa._shortcuts.harm import Limit, Measure
 from debiasqa._shortcuts.position import Position
 
 DEFAULT_SHORTCUT = "position"
+
+_GROUP = "debiasqa.shortcuts"
 
 
 @dataclass(frozen=True)
@@ -32,17 +38,28 @@ class LoadedShortcut:
         """One of the phrases of its `Wording`, filled in."""
         return str(getattr(self.shortcut._wording, phrase)).format(*values, name=self.name, **named)
 
-    def ranks(self, example: Example) -> list[int]:
-        """Each sentence's rank, from 0 for the shortcut's choice. Of equal scores, the earlier leads."""
+    def tiers(self, example: Example) -> list[range]:
+        """The ranks that each sentence shares with those of equal score. The shortcut's choice has rank 0."""
         with blaming(self.name, "failed in scores()", "Shortcut"):
-            scores = [float(score) for score in self.shortcut.scores(example)]
+            scores = [-float(score) for score in self.shortcut.scores(example)]
+            if any(map(math.isnan, scores)):
+                raise ValueError(f"a score for question {clipped(example.id)} is NaN")
         if len(scores) != len(example.sentence_starts):
             raise DebiasQAError(
                 f"Shortcut '{self.name}' gave {len(scores)} scores for the {len(example.sentence_starts)} "
                 f"sentences of question {clipped(example.id)}."
             )
-        order = sorted(range(len(scores)), key=lambda sentence: -scores[sentence])
-        return sorted(range(len(scores)), key=order.__getitem__)
+        ordered = sorted(scores)
+        return [range(bisect_left(ordered, score), bisect_right(ordered, score)) for score in scores]
+
+    def ranks(self, example: Example, *, by_lot: bool = True) -> list[int]:
+        """One rank for each sentence. Tied ones draw lots, which depend on the texts alone."""
+        tiers = self.tiers(example)
+        order = list(range(len(tiers)))
+        if by_lot:
+            random.Random((example.question + example.context).encode(errors="replace")).shuffle(order)
+        order.sort(key=lambda sentence: tiers[sentence].start)
+        return sorted(range(len(tiers)), key=order.__getitem__)
 
     def variants(self, example: Example) -> Mapping[str, Example] | str:
         with blaming(self.name, "failed in variants()", "Shortcut"):
@@ -60,7 +77,7 @@ def stored_name(name: str | None) -> str | None:
 def load_shortcut(name: str | None = None) -> LoadedShortcut:
     if name is None or name == DEFAULT_SHORTCUT:  # Without the search for entry points, which takes time.
         return LoadedShortcut(DEFAULT_SHORTCUT, Position())
-    points = entry_points(group="debiasqa.shortcuts")
+    points = entry_points(group=_GROUP)
     if name not in points.names:
         raise DebiasQAError(f"No shortcut named '{name}' is installed. {choices(name, points.names)}")
     with blaming(name, "cannot be loaded", "Shortcut"):
@@ -70,11 +87,21 @@ def load_shortcut(name: str | None = None) -> LoadedShortcut:
     return LoadedShortcut(name, shortcut)
 
 
-def ranked(examples: Sequence[Example], name: str | None) -> list[Example]:
+def shortcut_code(name: str) -> str | None:
+    """A hash of an installed shortcut's code. None for any other name, and for debiasqa's own."""
+    points = entry_points(group=_GROUP)
+    if name not in points.names or points[name].module.startswith("debiasqa."):
+        return None
+    return package_hash(
+        base for base in type(load_shortcut(name).shortcut).__mro__ if base not in Shortcut.__mro__
+    )
+
+
+def ranked(examples: Sequence[Example], name: str | None, *, by_lot: bool = True) -> list[Example]:
     """The examples, with their positions counted in a shortcut's order of the sentences."""
     if (shortcut := load_shortcut(name)).follows_text:
         return list(examples)
-    return [replace(example, _ranks=tuple(shortcut.ranks(example))) for example in examples]
+    return [replace(example, _ranks=tuple(shortcut.ranks(example, by_lot=by_lot))) for example in examples]
 
 
 def _held(example: Example) -> list[str]:

@@ -11,7 +11,7 @@ from typing import Any
 from filelock import FileLock, Timeout
 
 from debiasqa._errors import DebiasQAError
-from debiasqa._evaluation.analysis import Rows, write_rows
+from debiasqa._evaluation.analysis import Rows, is_rows_file, write_rows
 from debiasqa._files import PARTIAL, checksum, expanded, file_name, remove, write_json, write_text
 from debiasqa._store.identity import Identity, changes, digest, of_run
 from debiasqa._store.result import Export, Result, RunManifest, read_record
@@ -118,17 +118,50 @@ class RunFolder:
                     f"{self.path} holds scores but no model. They are for {result.model.name}."
                 )
             return result
-        if self.manifest.exists():
+        if self.manifest.exists() and not self.spans.exists():
             raise DebiasQAError(
                 f"The run in {self.path} is unfinished. Continue it with `debiasqa run --resume`."
             )
+        if (self.model / "config.json").exists():
+            raise DebiasQAError(
+                f"{self.path} has lost its result.json, which says how to open it. Restore that file"
+                + ", or finish the run with `debiasqa run --resume`" * self.manifest.exists()
+                + f". {self.model} is the model without its plugins."
+            )
+        if self.export.exists():
+            raise DebiasQAError(
+                f"{self.path} is an export, which only answers. Pass the model that it came from."
+            )
+        if self.path.is_dir():
+            lacks = self.export.name if any(self.path.glob("*.onnx")) else "config.json"
+            raise DebiasQAError(
+                f"{self.path} has no {lacks}. Pass a model folder, a run folder or an export."
+            )
         return None
 
+    def checksums(self) -> tuple[str, dict[str, str]]:
+        """Of the weights, and of each file of the model and its plugins."""
+        files = (*sorted(self.model.iterdir()), self.plugin_state)
+        by_path = {file.relative_to(self.path).as_posix(): checksum([file]) for file in files}
+        return checksum(self.model.glob("*.safetensors")), by_path
+
     def check_model(self, result: Result) -> None:
-        if result.weights_sha256 not in (None, self.weights_checksum()):
+        """Earlier releases summed the weights alone, but always wrote the files named here."""
+        unsummed = dict.fromkeys(f"model/{name}.json" for name in ("config", "tokenizer", "tokenizer_config"))
+        damaged = [
+            self.path / name
+            for name, sha256 in (result.files_sha256 or unsummed).items()
+            if not (self.path / name).is_file() or sha256 not in (None, checksum([self.path / name]))
+        ]
+        if not result.files_sha256 and result.weights_sha256 not in (
+            None,
+            checksum(self.model.glob("*.safetensors")),
+        ):
+            damaged.append(self.model)
+        if damaged:
             raise DebiasQAError(
-                f"The weights in {self.model} are damaged, or not those that the run saved. "
-                "Restore them, or delete the run and repeat it."
+                f"{damaged[0]} is missing or damaged, or not as the run saved it. "
+                "Restore it, or delete the run and repeat it."
             )
 
     def begin(self, config: Mapping[str, Any], identity: Identity) -> str:
@@ -152,9 +185,6 @@ class RunFolder:
         if not (self.checkpoint.exists() or (self.path / TEACHERS).exists()):
             remove(self.manifest)
 
-    def weights_checksum(self) -> str:
-        return checksum(self.model.glob("*.safetensors"))
-
     def finish(self, result: Result, rows: Mapping[str, Rows], spans: Mapping[str, SetSpans]) -> None:
         for name, table in rows.items():
             write_json(
@@ -170,3 +200,38 @@ class RunFolder:
         remove(self.checkpoint)
         remove(self.path / TEACHERS)
         remove(self._unfinished)
+
+
+def output_path(given: str | os.PathLike[str], argument: str = "out") -> Path:
+    """Refuse, before the long work, a place that cannot be written."""
+    if not os.fspath(given).strip() or "\0" in os.fspath(given):
+        raise DebiasQAError(f"`{argument}` names no place. Pass a path, or . for the working folder.")
+    try:
+        path = Path(given).expanduser()
+    except RuntimeError as error:
+        raise DebiasQAError(
+            f"`{argument}` {given} starts with the home folder of an unknown user."
+        ) from error
+    existing = next(place for place in (path, *path.absolute().parents) if place.exists())
+    folder = existing.parent if existing == path and not path.is_dir() else existing
+    if not (folder.is_dir() and os.access(folder, os.R_OK | os.W_OK | os.X_OK)):
+        raise DebiasQAError(f"Cannot write {path}: {folder} is not a writable folder. Choose another place.")
+    for place in (path.resolve(), *path.resolve().parents):
+        run = RunFolder(place.parent)
+        if place in (run.model, run.predictions, run._questions) and run.spans.exists():
+            raise DebiasQAError(
+                f"{path} lies among the files of the run in {run.path}. Choose another `{argument}`."
+            )
+    return path
+
+
+def rows_path(given: str | os.PathLike[str] | None) -> Path | None:
+    """Check `rows` before the long work."""
+    if given is None:
+        return None
+    path = output_path(given, "rows")
+    if path.suffix.lower() not in (".csv", ".jsonl"):
+        raise DebiasQAError(f"`rows` cannot be {path}. Name a file that ends in .csv or .jsonl.")
+    if path.exists() and not is_rows_file(path):
+        raise DebiasQAError(f"{path} exists, and `rows` did not write it. Choose another name.")
+    return path

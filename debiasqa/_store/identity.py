@@ -8,13 +8,14 @@ from __future__ import annotations
 import hashlib
 import json
 import os
-from collections.abc import Iterable, Mapping
+from collections.abc import Iterable, Mapping, Sequence
 from functools import lru_cache
 from pathlib import Path, PurePath
 from typing import Any
 
 from debiasqa._files import checksum, expanded
 from debiasqa._plugins.record import PluginRecord
+from debiasqa._shortcuts.registry import shortcut_code, stored_name
 from debiasqa._store.result import RunManifest
 from debiasqa._store.settings import RunSettings, Use
 from debiasqa._validation import argument
@@ -22,7 +23,10 @@ from debiasqa._validation import argument
 Identity = dict[str, Any]
 
 _WEIGHTS = "the model's files"
+_OTHER_FILES = "the model's other files"
+_TEACHER = "the model in"
 _CODE = "the code of plugin"
+_SHORTCUT = "the code of shortcut"
 _DATA = "the data"
 _DEFAULTS = "the defaults of changed options"
 _MODEL_FILES = (
@@ -33,6 +37,8 @@ _MODEL_FILES = (
     "vocab*",
     "merges.txt",
 )
+_LATER_FILES = ("*.model", "*.index.json", "added_tokens.json", "special_tokens_map.json")
+"""The rest of what transformers reads. They have a hash of their own, as stored identities lack them."""
 
 
 def identity(
@@ -46,12 +52,15 @@ def identity(
     Files count by their content, so they may move. No path is in it, so it can be published.
     """
     parts: Identity = _of_settings(settings) | _of_model(settings.model) | dict(data)
+    parts |= _of_shortcut(settings.shortcut)
     parts |= {"the model's revision": revision} if revision else {}
     plugins = sorted(plugins, key=lambda plugin: plugin.name)
     parts["--plugins"] = [plugin.name for plugin in plugins]
     for plugin in plugins:
         parts |= {f"{plugin.name}.{option}": value for option, value in plugin.options.items()}
         parts |= of_code(plugin)
+        for option, value in plugin.options.items():
+            parts |= _of_named(f"{plugin.name}.{option}", value)
     if defaults := {f"{p.name}.{key}": value for p in plugins for key, value in (p.defaults or {}).items()}:
         parts[_DEFAULTS] = defaults
     as_stored: Identity = json.loads(json.dumps(parts))
@@ -80,6 +89,11 @@ def changes(before: Identity, now: Identity) -> list[str]:
     if _WEIGHTS not in before and "--model" in before:  # The first release knew a local model by its path.
         before = before | _of_model(str(before["--model"]))
     # A setting or an option that came with a later release had, in effect, its default.
+    if "--validation" in now and "--validation" not in before and "--train" in before:
+        # Earlier releases listed the validation questions last among the training ones.
+        train, _, validation = before["--train"].rpartition("; ")
+        if train and now["--validation"]:
+            before = before | {"--train": train, "--validation": validation}
     before = _of_settings(RunSettings.model_construct()) | now.get(_DEFAULTS, {}) | before
     changed = [key for key, value in now.items() if key != _DEFAULTS and before.get(key, value) != value]
     return [_change(key, before[key], now[key]) for key in changed]
@@ -105,11 +119,12 @@ def public_name(source: str) -> str:
     return PurePath(os.path.abspath(path)).name if is_local else source  # noqa: PTH100
 
 
-def model_hash(model: str) -> str | None:
+def model_hash(model: str, patterns: Sequence[str] = _MODEL_FILES) -> str | None:
     """None unless the model is a folder. For a run folder, that of its model."""
     folder = expanded(model)
     folder = folder / "model" if (folder / "result.json").exists() and (folder / "model").is_dir() else folder
-    files = sorted(file for pattern in _MODEL_FILES for file in folder.glob(pattern) if file.is_file())
+    patterns = ("export.json",) if (folder / "export.json").exists() else patterns  # It sums the other files.
+    files = sorted(file for pattern in patterns for file in folder.glob(pattern) if file.is_file())
     return _checksum(tuple((file.absolute(), file.stat().st_ctime_ns) for file in files)) if files else None
 
 
@@ -129,14 +144,27 @@ def _of_settings(settings: RunSettings) -> Identity:
 
 
 def _of_model(model: str) -> Identity:
-    files = model_hash(model)
-    return {"--model": public_name(model)} | ({_WEIGHTS: files} if files else {})
+    files, others = model_hash(model), model_hash(model, _LATER_FILES)
+    return {"--model": public_name(model)} | ({_WEIGHTS: files, _OTHER_FILES: others} if files else {})
+
+
+def _of_named(option: str, value: object) -> Identity:
+    """What a plugin's option names: a shortcut, or a folder with a model such as a teacher."""
+    if not (isinstance(value, str) and value):
+        return {}
+    files = os.path.isdir(expanded(value)) and model_hash(value, (*_MODEL_FILES, *_LATER_FILES))  # noqa: PTH112
+    shortcut = _of_shortcut(value) if "shortcut" in option.rpartition(".")[2] else {}
+    return shortcut | ({f"{_TEACHER} {option}": files} if files else {})
+
+
+def _of_shortcut(name: str | None) -> Identity:
+    return {f"{_SHORTCUT} '{name}'": code} if stored_name(name) and (code := shortcut_code(str(name))) else {}
 
 
 def _change(key: str, before: object, now: object) -> str:
     if key.startswith(_DATA):
         return f"{key} has other questions now"
-    if key.startswith((_CODE, _WEIGHTS)):
+    if key.startswith((_CODE, _SHORTCUT, _WEIGHTS, _OTHER_FILES, _TEACHER)):
         return f"{key} changed"
     name = argument(key[2:].replace("-", "_")) if key.startswith("--") else key
     return f"{name} was {before!r}, and is now {now!r}"

@@ -120,6 +120,8 @@ class Result(Outcome):
     """With validation, how a model that already answered questions did before it was tuned."""
     weights_sha256: str | None = None
     """Of the weights in the `model` folder beside this result."""
+    files_sha256: dict[str, str] = {}
+    """Of each file of the model and its plugins, by its path in the run folder."""
 
     @property
     def plain(self) -> Outcome:

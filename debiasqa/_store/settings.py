@@ -133,7 +133,7 @@ class Settings(pydantic.BaseModel):
     max_answer: Annotated[PositiveInt, _READING] = 30
     null_threshold: Annotated[float | None, Use.RECIPE | Use.WRAP] = None
     device: Annotated[str, Use.EXECUTION] = "auto"
-    precision: Annotated[Literal["auto", "fp32", "bf16", "fp16"], Use.EXECUTION] = "auto"
+    precision: Annotated[Literal["auto", "fp32", "tf32", "bf16", "fp16"], Use.EXECUTION] = "auto"
     compile: Annotated[bool, Use.EXECUTION] = False
     micro_batch_size: Annotated[PositiveInt | None, Use.EXECUTION] = None
 

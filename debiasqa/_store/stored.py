@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import dataclass
+from pathlib import Path
 from typing import Any
 
 import pydantic
@@ -13,12 +15,19 @@ from debiasqa._data.corpus import Corpus, load
 from debiasqa._data.example import Example
 from debiasqa._data.memory import Data
 from debiasqa._data.sampling import fingerprint
+from debiasqa._data.sources import is_local
 from debiasqa._errors import DebiasQAError, first_line, some
+from debiasqa._files import write_json, write_text
 from debiasqa._shortcuts.registry import ranked
 from debiasqa._store.folder import RunFolder
 from debiasqa._store.result import DataRecord, Result
 from debiasqa._store.spans import SetSpans, read_spans
 from debiasqa._validation import validated
+
+MODELS = "models"
+"""A suite's folder of trained models, beside its results. Git is told to leave it out."""
+_SOURCES = f"{MODELS}/sources.json"
+_PATHS = pydantic.TypeAdapter(dict[str, str])
 
 
 class Question(pydantic.BaseModel):
@@ -49,7 +58,15 @@ class StoredSet:
         """`source`, or else the set's own, read with the result's settings unless others are given."""
         config = self.result.config | {key: value for key, value in given.items() if value}
         how = {key: config[key] for key in ("language", "columns", "encoding") if config.get(key)}
-        return read(self.data.source if source is None else source, on_invalid="skip", **how)
+        return read(self._source() if source is None else source, on_invalid="skip", **how)
+
+    def _source(self) -> str:
+        """A cell can be published, so it names its data without the path. Its suite's folder has that."""
+        if self.result.cell:
+            return _read_sources(self.folder.path.resolve().parent.parent.parent).get(
+                self.data.sha256, self.data.source
+            )
+        return self.data.source
 
     def examples(self, corpus: Corpus) -> list[Example]:
         """The questions that were answered, in their slices. Refuses any other data."""
@@ -59,7 +76,9 @@ class StoredSet:
                 f"{corpus.name} has changed since {self.folder.path} was scored on it: "
                 "the questions are not the ones that it records."
             )
-        return ranked(examples, self.result.config.get("shortcut"))
+        # Version 0.1.0 gave a tie to the earlier sentence, and its slices stay as they were scored.
+        by_lot = self.result.versions.get("debiasqa") != "0.1.0"
+        return ranked(examples, self.result.config.get("shortcut"), by_lot=by_lot)
 
     def texts(self, examples: Sequence[Example]) -> dict[str, str]:
         texts = {}
@@ -93,6 +112,23 @@ def read_sets(folder: RunFolder, result: Result) -> list[StoredSet]:
         if not (name in by_name and name in result.scores and f"eval/{name}" in result.data):
             raise DebiasQAError(f"{folder.path} is damaged: it has no scores, spans or data for '{name}'.")
     return [StoredSet(folder, result, name, spans) for name, spans in by_name.items()]
+
+
+def note_sources(out: Path, sources: Mapping[str, str]) -> None:
+    """Keep where a suite's evaluation sets lie, by their hashes."""
+    write_text(out / MODELS / ".gitignore", "*\n")
+    write_json(out / _SOURCES, _read_sources(out) | dict(sources))
+
+
+def _read_sources(out: Path) -> dict[str, str]:
+    """Those that are still there."""
+    with suppress(OSError, ValueError):
+        return {
+            key: path
+            for key, path in _PATHS.validate_json((out / _SOURCES).read_bytes()).items()
+            if is_local(path)
+        }
+    return {}
 
 
 def answered(corpus: Corpus, ids: Sequence[str]) -> list[Example]:

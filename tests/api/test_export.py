@@ -10,6 +10,8 @@ from debiasqa import Answerer, DebiasQAError
 from tests import tiny
 from tests.helpers import ITEMS, roughly, with_hook
 
+pytestmark = pytest.mark.slow
+
 PAIRS = [(e.question, e.context) for e in tiny.examples(9, seed=4)] + [("what?", "oak elm. " * 60)]
 
 

@@ -4,6 +4,7 @@ import subprocess
 import sys
 from pathlib import Path
 
+import pandas as pd
 import pytest
 
 from debiasqa._api.score import score
@@ -127,3 +128,38 @@ def test_score_and_audit_do_not_import_torch(data, tmp_path):
         assert not {"torch", "transformers", "datasets", "matplotlib"} & set(sys.modules)
     """
     subprocess.run([sys.executable, "-c", script], cwd=tmp_path, check=True, capture_output=True)
+
+
+GOLD = [
+    {"id": f"q-{n}", "question": "Which?", "context": f"It is w{n}.", "answer": f"w{n}"} for n in range(9)
+]
+
+
+@pytest.mark.parametrize(
+    "ids", [[row["id"] for row in GOLD], list(range(100, 109))], ids=["texts", "numbers"]
+)
+@pytest.mark.parametrize("name", [None, "id", "uid"])
+@pytest.mark.parametrize("as_frame", [False, True])
+def test_a_pandas_index_of_ids_pairs_the_answers(ids, name, as_frame):
+    data = pd.DataFrame(GOLD).assign(id=ids)
+    answers = pd.Series(list(data.answer), pd.Index(ids, name=name), name="prediction").iloc[::-1]
+    for source in (data, data.to_dict("records")):
+        [scores] = score(source, answers.to_frame() if as_frame else answers)["scores"].values()
+        assert scores["all"]["f1"] == 100
+
+
+def test_a_pandas_index_of_rows_pairs_the_answers_or_is_refused():
+    data = pd.DataFrame(GOLD).iloc[1:]
+    rows = data.to_dict("records")
+    for source, answers in (
+        (data, data.answer.iloc[::-1]),
+        (rows, data.answer),
+        (data, pd.Series(list(data.answer))),
+    ):
+        [scores] = score(source, answers)["scores"].values()
+        assert scores["all"]["f1"] == 100
+    with pytest.raises(DebiasQAError, match="no question ids, and is not in order"):
+        score(rows, data.answer.iloc[::-1])
+    backwards = pd.DataFrame(GOLD).assign(id=range(8, -1, -1))
+    with pytest.raises(DebiasQAError, match="question ids or row numbers"):
+        score(backwards, backwards.answer)

@@ -1,3 +1,5 @@
+import pickle
+
 import pytest
 import torch
 from transformers import Trainer, TrainingArguments
@@ -91,3 +93,21 @@ def test_a_plain_loop_with_a_named_teacher(recipe, finished):
 def test_mistakes(recipe, settings, message):
     with pytest.raises(DebiasQAError, match=message):
         wrap(recipe, **settings)
+
+
+def test_a_second_wraps_data_set_gives_its_own_loss(recipe):
+    model, options = tiny.model(dropout=False), {"lm.shortcut": "overlap"}
+    first, second = (
+        debiasqa.wrap(model, tiny.tokenizer(), train=recipe[role], plugins="lm", options=options)
+        for role in ("train", "eval")
+    )
+    items = [second.dataset[row] for row in range(4)]
+    batch = pickle.loads(pickle.dumps(first.collator))(items)
+    assert [ids[mask].tolist() for ids, mask in zip(batch["input_ids"], batch["mask"], strict=True)] == [
+        item["input_ids"] for item in items
+    ]
+    second.model.load_state_dict(first.model.state_dict())
+    second.model.prior = first.model.prior
+    assert first.model(**batch)["loss"] == second.model(**second.collator(items))["loss"]
+    with pytest.raises(debiasqa.DebiasQAError, match="data set of one"):
+        first.collator([first.dataset[0], items[0]])

@@ -1,6 +1,7 @@
 import html
 import json
 import re
+import shlex
 from dataclasses import replace
 from pathlib import Path
 from types import SimpleNamespace
@@ -9,10 +10,15 @@ import pytest
 
 from debiasqa._audit.audit import audit
 from debiasqa._audit.findings import conclusion
+from debiasqa._audit.probe import probe
 from debiasqa._audit.report.excerpts import Piece, pieces
+from debiasqa._audit.verdicts import Verdict, judge_model
+from debiasqa._data.example import POSITIONS
 from debiasqa._errors import DebiasQAError
 from debiasqa._readers.model import LoadedModel, Model
 from debiasqa._readers.reader import Reader
+from debiasqa._shortcuts.placement import place
+from debiasqa._shortcuts.registry import load_shortcut
 from tests.helpers import example, fake_model, unanswerable
 from tests.tiny import write_rows
 
@@ -43,6 +49,8 @@ def loaded(monkeypatch):
     calls = []
 
     class Run(Model):
+        takes_plugins = True
+
         def load(self, settings):
             assert not getattr(settings, "whole_words", False)
             calls.append((self.name, settings))
@@ -179,3 +187,39 @@ def test_overlapping_spans_are_marked_apart():
 def test_a_long_passage_is_shortened_and_says_so():
     result = pieces("x" * 5000 + "gold", (5000, 5004), None)
     assert result == [Piece("x" * 300), Piece("", skipped=4400), Piece("x" * 300), Piece("gold", gold=True)]
+
+
+@pytest.mark.parametrize(
+    ("with_plugin", "without", "level"),
+    [(POSITIONS, ["1"], "fine"), (POSITIONS[1:], POSITIONS, "biased"), ([], [], "inconclusive")],
+)
+def test_a_plugin_that_rereads_is_judged_on_the_passages_as_written(with_plugin, without, level):
+    placements = place([example(i, answer_in=1 + i % 5) for i in range(200)], None)
+    measured = probe(placements, fake_model(with_plugin), without=("reread", fake_model(without)))
+    assert judge_model(measured, load_shortcut()).level == level
+    assert measured.rereading.gain.value == pytest.approx(20 * (len(with_plugin) - len(without)))
+
+
+def test_the_audit_of_reread_compares_it_with_one_reading(finished, recipe, monkeypatch):
+    monkeypatch.setattr("debiasqa._audit.verdicts._MIN_F1", 0)
+    rereads, once = (
+        audit(recipe["train"], model=finished[0], plugins=p)["model"] for p in ("reread", "none")
+    )
+    assert rereads["rereading"]["f1_without"] == once["f1_as_written"]
+    assert "by construction" in rereads["verdict"]["reason"]
+    assert once["rereading"] is None
+
+
+def test_the_command_that_it_advises_for_a_model_runs(invoke, finished, tmp_path, monkeypatch):
+    path = tmp_path / "my data.csv"
+    rows = "".join(f"{e.context},{e.question},{e.answers[0]}\n" for e in map(example, range(12)))
+    path.write_text(f"Text,Frage,Lösung\n{rows}", encoding="cp850")
+    reading = {"columns": {"context": "Text", "question": "Frage", "answer": "Lösung"}, "encoding": "cp850"}
+    monkeypatch.setattr("debiasqa._audit.findings.judge_model", lambda *_: Verdict("biased", "", ""))
+    findings = audit(
+        path, model=finished[0], language="de", max_eval=3, options={"cfeqa.alpha": 1}, **reading
+    )
+    command = shlex.split(findings["model"]["verdict"]["advice"].splitlines()[-1].strip("`"))
+    again = json.loads(invoke(*command[1:], "--json").stdout)
+    assert (again["language"], again["model"]["questions"]) == ("de", 3)
+    assert again["model"]["rereading"]["f1_without"] == findings["model"]["f1_as_written"]

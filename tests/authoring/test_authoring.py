@@ -21,6 +21,7 @@ from tests.helpers import with_hook
 @pytest.mark.parametrize(
     ("name", "options"), [*tiny.FORMS, ("rotate", {}), ("cfeqa", {"cfeqa.alpha": "auto"})], ids=str
 )
+@pytest.mark.slow
 def test_every_bundled_plugin_passes_every_check(invoke, name, options):
     done = invoke(
         "plugins", "check", name, *(f"--set={key}={value}" for key, value in options.items()), "--json"
@@ -156,6 +157,7 @@ def tutorial(tmp_path_factory):
 
 
 @pytest.mark.parametrize("name", ["Shift", "Scaled", "Calm", "Level", "Twice", "Distil"])
+@pytest.mark.slow
 def test_the_tutorials_examples_pass_the_checks_and_change_a_run(tutorial, recipe, tmp_path, name):
     check_plugin(f"{tutorial}:{name}")
     recipe = recipe | {"epochs": 1, "max_length": 48}

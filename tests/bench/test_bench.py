@@ -41,6 +41,7 @@ def test_methods_that_differ_only_at_inference_share_a_model(benched):
         ("rp,cfeqa", {"cfeqa.space": "embeddings"}),
     ],
 )
+@pytest.mark.slow
 def test_a_cell_equals_the_run_with_its_settings(write_suite, recipe, tmp_path, plugins, options):
     debiasqa.bench(write_suite(), out=tmp_path, plugins=plugins, options=options, name="it", device="cpu")
     settings = recipe | {"train": write_suite.train, "answer_sentence": 1, "epochs": 1, "seed": 1}
@@ -197,6 +198,7 @@ def test_a_mistake_is_refused_before_any_work(write_suite, tmp_path, grids, sett
 
 
 @pytest.mark.parametrize("name", sorted(bundled()))
+@pytest.mark.slow
 def test_a_bundled_suite_plans_without_its_data(name, tmp_path):
     report = debiasqa.bench(name, out=tmp_path, dry_run=True)
     assert set(states(report).values()) == {"left"}

@@ -9,6 +9,7 @@ import torch
 from click.testing import CliRunner
 
 import debiasqa
+from debiasqa._bench.cluster import ClusterJob
 from debiasqa._cli import main
 from tests.helpers import grid, read
 
@@ -54,25 +55,31 @@ def test_each_local_job_gets_a_gpu_of_its_own(write_suite, tmp_path, monkeypatch
     monkeypatch.setattr(torch.cuda, "device_count", lambda: 2)
     monkeypatch.setenv("CUDA_VISIBLE_DEVICES", "5,3")
     events = []
-    start = Mock(
-        side_effect=lambda **job: (
-            events.append(job["setup"][0].removeprefix("export CUDA_VISIBLE_DEVICES="))
-            or Mock(pid=len(events))
-        )
-    )
+
+    def start(folder, setup, **_):
+        assert not setup  # It would bring in a shell, and under bash the job would lose its id.
+        return Mock(pid=len(events))
+
+    def note(job, gpu=None, init=ClusterJob.__init__):
+        events.append(gpu)
+        init(job, gpu)
+
+    monkeypatch.setattr(ClusterJob, "__init__", note)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
     monkeypatch.setattr("submitit.local.local.start_controller", start)
     monkeypatch.setattr("submitit.local.local.LocalJob.done", lambda _: True)
     monkeypatch.setattr("submitit.local.local.LocalJob.result", lambda _: events.append("ended") or {})
     monkeypatch.setattr("debiasqa._bench.cluster.time", Mock())
     debiasqa.bench(write_suite(grid("none", "lm", "bp")), out=tmp_path, cluster="local")
     assert events == ["5", "3", "ended", "ended", "5", "ended"]
+    monkeypatch.setattr("debiasqa._bench.cluster.run_job", lambda *_: os.environ["CUDA_VISIBLE_DEVICES"])
+    assert ClusterJob("3")([], tmp_path, "cuda") == "3"
 
 
 def test_at_a_time_out_a_job_saves_and_is_requeued(benched, write_suite, tmp_path, monkeypatch):
     """submitit's own signal handling, in this process. Only the call to the scheduler is a stand-in."""
     from submitit.core import job_environment, utils
 
-    from debiasqa._bench.cluster import ClusterJob
     from debiasqa._bench.plan import plan_cells
     from debiasqa._bench.suite import read_suite
 

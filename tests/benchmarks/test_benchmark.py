@@ -7,6 +7,8 @@ from benchmarks.speed.__main__ import main
 from benchmarks.speed.timing import Row
 from tests import tiny
 
+pytestmark = pytest.mark.slow
+
 
 def test_ratios_pair_the_rounds_and_face_the_right_way():
     faster = Row("", "", ours=[1, 2, 4], theirs=[4, 6, 4], speedup=True, target=3)

@@ -3,6 +3,8 @@
 import re
 from pathlib import Path
 
+import pytest
+
 import debiasqa
 
 ROOT = Path(__file__).parents[2]
@@ -15,6 +17,7 @@ def files(folder):
     return {path.relative_to(folder): path.read_text(encoding="utf-8") for path in paths}
 
 
+@pytest.mark.slow
 def test_the_leaderboard_is_what_the_results_give(tmp_path):
     assert debiasqa.leaderboard(RESULTS, out=tmp_path, lead="bert-base-uncased")["left_out"] == {}
     committed, fresh = files(BOARD), files(tmp_path)
@@ -35,6 +38,7 @@ def test_the_results_are_what_their_predictions_give(public_data):
     assert debiasqa.leaderboard(RESULTS, verify=True, data=data)["verified"] > 0
 
 
+@pytest.mark.slow
 def test_the_results_are_those_of_the_bundled_suites():
     """Some cells of `base` and `small-natural` have not been run, as docs/results.md says."""
     claimed = set()

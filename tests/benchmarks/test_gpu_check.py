@@ -19,6 +19,8 @@ from debiasqa._readers.span.pytorch.pretrained import Pretrained
 from debiasqa._readers.span.pytorch.runtime import Runtime
 from tests import tiny
 
+pytestmark = pytest.mark.slow
+
 
 @pytest.fixture(scope="module")
 def packed(tmp_path_factory, recipe):

@@ -10,6 +10,8 @@ from benchmarks.harm import SUITE, measure
 from tests.helpers import example
 from tests.tiny import write_rows
 
+pytestmark = pytest.mark.slow
+
 COMMITTED = json.loads((files("debiasqa._shortcuts") / "harm.json").read_text(encoding="utf-8"))
 
 

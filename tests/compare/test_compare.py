@@ -119,3 +119,26 @@ def test_a_runs_rows_add_up_to_its_scores(finished, recipe, tmp_path):
         rows = [json.loads(line) for line in path.read_text().splitlines()]
         assert np.mean([row["f1"] for row in rows]) == pytest.approx(result["scores"]["test"]["all"]["f1"])
         assert all(0 < row["score"] <= 1 for row in rows)
+
+
+def test_predictions_that_fit_two_sets_are_scored_against_the_one_chosen(finished, tmp_path):
+    twins = [[replace(e, id=str(n)) for n, e in enumerate(tiny.examples(6, seed))] for seed in (3, 4)]
+    sets = [tiny.write_rows(tmp_path / f"{name}.jsonl", rows) for name, rows in zip("ab", twins, strict=True)]
+    debiasqa.evaluate(finished[0], eval=sets, out=tmp_path / "both")
+    gold = {e.id: e.answers[0] for e in twins[1]}
+    with pytest.raises(DebiasQAError, match="'a' and 'b' have the same ids"):
+        debiasqa.compare(tmp_path / "both", gold)
+    compared = debiasqa.compare(tmp_path / "both", gold, data=sets[1])["sets"]
+    assert {name: one["all"]["f1"]["b"] for name, one in compared.items()} == {"b": 100}
+
+
+def test_questions_that_neither_side_answers_get_a_warning(recipe, caplog):
+    few = {f"2-{n}": "oak" for n in range(5)}
+    assert debiasqa.compare(few, few, data=recipe["eval"])["sets"]["data"]["all"]["n"] == 5
+    assert "Both answer only 5 of the 13 questions" in caplog.text
+
+
+def test_two_cells_find_their_data_from_any_folder(benched, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    cells = (benched[0] / f"dev/k1/{name}-seed0" for name in ("none", "lm"))
+    assert debiasqa.compare(*cells)["sets"]["dev"]["all"]["n"] == 13

@@ -25,6 +25,7 @@ TEXTS = {
 
 @pytest.mark.parametrize("english_rows", [0, 3000])
 @pytest.mark.parametrize("encoding", TEXTS)
+@pytest.mark.slow
 def test_a_csv_from_excel_reads_as_in_utf8(tmp_path, caplog, encoding, english_rows):
     english = [["It stands by the river.", "Where?", "the river"]] * english_rows
     text = as_csv([["context", "question", "answer"], *english, TEXTS[encoding]])

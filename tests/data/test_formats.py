@@ -240,3 +240,15 @@ def test_damage_never_gives_a_traceback(tmp_path_factory, name, at, cut, added):
     at %= len(FILES[name])
     with contextlib.suppress(DebiasQAError):
         read(tmp_path_factory.getbasetemp(), FILES[name][:at] + added + FILES[name][at + cut :])
+
+
+@pytest.mark.parametrize(
+    ("value", "style"), [(2.5, "0"), (0.125, "0%"), (-5, '"$"0.00'), (-5, "0;(0)"), (1500, "0.0E+00")]
+)
+def test_an_xlsx_number_that_its_format_would_change_is_read_plainly_with_a_warning(
+    tmp_path, caplog, value, style
+):
+    book = workbook([HEADER, ["x", f"It is {value} now.", "Q?", value, 6]])
+    book.active["D2"].number_format = style
+    assert read(tmp_path, book).examples[0].answers == (str(value),)
+    assert "read as their plain values, which Excel may show otherwise: D2" in caplog.text

@@ -75,6 +75,7 @@ def test_a_missing_prediction_is_not_an_abstention():
 
 @settings(derandomize=True, deadline=None, max_examples=60)
 @given(st.text(), st.text(), st.sampled_from(["en", "de", "zh", "th"]))
+@pytest.mark.slow
 def test_scores_are_symmetric_and_bounded(one, other, language):
     em, f1 = score_answer(one, [other], language, squad_v2=True)
     assert 0 <= em <= f1 <= 1

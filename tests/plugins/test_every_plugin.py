@@ -32,6 +32,7 @@ def outputs(system, batch):
 
 @every_form
 @pytest.mark.parametrize("architecture", tiny.ARCHITECTURES)
+@pytest.mark.slow
 def test_it_has_an_effect_that_padding_does_not_change_or_is_refused(architecture, name, options):
     if reason := REFUSED.get((architecture, name)):
         with pytest.raises(DebiasQAError, match=reason):
@@ -80,6 +81,7 @@ def test_rp_can_use_every_position_of_models_that_count_from_two(architecture):
 
 
 @every_form
+@pytest.mark.slow
 def test_no_hook_reads_on_the_host_or_leaves_a_tensor_there(name, options):
     system = tiny.System(name, options)
     batch = tiny.batch(system, tiny.examples(3)).map(lambda tensor: tensor.to("meta"))
@@ -109,6 +111,7 @@ def test_no_hook_reads_on_the_host_or_leaves_a_tensor_there(name, options):
         pytest.param("cuda", "fp16", 0.02, marks=pytest.mark.cuda),
     ],
 )
+@pytest.mark.slow
 def test_it_agrees_with_float32_on_the_cpu(device, precision, tolerance, name, options):
     reference = tiny.System(name, options)
     other = tiny.System(name, options, runtime=Runtime(torch.device(device), precision))

@@ -45,6 +45,7 @@ def spoil_the_graph(self, logits):
         ),
     ],
 )
+@pytest.mark.slow
 def test_the_plugin_is_named(install, recipe, tmp_path, kind, message):
     install(mine=kind)
     with pytest.raises(DebiasQAError, match=message):

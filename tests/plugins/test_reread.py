@@ -63,6 +63,7 @@ def test_a_long_passage_is_rotated_within_each_window():
     assert max(readings) <= 4 < len(readings)
 
 
+@pytest.mark.slow
 def test_it_needs_no_data_and_works_wherever_a_model_answers(finished, recipe, tmp_path):
     folder, plain = finished
     pairs = [(e.question, e.context) for e in tiny.examples(6, seed=4)] + [("what?", "Oak elm. " * 60)]

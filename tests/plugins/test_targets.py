@@ -67,6 +67,7 @@ def test_the_span_loss_follows_the_targets_after_the_logits_hook(install):
 
 
 @pytest.mark.parametrize(("name", "warning"), [("reweight", "change little"), ("confreg", "nearly flat")])
+@pytest.mark.slow
 def test_wholly_biased_data_is_warned_of(recipe, tmp_path, caplog, name, warning):
     debiasqa.run(plugins=name, out=tmp_path / "mixed", **recipe)
     assert warning not in caplog.text
@@ -75,6 +76,7 @@ def test_wholly_biased_data_is_warned_of(recipe, tmp_path, caplog, name, warning
 
 
 @pytest.mark.parametrize("beside", ["", "rotate"])
+@pytest.mark.slow
 def test_the_teacher_is_the_run_with_no_plugin_and_is_not_saved(recipe, tmp_path, beside):
     debiasqa.run(out=tmp_path / "teacher", **recipe)
     for name, options in {"own": {}, "named": {"confreg.teacher": str(tmp_path / "teacher")}}.items():
@@ -105,6 +107,7 @@ def test_each_window_gets_its_own_teachers_logits(recipe, tmp_path):
 
 
 @pytest.mark.parametrize(("saves", "steps_left"), [(1, 16), (4, 6)], ids=["in the teacher", "in the student"])
+@pytest.mark.slow
 def test_resuming_repeats_no_step_of_either_model(recipe, tmp_path, monkeypatch, saves, steps_left):
     settings = recipe | {"plugins": "confreg", "checkpoint_steps": 4}
     debiasqa.run(out=tmp_path / "whole", **settings)

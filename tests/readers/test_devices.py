@@ -14,7 +14,7 @@ import debiasqa
 from debiasqa import Answerer, DebiasQAError
 from debiasqa._readers.span.pytorch import cpu_kernels
 from debiasqa._readers.span.pytorch.processes import Group
-from debiasqa._readers.span.pytorch.runtime import Runtime, cuda_kernels
+from debiasqa._readers.span.pytorch.runtime import Runtime, with_tf32
 from tests import tiny
 from tests.helpers import stop
 
@@ -36,18 +36,27 @@ def test_a_call_leaves_the_hosts_settings_and_generators_alone(recipe, tmp_path,
     assert host() == before
 
 
-def test_cuda_work_has_its_device_tf32_and_no_cudnn_attention(monkeypatch):
+def test_cuda_is_the_gpu_that_was_current_at_the_start(monkeypatch):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: True)
+    monkeypatch.setattr(torch.cuda, "current_device", lambda: 1)
+    assert (
+        Runtime.start("cuda", "fp32").device == Runtime.start("auto", "fp32").device == torch.device("cuda:1")
+    )
+
+
+@pytest.mark.parametrize(("precision", "products"), [("bf16", "high"), ("tf32", "high"), ("fp32", "highest")])
+def test_cuda_work_has_its_device_and_precision_and_no_cudnn_attention(monkeypatch, precision, products):
     made_current = Mock(return_value=nullcontext())
     monkeypatch.setattr(torch.cuda, "device", made_current)
     before = host()
-    with Runtime(torch.device("cuda:1"), "bf16").computing():
-        assert host()[0] == ("tf32", "high", False)
+    with Runtime(torch.device("cuda:1"), precision).computing():
+        assert host()[0][1:] == (products, False)
     made_current.assert_called_once_with(torch.device("cuda:1"))
     assert host() == before
 
 
 def test_the_last_call_to_end_restores_the_settings():
-    before, first, second = host(), cuda_kernels(), cuda_kernels()
+    before, first, second = host(), with_tf32(), with_tf32()
     first.__enter__()
     second.__enter__()
     first.__exit__(None, None, None)
@@ -99,6 +108,7 @@ def test_threads_can_share_an_answerer(recipe, tmp_path):
         "torch.Tensor.backward",
     ],
 )
+@pytest.mark.slow
 def test_running_out_of_memory_says_what_to_change(recipe, tmp_path, monkeypatch, error, where):
     monkeypatch.setattr(where, Mock(side_effect=error))
     with pytest.raises(DebiasQAError, match=r"out of memory.*`micro_batch_size`"):
@@ -119,6 +129,7 @@ def test_a_full_gpu_says_what_to_change(recipe, tmp_path):
 
 
 @pytest.mark.parametrize(("then", "now"), [("bf16", None), ("fp16", None), ("bf16", "fp16")])
+@pytest.mark.slow
 def test_a_run_resumes_in_another_precision_with_its_own_settings(recipe, tmp_path, monkeypatch, then, now):
     with monkeypatch.context() as patch:
         patch.setenv("ACCELERATE_MIXED_PRECISION", then)  # What `auto` would choose on a GPU.

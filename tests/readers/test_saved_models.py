@@ -28,6 +28,7 @@ def evaluate(recipe):
 
 
 @pytest.mark.parametrize("architecture", tiny.ARCHITECTURES)
+@pytest.mark.slow
 def test_a_reloaded_run_predicts_what_it_predicted(recipe, tmp_path, architecture):
     start = tiny.save_model(tmp_path / "start", architecture)
     debiasqa.run(
@@ -167,6 +168,7 @@ def test_audit_asks_a_run_in_each_position(finished, tmp_path):
     assert "<mark" in (tmp_path / "report.html").read_text(encoding="utf-8")
 
 
+@pytest.mark.slow
 def test_squad_2_learns_to_abstain_at_a_threshold_from_held_out_passages(recipe, evaluate, tmp_path):
     train = tiny.write_rows(tmp_path / "train.jsonl", tiny.examples(200, seed=3, unanswerable=0.5))
     asked = tiny.examples(30, seed=4, unanswerable=0.5)

@@ -3,6 +3,7 @@ import pytest
 import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
+from tokenizers import Tokenizer, models, pre_tokenizers, processors, trainers
 
 from debiasqa._readers.span import windows as module
 from debiasqa._readers.span.batching import collate, prediction_batches, training_batches
@@ -129,3 +130,17 @@ def test_training_batches_are_tight_and_change_with_seed_and_epoch(seed, epoch):
     batches = training_batches(lengths, 12, seed, epoch)
     assert lengths.sum() / sum(len(batch) * lengths[batch].max() for batch in batches) > 0.98
     assert len({*map(frozenset, batches)} & {*map(frozenset, training_batches(lengths, 12, 0, 0))}) < 5
+
+
+@pytest.mark.parametrize(
+    "after", [processors.ByteLevel(), processors.RobertaProcessing(("</s>", 1), ("<s>", 0))]
+)
+def test_a_space_that_a_byte_level_tokenizer_made_up_costs_no_character(after):
+    text, backend = "It opened in 1903.", Tokenizer(models.BPE())
+    steps = [pre_tokenizers.Whitespace(), pre_tokenizers.ByteLevel(), pre_tokenizers.Punctuation()]
+    backend.pre_tokenizer, backend.post_processor = pre_tokenizers.Sequence(steps), after
+    backend.train_from_iterator(
+        [text, "a"], trainers.BpeTrainer(special_tokens=["<s>", "</s>"], show_progress=False)
+    )
+    [run] = Tokens(backend, 0).passages([tiny.example(text)])
+    assert [text[start:end] for start, end in run[:4, 2:4]] == ["It", "opened", "in", "1903"]

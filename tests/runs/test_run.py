@@ -38,6 +38,7 @@ def test_the_seed_decides_the_result_and_the_order_of_plugins_does_not(finished,
 
 @pytest.mark.parametrize("space", ["logits", "embeddings"])
 @pytest.mark.parametrize("trained_with", ["", "rp", "er", "bp", "lm", "rp,er,lm"])
+@pytest.mark.slow
 def test_cfeqa_composes_with_anything_and_alpha_zero_is_no_cfeqa(recipe, tmp_path, trained_with, space):
     recipe = recipe | {"epochs": 1, "max_train": 12}
     plain = debiasqa.run(plugins=trained_with, out=tmp_path / "plain", **recipe)
@@ -95,6 +96,7 @@ def test_micro_batches_add_up_to_the_batch(recipe, tmp_path):
         pytest.param("cuda", "auto", True, marks=pytest.mark.cuda),
     ],
 )
+@pytest.mark.slow
 def test_mixed_precision_trains_like_float32(recipe, tmp_path, device, precision, compiled):
     recipe = recipe | {"model": tiny.save_model(tmp_path / "start", dropout=False), "plugins": "lm,cfeqa"}
     full = debiasqa.run(out=tmp_path / "full", **recipe)
@@ -106,6 +108,7 @@ def test_mixed_precision_trains_like_float32(recipe, tmp_path, device, precision
     assert {tensor.dtype for tensor in tiny.weights(tmp_path / "half").values()} == {torch.float32}
 
 
+@pytest.mark.slow
 def test_compiling_changes_neither_training_nor_the_saved_names(recipe, tmp_path, monkeypatch):
     """With the backend that traces the graph but needs no C++ compiler."""
     compile_ = torch.compile

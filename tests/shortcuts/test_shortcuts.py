@@ -55,6 +55,7 @@ def matches_words(question, context):
         (reads_everything, "overlap", "fine"),
     ],
 )
+@pytest.mark.slow
 def test_any_function_can_be_audited(tmp_path, reader, shortcut, level):
     found = debiasqa.audit(ROWS, model=reader, shortcut=shortcut, report=tmp_path / "a.html")
     assert (found["model"]["name"], found["model"]["verdict"]["level"]) == (reader.__name__, level)
@@ -119,23 +120,26 @@ def test_the_added_sentence_holds_no_answer_and_only_one_shares_words(seed):
 
 def test_the_prior_counts_answers_by_the_rank_of_their_sentence():
     passage = "Oak elm. Ash fir. Yew bay."
-    # The ranks of the answers' sentences are 0, 0, 0 and 1.
+    # The ranks of the answers' sentences are 0, 0 and 0, and the last ties for 1 and 2.
     asked = [("oak?", "elm"), ("ash?", "fir"), ("yew?", "bay"), ("yew?", "elm")]
     examples = [tiny.example(passage, answer, question) for question, answer in asked]
     system = tiny.System()
     prior = AnswerPrior(system.windows(examples))
     _, ctx = encode(system.network.backbone, system.stack, tiny.batch(system, examples[1:3]), "train", prior)
     found = ctx.answer_prior(shortcut="overlap")
-    assert found[:, 0, 4:13:3].tolist() == [[0.25, 0.75, 0], [0.25, 0, 0.75]]
+    assert found[:, 0, 4:13:3].tolist() == [[0.125, 0.75, 0.125], [0.125, 0.125, 0.75]]
     assert not found.mT[~ctx.passage_mask].any()
-    assert prior.probabilities("overlap").tolist() == [0.75, 0.75, 0.75, 0.25]
+    assert prior.probabilities("overlap").tolist() == [0.75, 0.75, 0.75, 0.125]
     with pytest.raises(DebiasQAError, match="no prior by word"):
         ctx.answer_prior("word", "overlap")
 
 
 def test_subsets_and_slices_follow_the_shortcut(invoke, recipe, tmp_path):
-    first = debiasqa.audit(recipe["train"], shortcut="overlap")["answer_sentence"]["1"]
-    assert first != debiasqa.audit(recipe["train"])["answer_sentence"]["1"]
+    first, by_position = (
+        debiasqa.score(recipe["train"], ["x"] * 25, shortcut=name)["scores"]["train"]["first"]["n"]
+        for name in ("overlap", "position")
+    )
+    assert first != by_position
     result = debiasqa.run(shortcut="overlap", answer_sentence=1, out=tmp_path, **recipe)
     assert result["data"]["train"]["questions"] == first
     scored = [
@@ -167,3 +171,46 @@ def test_a_faulty_shortcut_is_named(monkeypatch):
         debiasqa.audit(ROWS, shortcut="faulty")
     with pytest.raises(DebiasQAError, match=r"'faulty' failed in variants.*did not move"):
         registry.load_shortcut("faulty").variants(tiny.example("Oak elm.", "elm"))
+
+
+class Placebo(Shortcut):
+    score = 1.0
+
+    def scores(self, example):
+        return [self.score] * len(example.sentences)
+
+    def variants(self, example):
+        return "it has no test"
+
+
+@pytest.fixture
+def placebo(monkeypatch):
+    points = EntryPoints([EntryPoint("placebo", f"{__name__}:Placebo", "debiasqa.shortcuts")])
+    monkeypatch.setattr(registry, "entry_points", lambda group: points)
+    return [row | {"question": f"Where {row['id']}?", "answer": f"shed{row['id']}x0"} for row in ROWS]
+
+
+def test_a_shortcut_that_ties_every_sentence_finds_no_skew_in_skewed_data(placebo):
+    assert debiasqa.audit(placebo)["verdict"]["level"] == "biased"
+    findings = debiasqa.audit(placebo, shortcut="placebo")
+    assert (findings["verdict"]["level"], findings["by_sentence"]["tied"]) == ("not_applicable", 100)
+    assert list(findings["answer_sentence"].values()) == [12] * 5
+
+
+def test_tied_sentences_are_spread_over_the_slices(placebo):
+    [scores] = debiasqa.score(placebo, ["x"] * 60, shortcut="placebo")["scores"].values()
+    assert all(5 <= part["n"] <= 20 for part in scores["by_sentence"].values())
+
+
+def test_a_score_that_is_nan_is_refused(placebo, monkeypatch):
+    monkeypatch.setattr(Placebo, "score", float("nan"))
+    with pytest.raises(DebiasQAError, match=r"'placebo' failed in scores.*NaN"):
+        debiasqa.audit(placebo, shortcut="placebo")
+
+
+def test_tied_sentences_share_an_answer_in_the_audit():
+    # The first sentence has rank 1, and the answer's ties with the last for ranks 2 and 3.
+    row = {"question": "Oak?", "context": "Oak elm. Ash fir. Yew bay.", "answer": "fir"}
+    spread = debiasqa.audit([row], shortcut="overlap")["by_sentence"]
+    assert list(spread["observed"].values()) == [0, 50, 50, 0, 0]
+    assert list(spread["expected"].values()) == pytest.approx([900 / 26, 850 / 26, 850 / 26, 0, 0])

@@ -5,6 +5,7 @@ import json
 import os
 import shutil
 import signal
+from pathlib import Path
 from unittest.mock import Mock
 
 import pytest
@@ -12,6 +13,7 @@ from safetensors.torch import save_file
 
 import debiasqa
 from debiasqa import Answerer, DebiasQAError
+from debiasqa._files import atomic_folder
 from debiasqa._readers.span import cache, windows
 from tests import tiny
 from tests.helpers import FORWARD, after_call, stop
@@ -68,6 +70,7 @@ def another_runs(checkpoint, monkeypatch, recipe):
         (another_runs, "not a checkpoint of this run"),
     ],
 )
+@pytest.mark.slow
 def test_a_bad_checkpoint_is_refused_and_can_be_deleted(recipe, tmp_path, monkeypatch, spoil, message):
     out = tmp_path / "run"
     stop(monkeypatch, out=out, **recipe)
@@ -146,3 +149,54 @@ def test_a_hosts_signal_handler_runs_after_a_checkpoint_and_training_goes_on(rec
     finally:
         signal.signal(signal.SIGTERM, before)
     assert saved == [True]
+
+
+@pytest.mark.parametrize("name", ["config.json", "tokenizer.json", "tokenizer_config.json"])
+@pytest.mark.parametrize("harm", [Path.unlink, lambda path: path.write_text(path.read_text() + " ")])
+def test_every_file_of_the_model_is_checked(finished, tmp_path, name, harm):
+    run = shutil.copytree(finished[0], tmp_path / "run")
+    harm(run / "model" / name)
+    with pytest.raises(DebiasQAError, match=f"{name} is missing or damaged"):
+        debiasqa.Answerer(run)
+
+
+def test_an_earlier_releases_run_that_lost_a_file_is_damaged(tmp_path):
+    run = shutil.copytree(Path(__file__).parents[1] / "stored/release-0dd9d0d/finished", tmp_path / "run")
+    (run / "model/tokenizer_config.json").unlink()
+    with pytest.raises(DebiasQAError, match=r"tokenizer_config\.json is missing"):
+        debiasqa.Answerer(run)
+
+
+@pytest.mark.parametrize(
+    ("name", "lost", "cause"),
+    [
+        ("confident", "result.json", "has lost its result.json"),
+        ("finished", "result.json", "has lost its result.json"),
+        ("export", "export.json", "has no export.json"),
+        ("export", None, "is an export"),
+        ("start", "config.json", "has no config.json"),
+    ],
+)
+def test_a_folder_that_cannot_be_trained_says_what_it_is(recipe, tmp_path, name, lost, cause):
+    folder = shutil.copytree(Path(__file__).parents[1] / "stored/release-0dd9d0d" / name, tmp_path / name)
+    if lost:
+        (folder / lost).unlink()
+    with pytest.raises(DebiasQAError, match=cause):
+        debiasqa.run(out=tmp_path / "out", **recipe | {"model": folder})
+
+
+def test_no_output_goes_among_a_runs_own_files(finished, recipe, tmp_path):
+    run = shutil.copytree(finished[0], tmp_path / "run")
+    (tmp_path / "link").symlink_to(run / "questions")
+    for rows in (run / "questions/test.jsonl", tmp_path / "link/test.jsonl", run / "model/rows.csv"):
+        with pytest.raises(DebiasQAError, match="among the files of the run"):
+            debiasqa.score(recipe["eval"], ["oak"] * 13, rows=rows)
+    debiasqa.score(recipe["eval"], ["oak"] * 13, rows=run / "mine.csv")
+    assert (run / "mine.csv").exists()
+
+
+def test_a_killed_writers_draft_is_deleted_and_a_living_ones_is_not(tmp_path):
+    (tmp_path / ".partial-0123abcd-onnx").mkdir()
+    with atomic_folder(tmp_path / "first") as living, atomic_folder(tmp_path / "second"):
+        assert living.exists()
+    assert sorted(path.name for path in tmp_path.iterdir()) == ["first", "second"]

@@ -70,6 +70,7 @@ def test_a_model_made_worse_is_said_to_be(recipe, tmp_path, monkeypatch, caplog)
     assert f"worse on test: F1 fell from {good['scores']['test']['all']['f1']:.2f}" in caplog.text
 
 
+@pytest.mark.slow
 def test_validation_does_not_change_training_and_survives_resuming(recipe, tmp_path, monkeypatch):
     settings = recipe | {"validation": recipe["eval"], "validation_steps": 2, "checkpoint_steps": 3}
     whole = debiasqa.run(out=tmp_path / "whole", **settings)

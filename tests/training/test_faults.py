@@ -73,6 +73,7 @@ def interrupt(monkeypatch, out, settings, number=signal.SIGTERM):
 
 
 @pytest.mark.parametrize("number", [signal.SIGINT, signal.SIGTERM])
+@pytest.mark.slow
 def test_a_signal_saves_the_step_and_a_bare_resume_goes_on(
     uninterrupted, settings, tmp_path, monkeypatch, number
 ):
@@ -85,6 +86,7 @@ def test_a_signal_saves_the_step_and_a_bare_resume_goes_on(
     assert not forwards
 
 
+@pytest.mark.slow
 def test_the_loss_scale_of_fp16_resumes_too(settings, tmp_path, monkeypatch):
     settings = settings | {"precision": "fp16"}
     whole = tmp_path / "whole", debiasqa.run(out=tmp_path / "whole", **settings)

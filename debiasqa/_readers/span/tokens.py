@@ -38,6 +38,9 @@ class Tokens:
         self.tail = layout[passage[-1] + 1 :]
         self.padding = _run([padding_id], 0)
         self.special_count = len(self._opening) + len(self._middle) + len(self.tail)
+        # The post-processor has shown the layout, and would now only trim offsets. A byte-level one trims a
+        # character for a space that the pre-tokenizer made up, so `_trimmed` does that job.
+        self._backend.post_processor = None
 
     @classmethod
     def of(cls, tokenizer: Any) -> Tokens:

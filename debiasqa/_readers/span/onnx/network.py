@@ -45,6 +45,10 @@ class Session:
         self._graph = graph.absolute()
         self._session = runtime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
+    def __reduce__(self) -> tuple[type[Session], tuple[Path]]:
+        """onnxruntime's session cannot be pickled, so a copy opens the file again."""
+        return Session, (self._graph,)
+
     def __call__(self, batch: Batch[Array]) -> Array:
         inputs = {wanted.name: getattr(batch, wanted.name) for wanted in self._session.get_inputs()}
         output: Array = self._session.run(None, inputs)[0]
@@ -52,6 +56,8 @@ class Session:
 
 
 def require(package: str) -> Any:
+    # onnxruntime's builds report to Microsoft by default. It reads this once, when it starts.
+    os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     try:
         return importlib.import_module(package)
     except ImportError as error:

@@ -35,6 +35,8 @@ _log = logging.getLogger("debiasqa")
 class Checkpoint(Model):
     """Only inference plugins can be chosen anew: those that shaped training are part of the model."""
 
+    takes_plugins = True
+
     def __init__(self, model: Any, tokenizer: Any = None) -> None:
         self._given = ModelSource(model, tokenizer)
         self._folder = RunFolder.at(self._given.name)

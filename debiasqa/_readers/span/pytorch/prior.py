@@ -9,6 +9,7 @@ import torch
 from torch import Tensor, nn
 
 from debiasqa._context import Context, Unit
+from debiasqa._data.example import Example
 from debiasqa._errors import DebiasQAError
 from debiasqa._readers.span.batching import Array
 from debiasqa._readers.span.windows import Windows
@@ -16,10 +17,16 @@ from debiasqa._shortcuts.registry import DEFAULT_SHORTCUT, LoadedShortcut, load_
 
 
 class _ByRank(NamedTuple):
-    shortcut: LoadedShortcut
     gold: Array
-    """[answers, 2]: the rank of the sentence in which each starts, and ends."""
-    shares: Array
+    """[answers, 2, 2]: the ranks of the sentence in which each starts, and ends, as a start and a stop."""
+    cumulative: Array
+    """[ranks + 1, 2]: the share of the answers below each rank. Tied sentences share an answer equally."""
+
+    def shares(self, tiers: Array) -> Array:
+        """From [..., 2] starts and stops of tiers to their mean shares of answers' starts and ends."""
+        below, above = (self.cumulative.take(tiers[..., side], axis=0, mode="clip") for side in (0, 1))
+        shares: Array = ((above - below) / np.diff(tiers)).astype(np.float32)
+        return shares
 
 
 class AnswerPrior(nn.Module):
@@ -50,7 +57,7 @@ class AnswerPrior(nn.Module):
             index = ctx.sentence_index if unit == "sentence" else ctx.word_index
             prior = shares[index.clamp(max=len(shares) - 1)].transpose(1, 2)
         elif unit == "sentence":
-            table = self._by_sentence(ctx, self._by_rank(shortcut)).to(ctx.mask.device, non_blocking=True)
+            table = self._by_sentence(ctx, shortcut).to(ctx.mask.device, non_blocking=True)
             windows = torch.arange(len(table), device=table.device)[:, None]
             prior = table[windows, ctx.sentence_index].transpose(1, 2)
         else:
@@ -60,8 +67,8 @@ class AnswerPrior(nn.Module):
 
     def probabilities(self, shortcut: str) -> Tensor:
         """For each training answer, the prior of the sentence in which it starts."""
-        _, gold, shares = self._by_rank(shortcut)
-        return torch.from_numpy(shares[gold[:, 0], 0])
+        known = self._by_rank(shortcut)
+        return torch.from_numpy(known.shares(known.gold[:, 0])[:, 0])
 
     def _load(self, name: str) -> LoadedShortcut:
         if name not in self._shortcuts:
@@ -70,22 +77,26 @@ class AnswerPrior(nn.Module):
 
     def _by_rank(self, name: str) -> _ByRank:
         if name not in self._by_shortcut:
-            shortcut = self._load(name)
-            ranks = [
-                np.take(shortcut.ranks(e), own)
-                for e, own in zip(self._examples, self._sentences, strict=True)
-            ]
-            gold = np.array(ranks, dtype=np.int64).reshape(-1, 2)
-            self._by_shortcut[name] = _ByRank(shortcut, gold, _shares(gold))
+            pairs = zip(self._examples, self._sentences, strict=True)
+            gold = np.array([self._tiers(name, e)[sentences] for e, sentences in pairs], np.int64).reshape(
+                -1, 2, 2
+            )
+            counts = np.zeros((gold.max(initial=0) + 1, 2))
+            for answer in gold.tolist():
+                for side, (start, stop) in enumerate(answer):
+                    counts[start + 1 : stop + 1, side] += 1 / (stop - start)
+            self._by_shortcut[name] = _ByRank(gold, counts.cumsum(0) / max(1, len(gold)))
         return self._by_shortcut[name]
 
-    @staticmethod
-    def _by_sentence(ctx: Context, known: _ByRank) -> Tensor:
+    def _tiers(self, name: str, example: Example) -> Array:
+        return np.array([(tier.start, tier.stop) for tier in self._load(name).tiers(example)])
+
+    def _by_sentence(self, ctx: Context, name: str) -> Tensor:
         """[windows, sentences + 1, 2]. The last row stays 0, and serves tokens outside the passage."""
-        ranks = list(map(known.shortcut.ranks, ctx.examples))
-        table = np.zeros((len(ranks), max(map(len, ranks)) + 1, 2), dtype=np.float32)
-        for row, own in zip(table, ranks, strict=True):
-            row[: len(own)] = known.shares.take(own, axis=0, mode="clip")
+        shares = [self._by_rank(name).shares(self._tiers(name, example)) for example in ctx.examples]
+        table = np.zeros((len(shares), max(map(len, shares)) + 1, 2), dtype=np.float32)
+        for row, values in zip(table, shares, strict=True):
+            row[: len(values)] = values
         return torch.from_numpy(table)
 
 

@@ -42,18 +42,20 @@ class Runtime:
     @classmethod
     def start(cls, device: str, precision: str, *, compiled: bool = False, join: bool = True) -> Runtime:
         """With `join`, work together with the other processes of a launcher, if one started us."""
-        chosen = _choose_device(device)
+        place = _choose_device(device)
         if not (join and is_launched()):
-            return cls(chosen, _choose_precision(precision, chosen), compiled)
-        if chosen.index is not None:
+            if place == torch.device("cuda"):  # Each thread has a current GPU of its own.
+                place = torch.device("cuda", torch.cuda.current_device())
+            return cls(place, _choose_precision(precision, place), compiled)
+        if place.index is not None:
             raise DebiasQAError("A launcher gives each process its own GPU. Pass `device='cuda'`.")
-        group = join_group(chosen.type == "cpu")
+        group = join_group(place.type == "cpu")
         state = group.state
-        chosen = state.device if chosen.type == "cuda" else chosen
+        place = state.device if place.type == "cuda" else place
         if state.process_index:
             logging.getLogger("debiasqa").setLevel(logging.ERROR)
-        precision = _choose_precision(precision, chosen)
-        return cls(chosen, precision, compiled, state.process_index, state.num_processes, group)
+        precision = _choose_precision(precision, place)
+        return cls(place, precision, compiled, state.process_index, state.num_processes, group)
 
     @property
     def is_main(self) -> bool:
@@ -117,7 +119,9 @@ class Runtime:
             with ExitStack() as modes:
                 if self.is_cuda:
                     modes.enter_context(torch.cuda.device(self.device))
-                    modes.enter_context(cuda_kernels())
+                    modes.enter_context(without_cudnn_attention())
+                    if self.precision != "fp32":
+                        modes.enter_context(with_tf32())
                 yield
         except BaseException as error:
             if self.group:
@@ -132,19 +136,25 @@ class Runtime:
 
 
 @shared_override
-def cuda_kernels() -> Iterator[None]:
-    """Allow TF32, and keep attention from cuDNN, which builds a plan for each new shape of batch."""
-    cuda = torch.backends.cuda
-    precision, cudnn = cuda.matmul.fp32_precision, cuda.cudnn_sdp_enabled()
+def without_cudnn_attention() -> Iterator[None]:
+    """cuDNN builds a plan for each new shape of batch."""
+    enabled = torch.backends.cuda.cudnn_sdp_enabled()
+    torch.backends.cuda.enable_cudnn_sdp(False)
+    yield
+    torch.backends.cuda.enable_cudnn_sdp(enabled)
+
+
+@shared_override
+def with_tf32() -> Iterator[None]:
+    matmul = torch.backends.cuda.matmul
+    precision = matmul.fp32_precision
     # `allow_tf32` keeps torch's two flags in step. With `fp32_precision` alone, reading the other one raises.
     if precision != "tf32":
-        cuda.matmul.allow_tf32 = True
-    cuda.enable_cudnn_sdp(False)
+        matmul.allow_tf32 = True
     yield
-    cuda.enable_cudnn_sdp(cudnn)
     if precision != "tf32":
-        cuda.matmul.allow_tf32 = False
-        cuda.matmul.fp32_precision = precision
+        matmul.allow_tf32 = False
+        matmul.fp32_precision = precision
 
 
 def _choose_device(name: str) -> torch.device:
@@ -164,7 +174,7 @@ def _choose_device(name: str) -> torch.device:
 
 def _choose_precision(name: str, device: torch.device) -> str:
     if name != "auto":
-        return name
+        return "fp32" if name == "tf32" and device.type != "cuda" else name
     if (launched := os.environ.get("ACCELERATE_MIXED_PRECISION")) in _HALF:
         return str(launched)
     if device.type != "cuda":

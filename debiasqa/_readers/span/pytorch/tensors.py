@@ -15,13 +15,13 @@ from safetensors.torch import save_file
 from torch import Tensor
 
 from debiasqa._errors import DebiasQAError, first_line
-from debiasqa._files import atomic
+from debiasqa._files import atomic, atomic_folder
 
 
 @contextmanager
-def atomic_tensors(path: Path) -> Iterator[Path]:
+def atomic_tensors(path: Path, *, folder: bool = False) -> Iterator[Path]:
     """`atomic`, for writers that report a full disk as a safetensors error."""
-    with atomic(path) as draft:
+    with (atomic_folder if folder else atomic)(path) as draft:
         try:
             yield draft
         except SafetensorError as error:
