@@ -83,15 +83,15 @@ def check_booleans(given: Mapping[str, Any], read: pydantic.BaseModel, subject: 
 
 def last_wins(pairs: Iterable[tuple[str, V]], what: str) -> dict[str, V]:
     """Like `dict`, with a warning for each name that has two values."""
-    found: dict[str, V] = {}
+    values: dict[str, V] = {}
     for name, value in pairs:
-        if found.get(name, value) != value:
-            first, second = map(reprlib.repr, (found[name], value))
+        if values.get(name, value) != value:
+            first, second = map(reprlib.repr, (values[name], value))
             _log.warning(
                 "The %s %s is given twice, as %s and %s. The last is used.", what, name, first, second
             )
-        found[name] = value
-    return found
+        values[name] = value
+    return values
 
 
 def warn_unused(given: Mapping[str, object], because: str) -> None:

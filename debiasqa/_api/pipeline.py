@@ -151,8 +151,8 @@ class QuestionAnsweringPipeline:
                 network, batch_limit=min(options.batch_size, network.batch_limit or options.batch_size)
             )
         for reading in network.read(windows, self._stacks):
-            found = _decode(windows, reading, options)
-            yield found[0] if len(found) == 1 else found
+            answers = _decode(windows, reading, options)
+            yield answers[0] if len(answers) == 1 else answers
 
 
 def _items(inputs: Sequence[Any], keywords: Mapping[str, Any]) -> Iterable[Any]:
@@ -207,7 +207,7 @@ def _decode(windows: Windows, reading: Reading, options: _Options) -> list[Found
     tokens = span_scores(windows, reading, 1)
     passage = whole_words(tokens) if options.align_to_words else tokens
     offered = 2 * options.top_k + 10 if options.align_to_words else options.top_k
-    found: dict[str, Found] = {}
+    by_text: dict[str, Found] = {}
     null = 1.0
     for row, [logits] in zip(reading.rows, reading.logits, strict=True):
         if (logits.max(-1) == -np.inf).any():  # A plugin has ruled the window out.
@@ -223,11 +223,11 @@ def _decode(windows: Windows, reading: Reading, options: _Options) -> list[Found
             start = int(max(passage.starts[shift + first], tokens.starts[shift]))
             end = int(min(passage.ends[shift + last], tokens.ends[shift + length - 1]))
             text = passage.example.context[start:end]
-            answer = found.setdefault(
+            answer = by_text.setdefault(
                 text.lower(), {"score": 0.0, "start": start, "end": end, "answer": text}
             )
             answer["score"] += float(np.exp(scores[first, last - first]))
-    answers = list(found.values())
+    answers = list(by_text.values())
     # A passage of one word still gives a list where several answers are asked for.
     if options.handle_impossible_answer or len(answers) < min(2, options.top_k):
         answers.append({"score": null * options.handle_impossible_answer, "start": 0, "end": 0, "answer": ""})

@@ -96,16 +96,16 @@ class Fixture(TinyRun):
 
     def outputs(self, batch: Batch[Tensor]) -> dict[str, Tensor]:
         """All that the plugin has a say in, by a name that a message can use."""
-        found = {f"the loss term '{name}'": term for name, term in self.losses(batch).items()}
+        named = {f"the loss term '{name}'": term for name, term in self.losses(batch).items()}
         if self.member.calibration():
             with torch.no_grad():
                 encoded = encode(self.model.eval().backbone, self.stack, batch, "calibrate")
                 sums = named_tensors(self.member, "calibrate", *encoded)
-            found |= {f"the calibration sum '{name}'": total for name, total in sums.items()}
+            named |= {f"the calibration sum '{name}'": total for name, total in sums.items()}
         length = self.batch.mask.shape[1]
         if (orders := views(self.model.backbone, self.stack, batch)) is not None:
-            found["the views"] = orders[..., :length]
-        return found | {"the prediction": self.predict(batch)[..., :length]}
+            named["the views"] = orders[..., :length]
+        return named | {"the prediction": self.predict(batch)[..., :length]}
 
 
 def padded(batch: Batch[Tensor], extra: int) -> Batch[Tensor]:

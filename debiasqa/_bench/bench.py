@@ -58,8 +58,8 @@ def bench(
         warn_unused({"device": device, "cluster": cluster}, "in a dry run")
     if cluster_options and not cluster:
         raise DebiasQAError("`cluster_options` would go unused. Pass `cluster` too.")
-    whole, chosen = _narrowed(read_suite(suite).with_data(data or {}), grids, plugins, options, name)
-    cells = plan_cells(whole, chosen, {"precision": precision, "micro_batch_size": micro_batch_size})
+    whole, grid_names = _narrowed(read_suite(suite).with_data(data or {}), grids, plugins, options, name)
+    cells = plan_cells(whole, grid_names, {"precision": precision, "micro_batch_size": micro_batch_size})
     cells = reconciled(cells, folder)
     missing = [cell for cell in cells if not RunFolder(folder / cell.path).result.exists()]
     needed = set() if dry_run else {source for cell in missing for source in (TRAIN, cell.data)}
@@ -101,22 +101,22 @@ def _narrowed(
     options: Mapping[str, Any] | None,
     name: str | None,
 ) -> tuple[Suite, list[str]]:
-    chosen = suite.chosen([grids] if isinstance(grids, str) else grids)
+    grid_names = suite.chosen([grids] if isinstance(grids, str) else grids)
     if plugins is None:
         if options or name:
             raise DebiasQAError("`options` and `name` describe the method in `plugins`. Pass that too.")
-        return suite, chosen
-    chosen = chosen if grids else chosen[:1]
-    own = RunSettings.layered({"plugins": plugins, "options": options})
+        return suite, grid_names
+    grid_names = grid_names if grids else grid_names[:1]
+    settings = RunSettings.layered({"plugins": plugins, "options": options})
     words = [
-        label(load_stack(own).records()),
-        *(f"{k}={v}" for k, v in sorted(own.options.items())),
+        label(load_stack(settings).records()),
+        *(f"{k}={v}" for k, v in sorted(settings.options.items())),
     ]
     if name is not None and not name:
         _log.warning("`name` is blank, so the method is called '%s'.", " ".join(words))
     return suite.with_only(
-        name or " ".join(words), Method(plugins=own.plugins, options=own.options), chosen
-    ), chosen
+        name or " ".join(words), Method(plugins=settings.plugins, options=settings.options), grid_names
+    ), grid_names
 
 
 def _hashes(suite: Suite, cells: Sequence[Cell], names: set[str]) -> dict[str, str]:

@@ -28,10 +28,10 @@ Job = Sequence[Cell]
 def devices(given: str) -> list[str]:
     """`auto` and `cuda` stand for every GPU. A device listed twice takes two jobs at once."""
     names = [name.strip() for name in given.split(",")]
-    found = [Runtime.start(name, "fp32", join=False).device for name in names]
-    if names in (["auto"], ["cuda"]) and found[0].type == "cuda":
+    resolved = [Runtime.start(name, "fp32", join=False).device for name in names]
+    if names in (["auto"], ["cuda"]) and resolved[0].type == "cuda":
         return [f"cuda:{index}" for index in range(torch.cuda.device_count())]
-    return list(map(str, found))
+    return list(map(str, resolved))
 
 
 def in_turn(jobs: Sequence[Job], out: Path, device: str) -> Iterator[tuple[Job, Faults]]:

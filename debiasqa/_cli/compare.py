@@ -37,12 +37,12 @@ def command(as_json: bool, **settings: Any) -> None:
         return
     out = console()
     out.print(f"A: {document['a']}\nB: {document['b']}", soft_wrap=True)
-    for name, found in document["sets"].items():
+    for name, compared in document["sets"].items():
         out.print(f"\n{name}{load_shortcut(document['shortcut']).say('order')}", style="bold")
-        out.print(_differences(found))
-        counts = f"It gains on {found['better']:,} questions and loses on {found['worse']:,}."
-        out.print(f"{_verdict(found['all']['f1'])} {counts}")
-        for row in found["changed"]:
+        out.print(_differences(compared))
+        counts = f"It gains on {compared['better']:,} questions and loses on {compared['worse']:,}."
+        out.print(f"{_verdict(compared['all']['f1'])} {counts}")
+        for row in compared["changed"]:
             out.print(f"\n{clipped(row['id'])}: {clipped(row['question'], 200)}", style="bold")
             out.print(f"  Gold: {clipped(' | '.join(dict.fromkeys(row['answers'])), 200) or '(no answer)'}")
             for side in "ab":
@@ -50,7 +50,7 @@ def command(as_json: bool, **settings: Any) -> None:
                 out.print(f"  {side.upper()} (F1 {row[side]['f1']:.0f}): {text}")
 
 
-def _differences(found: Mapping[str, Any]) -> Table:
+def _differences(compared: Mapping[str, Any]) -> Table:
     headings = ("Questions", "F1 of A", "F1 of B", "B - A", "95% interval", "p")
     table = Table(
         "Answer in",
@@ -58,7 +58,7 @@ def _differences(found: Mapping[str, Any]) -> Table:
         box=box.SIMPLE_HEAD,
         pad_edge=False,
     )
-    for name, part in slices(found).items():
+    for name, part in slices(compared).items():
         if f1 := part["f1"]:
             figures = (
                 f"{f1['difference']:+.2f}",

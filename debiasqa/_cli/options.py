@@ -11,17 +11,17 @@ Decorator = Callable[[Callable[..., Any]], Callable[..., Any]]
 
 
 def pairs(items: Iterable[str], example: str) -> dict[str, str] | None:
-    found = []
+    parsed = []
     for item in items:
         key, equals, value = item.partition("=")
         if not (key.strip() and equals):
             raise click.BadParameter(f"'{item}' is not NAME=VALUE, as in {example}.")
-        found.append((key.strip(), value.strip()))
-    if not found:
+        parsed.append((key.strip(), value.strip()))
+    if not parsed:
         return None
     from debiasqa._validation import last_wins  # pydantic would slow --help down.
 
-    return last_wins(found, "name")
+    return last_wins(parsed, "name")
 
 
 json_flag = click.option("--json", "as_json", is_flag=True, help="Print one JSON document.")

@@ -6,6 +6,7 @@ from typing import Any
 
 import click
 
+import debiasqa
 from debiasqa._cli import options
 from debiasqa._cli.output import print_json, print_scores
 from debiasqa._shortcuts.registry import load_shortcut
@@ -28,11 +29,7 @@ def command(data: str, predictions: str, as_json: bool, **settings: Any) -> None
     DATA is a file, or a Hub data set with a split. PREDICTIONS is a JSON file of {"question id": "answer"},
     or what predict --json prints.
     """
-    from debiasqa._api.score import score
-
-    result = score(
-        data, predictions, **{name: value for name, value in settings.items() if value is not None}
-    )
+    result = debiasqa.score(data, predictions, **settings)
     if as_json:
         print_json(result)
         return

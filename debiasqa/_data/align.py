@@ -54,8 +54,8 @@ def align(answer: Answer, context: str, *, trust_zero: bool = True) -> Aligned:
     """
     text, start = answer.text, answer.start
     if start is not None and answer.end is not None and text and (shift := _shift(answer, context)):
-        found = align(Answer(None, start - shift, answer.end - shift), context)
-        return found._replace(repairs=("span counted before the passage was stripped",))
+        shifted = align(Answer(None, start - shift, answer.end - shift), context)
+        return shifted._replace(repairs=("span counted before the passage was stripped",))
     if text is None or answer.end is not None:
         if start is None or answer.end is None or not start <= answer.end <= len(context):
             raise RowError("span lies outside the passage")

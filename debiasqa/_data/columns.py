@@ -78,19 +78,19 @@ class Columns:
 
     def pick(self, record: Mapping[str, object]) -> dict[str, object]:
         """Return a record's values by field."""
-        found = self.match(record)
-        return record_from([(field, record[name]) for field, names in found.items() for name in names])
+        matched = self.match(record)
+        return record_from([(field, record[name]) for field, names in matched.items() for name in names])
 
     def is_header(self, names: Iterable[str]) -> bool:
-        found = self.match(names)
-        return "context" in found and "question" in found
+        matched = self.match(names)
+        return "context" in matched and "question" in matched
 
     def require(self, names: Collection[str], *, labelled: bool = False) -> None:
         """Refuse a source that lacks a needed column, or one that the user named."""
-        found = self.match(names)
-        labelled = labelled and not {"answer_start", "answer_end"} <= found.keys()
+        matched = self.match(names)
+        labelled = labelled and not {"answer_start", "answer_end"} <= matched.keys()
         needed = dict.fromkeys(["context", "question", *(["answer"] if labelled else []), *self._own])
-        if missing := [field for field in needed if field not in found]:
+        if missing := [field for field in needed if field not in matched]:
             wanted = " or ".join(f"'{self._own.get(field, field)}'" for field in missing)
             listed = [name for name in names if name]
             present = ", ".join(repr(name[:40]) for name in listed[:_SHOWN]) + ", ..." * (

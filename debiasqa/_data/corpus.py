@@ -127,16 +127,16 @@ def _merged(rows: Sequence[Row]) -> list[Row]:
 
 def _aligned(row: Row, trust_zero: bool) -> list[Aligned]:
     """Beside an answer that is in the passage, another wording that is not still counts in scoring."""
-    found, missing = [], None
+    aligned, missing = [], None
     for answer in row.answers:
         try:
-            found.append(align(answer, row.context, trust_zero=trust_zero))
+            aligned.append(align(answer, row.context, trust_zero=trust_zero))
         except NotInPassage as error:
             missing = error
-            found.append(Aligned((answer.text or "").strip(), None, (_EXTRA_WORDING,)))
-    if missing and all(_EXTRA_WORDING in answer.repairs for answer in found):
+            aligned.append(Aligned((answer.text or "").strip(), None, (_EXTRA_WORDING,)))
+    if missing and all(_EXTRA_WORDING in answer.repairs for answer in aligned):
         raise missing
-    return found
+    return aligned
 
 
 def _check(rows: Sequence[Row], language: str) -> tuple[list[Example], list[list[str]], list[Row]]:
@@ -149,17 +149,17 @@ def _check(rows: Sequence[Row], language: str) -> tuple[list[Example], list[list
         try:
             if row.fault or uses[row.id] > 1:
                 raise RowError(row.fault or "id is used more than once")
-            found = _aligned(row, trust_zero)
+            aligned = _aligned(row, trust_zero)
         except RowError as error:
             refused.append(row._replace(fault=str(error)))
             continue
         passage = row.context, row.sentence_starts
         if passage not in sentences:
             sentences[passage] = row.sentence_starts or sentence_starts(row.context, language)
-        answers = row.references or tuple([answer.text for answer in found])
-        spans = tuple([answer.span for answer in found if answer.span])
+        answers = row.references or tuple([answer.text for answer in aligned])
+        spans = tuple([answer.span for answer in aligned if answer.span])
         examples.append(Example(row.id, row.question, row.context, sentences[passage], answers, spans))
-        if causes := {*row.repairs, *(cause for answer in found for cause in answer.repairs)}:
+        if causes := {*row.repairs, *(cause for answer in aligned for cause in answer.repairs)}:
             repairs.append(sorted(causes))
     return examples, repairs, refused
 

@@ -49,10 +49,10 @@ def flatten(value: object, columns: Columns, depth: int = 0) -> Iterator[Record 
 
 def _unwrap(record: Record, fields: Record, columns: Columns) -> object:
     """Return the rows that an object wraps, or None if it is a row itself."""
-    found = columns.pick(record)
-    if "question" in found:
-        shape = type(found["question"])
-        return _transpose(record) if shape in (list, dict) and type(found.get("context")) is shape else None
+    picked = columns.pick(record)
+    if "question" in picked:
+        shape = type(picked["question"])
+        return _transpose(record) if shape in (list, dict) and type(picked.get("context")) is shape else None
     match fields:
         case {"columns": list(names), "data": list(rows)}:  # pandas, orient="split".
             return [record_from(list(zip(map(str, names), as_list(row), strict=False))) for row in rows]
@@ -63,7 +63,7 @@ def _unwrap(record: Record, fields: Record, columns: Columns) -> object:
     lists = [
         rows for rows in record.values() if isinstance(rows, list) and rows and isinstance(rows[0], dict)
     ]
-    return lists[0] if len(lists) == 1 and not found.keys() - {"id"} else None
+    return lists[0] if len(lists) == 1 and not picked.keys() - {"id"} else None
 
 
 def _transpose(table: Record) -> object:

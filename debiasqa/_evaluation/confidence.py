@@ -25,8 +25,8 @@ def fit_weights(features: Floats, right: Sequence[float]) -> list[float]:
 
 
 def probabilities(features: Floats, weights: Sequence[float]) -> Floats:
-    found: Floats = 0.5 + 0.5 * np.tanh(features @ weights / 2)
-    return found
+    sigmoid: Floats = 0.5 + 0.5 * np.tanh(features @ weights / 2)
+    return sigmoid
 
 
 def judge(confidences: Sequence[float], right: Sequence[float]) -> dict[str, Any]:

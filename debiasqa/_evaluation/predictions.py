@@ -85,18 +85,18 @@ def _in_file(name: str, encoding: str | None) -> object:
     path = expanded(name)
     try:
         with unpacked(path) as stream, decode(stream, path.name, encoding) as text:
-            found = list(documents(text, _DECODER))
+            parsed = list(documents(text, _DECODER))
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise DebiasQAError(f"the gzip file is damaged ({first_line(error)}). Get a fresh copy.") from error
     except OSError as error:
         raise DebiasQAError(f"{error.strerror or error}. Check the path and its permissions.") from error
     except RecursionError:
         raise limits.too_deep() from None
-    if len(found) > 1 and all(isinstance(row, dict) and _field(row, _TEXT_KEYS) is None for row in found):
+    if len(parsed) > 1 and all(isinstance(row, dict) and _field(row, _TEXT_KEYS) is None for row in parsed):
         raise DebiasQAError(
-            f"it holds {len(found):,} JSON objects in a row, and they are not rows. {_FORMAT}"
+            f"it holds {len(parsed):,} JSON objects in a row, and they are not rows. {_FORMAT}"
         )
-    return found[0] if len(found) == 1 and _field(found[0], _ID_KEYS) is None else found
+    return parsed[0] if len(parsed) == 1 and _field(parsed[0], _ID_KEYS) is None else parsed
 
 
 def _pairs(document: object, ids: Sequence[str] | None) -> Iterable[tuple[object, object]]:

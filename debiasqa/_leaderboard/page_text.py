@@ -122,9 +122,9 @@ def _telling_options(board: Board) -> str:
             values[key][value] += 1
     usual = {key: counts.most_common(1)[0][0] for key, counts in sorted(values.items()) if len(counts) > 1}
     lists = [("Options, unless said otherwise", usual)]
-    for label, own in sorted({row.label: row.entries[0].method for row in board.rows}.items()):
+    for label, method in sorted({row.label: row.entries[0].method for row in board.rows}.items()):
         lists.append(
-            (f"In {label}", {key: own[key] for key in usual if own.get(key, usual[key]) != usual[key]})
+            (f"In {label}", {key: method[key] for key in usual if method.get(key, usual[key]) != usual[key]})
         )
     return " ".join(
         f"{label}: {', '.join(f'{key}={value}' for key, value in options.items())}."

@@ -27,10 +27,10 @@ def summary_section(board: Board) -> Section | None:
 
 def _one_for_each_plugin_list(table: Table) -> list[Standing]:
     """The row with the plain name if there is one, and otherwise the best."""
-    chosen: dict[str, Standing] = {}
+    by_plugins: dict[str, Standing] = {}
     for standing in sorted(table.standings, key=lambda one: one.row.label != one.row.plugins):
-        chosen.setdefault(standing.row.plugins, standing)
-    return [one for one in table.standings if one.gain and chosen[one.row.plugins] is one]
+        by_plugins.setdefault(standing.row.plugins, standing)
+    return [one for one in table.standings if one.gain and by_plugins[one.row.plugins] is one]
 
 
 def _best(table: Table) -> str:

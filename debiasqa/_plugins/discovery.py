@@ -21,7 +21,7 @@ from debiasqa._plugins.specs import IN_MEMORY, Given
 _GROUP = "debiasqa.plugins"
 
 
-class Found(NamedTuple):
+class Origin(NamedTuple):
     kind: type[Plugin]
     package: str
     version: str
@@ -36,7 +36,7 @@ def name_of(spec: str) -> str:
     return spec.rpartition(":")[2].lower() if ":" in spec else spec
 
 
-def find(spec: str) -> Found:
+def find(spec: str) -> Origin:
     name = name_of(spec)
     if spec.startswith(IN_MEMORY):
         fetch, package, version = _in_memory(spec)
@@ -51,7 +51,7 @@ def find(spec: str) -> Found:
             f"Plugin '{name}' needs version {kind.interface!r} of the plugin interface, and this debiasqa "
             f"has version {INTERFACE}. Upgrade debiasqa, or use an older release of {package}."
         )
-    return Found(kind, package, version)
+    return Origin(kind, package, version)
 
 
 def instance_of(spec: str) -> Plugin | None:

@@ -16,7 +16,7 @@ from debiasqa import hookspecs
 from debiasqa._blame import blaming
 from debiasqa._errors import DebiasQAError, choices
 from debiasqa._plugins.base import Calibration, Plugin, Tuning
-from debiasqa._plugins.discovery import Found, code_hash, find, installed, instance_of, name_of
+from debiasqa._plugins.discovery import Origin, code_hash, find, installed, instance_of, name_of
 from debiasqa._plugins.record import PluginRecord
 from debiasqa._plugins.role import Role, role_of
 from debiasqa._plugins.specs import as_spec
@@ -79,8 +79,8 @@ class LoadedPlugin:
 
     def with_option(self, option: str, value: Any) -> LoadedPlugin:
         """A new plugin of the same class, not yet set up."""
-        found = Found(type(self.plugin), self.package, self.version)
-        return _build(self.spec, found, self.options, {option: value})
+        origin = Origin(type(self.plugin), self.package, self.version)
+        return _build(self.spec, origin, self.options, {option: value})
 
     def calibration(self) -> Calibration | None:
         return self._request("calibration", Calibration)
@@ -121,23 +121,23 @@ def load(
     defaults: Mapping[str, Any] | None = None,
 ) -> LoadedPlugin:
     """Build a plugin. `options` win over `saved` ones, and those over the first of `forms` that it has."""
-    found = find(spec)
-    preset = next((found.kind.forms[form] for form in forms if form in found.kind.forms), {})
-    own = (
+    origin = find(spec)
+    preset = next((origin.kind.forms[form] for form in forms if form in origin.kind.forms), {})
+    of_instance = (
         instance.options.model_dump(exclude_unset=True) if (instance := instance_of(spec)) is not None else {}
     )
-    keys = {option: f"{name_of(spec)}.{option}" for option in found.kind.Options.model_fields}
+    keys = {option: f"{name_of(spec)}.{option}" for option in origin.kind.Options.model_fields}
     earlier = {option: defaults[key] for option, key in keys.items() if defaults and key in defaults}
     return _build(
         spec,
-        found,
-        {**(earlier if found.package == "debiasqa" else {}), **preset, **own, **(saved or {})},
+        origin,
+        {**(earlier if origin.package == "debiasqa" else {}), **preset, **of_instance, **(saved or {})},
         dict(options or {}),
     )
 
 
-def _build(spec: str, found: Found, values: dict[str, Any], given: dict[str, Any]) -> LoadedPlugin:
-    name, kind = name_of(spec), found.kind
+def _build(spec: str, origin: Origin, values: dict[str, Any], given: dict[str, Any]) -> LoadedPlugin:
+    name, kind = name_of(spec), origin.kind
     if (form := given.pop("form", None)) is not None:
         if str(form) not in kind.forms:
             raise DebiasQAError(f"Plugin '{name}' has no form '{form}'. {choices(str(form), kind.forms)}")
@@ -148,7 +148,7 @@ def _build(spec: str, found: Found, values: dict[str, Any], given: dict[str, Any
             plugin = kind(options)
         else:
             plugin.options = options
-    return _loaded(spec, found, plugin)
+    return _loaded(spec, origin, plugin)
 
 
 def adopt(plugin: Plugin) -> LoadedPlugin:
@@ -157,12 +157,12 @@ def adopt(plugin: Plugin) -> LoadedPlugin:
     return _loaded(spec, find(spec), plugin)
 
 
-def _loaded(spec: str, found: Found, plugin: Plugin) -> LoadedPlugin:
-    name, kind = name_of(spec), found.kind
+def _loaded(spec: str, origin: Origin, plugin: Plugin) -> LoadedPlugin:
+    name, kind = name_of(spec), origin.kind
     hooks = _hooks(name, plugin)
     with blaming(name, "has no clear role"):
         role = role_of(hooks, kind.acts_in if kind.interface > 1 else None, plugin.embeds_in_training)
-    loaded = LoadedPlugin(name, spec, found.package, found.version, plugin, hooks, role)
+    loaded = LoadedPlugin(name, spec, origin.package, origin.version, plugin, hooks, role)
     if len({"calibrate" in hooks, "calibrated" in hooks, loaded.calibration() is not None}) > 1:
         raise DebiasQAError(
             f"Plugin '{name}' must ask for a pass in calibration() and implement calibrate() and "
@@ -222,14 +222,14 @@ def _hooks(name: str, plugin: Plugin) -> dict[str, Hook]:
         ) from error
     hooks = {}
     for hook in hookspecs.__all__:
-        found = getattr(manager.hook, hook).get_hookimpls()
+        impls = getattr(manager.hook, hook).get_hookimpls()
         is_known = plugin.interface >= _SINCE.get(hook, 1)
-        if not found and is_known and inspect.isroutine(getattr(plugin, hook, None)):
+        if not impls and is_known and inspect.isroutine(getattr(plugin, hook, None)):
             raise DebiasQAError(f"Plugin '{name}' defines {hook}() but does not mark it with @hookimpl.")
-        if len(found) > 1 or any(impl.wrapper or impl.hookwrapper for impl in found):
+        if len(impls) > 1 or any(impl.wrapper or impl.hookwrapper for impl in impls):
             raise DebiasQAError(f"Plugin '{name}' must implement {hook}() as one plain method.")
-        if found:
-            [impl] = found
+        if impls:
+            [impl] = impls
             offered = inspect.signature(getattr(hookspecs, hook)).parameters
             named = inspect.signature(impl.function).parameters
             keywords = tuple(name for name in offered if name in named and name not in impl.argnames)

@@ -33,7 +33,7 @@ class Role:
 
 def role_of(hooks: Collection[str], declared: ActsIn | None, embeds_in_training: bool = True) -> Role:
     """Raises ValueError if the hooks contradict what is declared."""
-    phases = {phase for phase, own in _HOOKS.items() if not own.isdisjoint(hooks)}
+    phases = {phase for phase, names in _HOOKS.items() if not names.isdisjoint(hooks)}
     is_inference = "prediction" in phases or declared == "prediction"
     if declared is None:
         trains = "training" in phases or not is_inference or ("embed" in hooks and embeds_in_training)

@@ -42,12 +42,12 @@ class Position(Shortcut):
         sentence, *others = {bisect_right(starts, start) - 1 for start, _ in example.spans}
         if others:
             return "gold answers in different sentences"
-        found: list[list[int]] = [[] for _ in POSITIONS]
+        by_position: list[list[int]] = [[] for _ in POSITIONS]
         for first in openings(example):
-            found[min((sentence - first) % len(starts), len(POSITIONS) - 1)].append(first)
+            by_position[min((sentence - first) % len(starts), len(POSITIONS) - 1)].append(first)
         # Only 5+ offers a choice: any sentence from the fifth to the last.
         choose = random.Random(example.id.encode(errors="replace")).choice
-        reached = zip(POSITIONS, takewhile(bool, found), strict=False)
+        reached = zip(POSITIONS, takewhile(bool, by_position), strict=False)
         return {position: rotate(example, choose(firsts)) for position, firsts in reached}
 
     def _limit(self, measure: Measure, ceiling: float = 100) -> Limit:

@@ -63,10 +63,10 @@ class LoadedShortcut:
 
     def variants(self, example: Example) -> Mapping[str, Example] | str:
         with blaming(self.name, "failed in variants()", "Shortcut"):
-            found = self.shortcut.variants(example)
-            if not isinstance(found, str) and any(_held(e) != _held(example) for e in found.values()):
+            variants = self.shortcut.variants(example)
+            if not isinstance(variants, str) and any(_held(e) != _held(example) for e in variants.values()):
                 raise ValueError(f"a span of question {clipped(example.id)} did not move with its text")
-        return found
+        return variants
 
 
 def stored_name(name: str | None) -> str | None:

@@ -37,8 +37,8 @@ def read_epochs(teacher: TorchNetwork, epochs: Sequence[Windows]) -> Tables:
 
 def _first_alike(epochs: Sequence[Windows]) -> list[int]:
     keys = [
-        (fingerprint(own.examples), own.rows["head"].tobytes(), own.rows["passage"].tobytes())
-        for own in epochs
+        (fingerprint(windows.examples), windows.rows["head"].tobytes(), windows.rows["passage"].tobytes())
+        for windows in epochs
     ]
     return list(map(keys.index, keys))
 
@@ -51,10 +51,12 @@ def _read(teacher: TorchNetwork, windows: Windows) -> Tensor:
     with progress("Asking the teacher" if runtime.is_main else None, sum(map(len, batches))) as advance:
         for rows in batches:
             [logits] = teacher.logits([], collate(windows, rows))
-            mine |= {row: own[:, : lengths[row]].T for row, own in zip(rows.tolist(), logits, strict=True)}
+            mine |= {
+                row: window[:, : lengths[row]].T for row, window in zip(rows.tolist(), logits, strict=True)
+            }
             advance(len(rows), "")
-    found = {row: logits for share in runtime.gather(mine) for row, logits in share.items()}
-    return torch.from_numpy(np.concatenate([found[row] for row in range(len(windows))]))
+    by_row = {row: logits for share in runtime.gather(mine) for row, logits in share.items()}
+    return torch.from_numpy(np.concatenate([by_row[row] for row in range(len(windows))]))
 
 
 def _by_epoch(epochs: Sequence[Windows], tables: Tables) -> list[tuple[Windows, Tensor, Tensor]]:

@@ -24,9 +24,9 @@ _DELIMITERS = ",\t;|"
 
 def read_delimited(text: IO[str], columns: Columns, name: str, count_first: bool) -> Records:
     with _long_cells():
-        if not (found := _find_header(text, columns)):
+        if not (detected := _find_header(text, columns)):
             return
-        skip, dialect = found
+        skip, dialect = detected
         if dialect["delimiter"] == "\t" and _is_unquoted(text, skip):
             logger.warning(
                 f"{name} does not quote its cells as CSV does, so quotation marks were read as text."

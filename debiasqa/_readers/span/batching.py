@@ -54,14 +54,14 @@ def can_bound(batch: Batch[Array]) -> Array:
     return batch.offsets[..., 1] > batch.offsets[..., 0]
 
 
-def collate(windows: Windows, chosen: Ints) -> Batch[Array]:
-    rows = {name: column[chosen, None] for name, column in windows.rows.items()}
+def collate(windows: Windows, indices: Ints) -> Batch[Array]:
+    rows = {name: column[indices, None] for name, column in windows.rows.items()}
     passage_stop = rows["head_length"] + rows["passage_length"]
     place = np.arange(passage_stop.max() + windows.tail_length)[None]
     mask = place < passage_stop + windows.tail_length
     source = np.select(
         [place < rows["head_length"], place < passage_stop, mask],
-        [rows["head"] + place, windows.token_rows(chosen, place), 1 + place - passage_stop],
+        [rows["head"] + place, windows.token_rows(indices, place), 1 + place - passage_stop],
     )
     tokens = {name: column[source].astype(np.int64) for name, column in windows.tokens.items()}
     return Batch(
@@ -72,7 +72,7 @@ def collate(windows: Windows, chosen: Ints) -> Batch[Array]:
         word_index=tokens["word"],
         offsets=np.stack([tokens["start"], tokens["end"]], axis=-1),
         labels=np.hstack([rows["first"], rows["last"]]),
-        source=Source(windows, chosen),
+        source=Source(windows, indices),
     )
 
 

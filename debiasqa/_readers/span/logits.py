@@ -41,14 +41,14 @@ def read(
     by_example, lengths = windows.by_example(), windows.lengths
     with progress(label, sum(map(len, by_example[share]))) as advance:
         for chunk in pieces(np.arange(len(by_example))[share], _CHUNK):
-            own = {number: by_example[number] for number in chunk.tolist()}
-            rows = np.array([row for some in own.values() for row in some])
-            found: dict[int, Array] = {}
+            rows_of = {number: by_example[number] for number in chunk.tolist()}
+            rows = np.array([row for some in rows_of.values() for row in some])
+            by_row: dict[int, Array] = {}
             for batch in prediction_batches(lengths[rows], TOKEN_BUDGET[device], batch_limit):
                 logits = model(collate(windows, rows[batch]))
-                found |= {
+                by_row |= {
                     row: logits[..., i, :, : lengths[row]] for i, row in enumerate(rows[batch].tolist())
                 }
                 advance(len(batch), "")
-            for number, some in own.items():
-                yield Reading(number, some, [found[row] for row in some])
+            for number, some in rows_of.items():
+                yield Reading(number, some, [by_row[row] for row in some])

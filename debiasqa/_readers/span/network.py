@@ -67,16 +67,16 @@ class Network(ABC):
         """For each stack."""
         spans = span_scores(windows, reading, self.windower.shape.max_answer)
         each = [spans.of(number) for number in range(len(spans.null))]
-        for number, own in enumerate(each):
-            if own.null == -np.inf and not (own.scores > -np.inf).any():
-                fault = f"Every answer to question {clipped(own.example.id)} has the logit -inf"
+        for number, stack_spans in enumerate(each):
+            if stack_spans.null == -np.inf and not (stack_spans.scores > -np.inf).any():
+                fault = f"Every answer to question {clipped(stack_spans.example.id)} has the logit -inf"
                 raise _not_finite(fault, stacks[number : number + 1])
         return each
 
     def _checked_logits(self, stacks: Sequence[Stack], batch: Batch[Array]) -> Array:
         logits = self._logits_over_views(stacks, batch) if self.rereads else self.logits(stacks, batch)
         logits = np.where(can_bound(batch)[:, None] | (np.arange(logits.shape[-1]) == 0), logits, -np.inf)
-        if not all(finite := [(own < np.inf).all() for own in logits]):
+        if not all(finite := [(of_stack < np.inf).all() for of_stack in logits]):
             raise _not_finite(
                 "The logits are not finite", [s for s, ok in zip(stacks, finite, strict=False) if not ok]
             )
@@ -86,15 +86,15 @@ class Network(ABC):
         """Stacks with the same views share their encoder passes."""
         orders = [self.views(stack, batch) for stack in stacks] or [self.views(None, batch)]
         groups: dict[bytes | None, list[int]] = {}
-        for number, own in enumerate(orders):
-            groups.setdefault(None if own is None else own.tobytes(), []).append(number)
-        found: dict[int, Array] = {}
+        for number, order in enumerate(orders):
+            groups.setdefault(None if order is None else order.tobytes(), []).append(number)
+        by_stack: dict[int, Array] = {}
         for numbers in groups.values():
-            model, own = partial(self.logits, [stacks[n] for n in numbers if stacks]), orders[numbers[0]]
-            found |= zip(
-                numbers, model(batch) if own is None else mean_logits(model, batch, own), strict=True
+            model, order = partial(self.logits, [stacks[n] for n in numbers if stacks]), orders[numbers[0]]
+            by_stack |= zip(
+                numbers, model(batch) if order is None else mean_logits(model, batch, order), strict=True
             )
-        return np.stack([found[number] for number in range(len(orders))])
+        return np.stack([by_stack[number] for number in range(len(orders))])
 
 
 def _not_finite(fault: str, stacks: Sequence[Stack]) -> DebiasQAError:

@@ -122,7 +122,7 @@ def joined(parts: Sequence[Windows]) -> Windows:
         examples += part.examples
         size += len(part.tokens["id"])
     tokens = {name: np.concatenate([part.tokens[name] for part in parts]) for name in COLUMNS}
-    table = {name: np.concatenate([own[name] for own in rows]) for name in _WINDOW_COLUMNS}
+    table = {name: np.concatenate([columns[name] for columns in rows]) for name in _WINDOW_COLUMNS}
     return Windows(examples, tokens, table, parts[0].tail_length)
 
 

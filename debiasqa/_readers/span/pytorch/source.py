@@ -62,18 +62,18 @@ class ModelSource:
         from transformers import AutoModelForQuestionAnswering
 
         if has_head := any("QuestionAnswering" in kind.__name__ for kind in type(self.model).__mro__):
-            own = copy.deepcopy(self.model).float()
-            own.zero_grad()
+            model = copy.deepcopy(self.model).float()
+            model.zero_grad()
         elif trained:
             raise untrained(self.name)
         else:
             config = copy.deepcopy(self.model.config)
             config.num_labels = 2
-            own = AutoModelForQuestionAnswering.from_config(config, dtype=torch.float32)
-            own.base_model.load_state_dict(self.model.base_model.state_dict(), strict=False)
+            model = AutoModelForQuestionAnswering.from_config(config, dtype=torch.float32)
+            model.base_model.load_state_dict(self.model.base_model.state_dict(), strict=False)
         tokenizer = self._tokenizer()
-        check_tokenizer(self.name, tokenizer, own)
-        return Pretrained(own, tokenizer, None, trained=has_head)
+        check_tokenizer(self.name, tokenizer, model)
+        return Pretrained(model, tokenizer, None, trained=has_head)
 
     def _tokenizer(self) -> Any:
         if not isinstance(self.tokenizer, str | os.PathLike):
