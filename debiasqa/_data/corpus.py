@@ -105,11 +105,7 @@ def _merged(rows: Sequence[Row]) -> list[Row]:
     """Rows with one id, question and passage are one question, with each distinct answer."""
     merged: dict[object, Row] = {}
     for number, row in enumerate(rows):
-        key = (
-            number
-            if row.fault
-            else (row.id, row.question, row.context, row.sentence_starts, bool(row.answers))
-        )
+        key = number if row.fault else (row.id, row.question, row.context, row.sentence_starts)
         first = merged.setdefault(key, row)
         if first is not row:
             answers = first.answers + tuple(answer for answer in row.answers if answer not in first.answers)
@@ -118,6 +114,8 @@ def _merged(rows: Sequence[Row]) -> list[Row]:
                 if answers == first.answers
                 else "several rows joined as one question"
             )
+            if bool(first.answers) != bool(row.answers):
+                cause = 'an answer kept over another row\'s "no answer"'
             references = tuple(dict.fromkeys(first.references + row.references))
             merged[key] = first._replace(
                 answers=answers, references=references, repairs=(*{*first.repairs, cause},)

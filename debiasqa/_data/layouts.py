@@ -6,13 +6,15 @@ from collections.abc import Iterator
 
 from debiasqa._data import limits
 from debiasqa._data.columns import Columns, fold, fold_name
-from debiasqa._data.records import REJECTED, Unreadable, record_from
+from debiasqa._data.records import REJECTED, SEVERAL_SPANS, Unreadable, record_from
 from debiasqa._data.values import as_list, unpack
+from debiasqa._errors import DebiasQAError
 
 Record = dict[str, object]
 
 _VERDICTS = ("accept", "reject", "ignore")
 _ID_NAMES = {"id", "qid"}
+_STATUS = ".responses.status"
 
 
 def flatten(value: object, columns: Columns, depth: int = 0) -> Iterator[Record | Unreadable]:
@@ -29,12 +31,14 @@ def flatten(value: object, columns: Columns, depth: int = 0) -> Iterator[Record 
         yield Unreadable("not an object with named fields")
     elif value.get("answer") in _VERDICTS and ("spans" in value or "_task_hash" in value):
         yield _prodigy(value)
+    elif any(name.endswith(_STATUS) for name in value):
+        yield _argilla(value, columns)
     elif columns.is_header(value) and isinstance(value.get("question"), str):
         yield value  # The common case, which needs no closer look.
     elif "qas" in (fields := fold(value)):
         yield from _passage(value, "qas")
-    elif _objects(unpack(fields.get("questions"))) and "context" in columns.match(value):
-        yield from _passage(value, "questions")
+    elif key := _questions_key(value, fields, columns):
+        yield from _passage(value, key)
     elif isinstance(data := fields.get("data"), dict) and fields.keys() & {
         "annotations",
         "completions",
@@ -47,10 +51,29 @@ def flatten(value: object, columns: Columns, depth: int = 0) -> Iterator[Record 
         yield value
 
 
+def _questions_key(record: Record, fields: Record, columns: Columns) -> str | None:
+    """Under which name a passage lists its questions: "questions", or else its only list of them."""
+    matched = columns.match(record)
+    if "context" not in matched:
+        return None
+    if _objects(unpack(fields.get("questions"))):
+        return "questions"
+    keys = [
+        name
+        for name, cell in (() if "question" in matched else fields.items())
+        if isinstance(items := unpack(cell), list)
+        and any(isinstance(item, dict) and "question" in columns.match(item) for item in items)
+    ]
+    return keys[0] if len(keys) == 1 else None
+
+
 def _unwrap(record: Record, fields: Record, columns: Columns) -> object:
     """Return the rows that an object wraps, or None if it is a row itself."""
     picked = columns.pick(record)
     if "question" in picked:
+        tags = as_list(fields.get("label", fields.get("labels")))
+        if len(tags) > 1 and all(tag in ("B", "I", "O") for tag in tags):
+            raise DebiasQAError(f"its words are tagged B, I and O, as in MultiSpanQA. {SEVERAL_SPANS}")
         shape = type(picked["question"])
         return _transpose(record) if shape in (list, dict) and type(picked.get("context")) is shape else None
     match fields:
@@ -95,6 +118,22 @@ def _prodigy(task: Record) -> Record:
     rejected = Unreadable(REJECTED.removeprefix("answer: "))
     spans = (task.get("spans") or []) if task["answer"] == "accept" else rejected
     return task | {"answer": spans, "spans": spans}
+
+
+def _argilla(record: Record, columns: Columns) -> Record:
+    """Each annotator has a response and a status. Only what was submitted is gold."""
+    row = dict(record)
+    for name in (name.removesuffix(".status") for name in record if name.endswith(_STATUS)):
+        responses, statuses = (as_list(unpack(record.get(key))) for key in (name, f"{name}.status"))
+        submitted = [one for one, status in zip(responses, statuses, strict=False) if status == "submitted"]
+        answers = [answer for one in submitted for answer in as_list(one)]
+        row[name] = (
+            answers if any(one is not None for one in submitted) else Unreadable("no response was submitted")
+        )
+        has_spans = any(one == [] or any("start" in span for span in _objects(one)) for one in responses)
+        if "answer" not in columns.match(row) and (has_spans or fold_name(name).startswith("answer")):
+            row["answers"] = row[name]
+    return row
 
 
 def _label_studio(task: Record, data: Record) -> Record:

@@ -13,6 +13,11 @@ Records: TypeAlias = Iterator[tuple[str, object]]
 REJECTED = "answer: the annotator rejected the task"
 """A cause for which a row is left out and recorded, but stops nothing."""
 
+SEVERAL_SPANS = (
+    "Questions that need several spans at once (multi-span QA) are not supported: each gold answer here is "
+    "one way to be wholly right. Use the data set's own scorer."
+)
+
 
 class RowError(Exception):
     """One question cannot be used. The message is the cause, and holds nothing particular to the row."""

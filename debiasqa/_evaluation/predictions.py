@@ -14,7 +14,7 @@ from debiasqa._data.formats import unpacked
 from debiasqa._data.formats.json_text import documents
 from debiasqa._data.formats.text import decode
 from debiasqa._data.memory import Data, InMemory, as_source, is_pandas, read_memory
-from debiasqa._data.records import Records, Unreadable, record_from
+from debiasqa._data.records import SEVERAL_SPANS, Records, Unreadable, record_from
 from debiasqa._errors import DebiasQAError, clipped, first_line
 from debiasqa._files import expanded
 
@@ -130,6 +130,10 @@ def _checked(pairs: Iterable[tuple[object, object]]) -> dict[str, str]:
             isinstance(answer, str) and answers.setdefault(question, answer) != answer
         ):
             raise DebiasQAError(f"'{clipped(question)}' has two different answers. Keep one.")
+        if key != "data" and isinstance(answer, list) and all(isinstance(span, str) for span in answer):
+            raise DebiasQAError(
+                f"the answer for '{clipped(question)}' is not text, but a list. {SEVERAL_SPANS}"
+            )
         if not isinstance(answer, str):
             hint = " The data comes first, and the predictions second." if key == "data" else ""
             raise DebiasQAError(f"the answer for '{clipped(question)}' is not text. {_FORMAT}{hint}")

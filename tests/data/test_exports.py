@@ -2,6 +2,7 @@
 
 import pytest
 
+import debiasqa
 from debiasqa._data.corpus import Invalid
 from debiasqa._errors import DebiasQAError
 from tests.data.samples import CAFE, as_csv, as_lines, causes, read, row
@@ -86,11 +87,6 @@ def test_rows_of_one_question_are_joined(tmp_path):
     assert set(corpus.repairs) == {"a repeated row counted once", "several rows joined as one question"}
 
 
-def test_annotators_who_disagree_on_whether_there_is_an_answer_are_refused(tmp_path):
-    rows = [row(), row(answer=[], answer_start=None)]
-    assert causes(tmp_path, rows) == [("x", "id is used more than once")] * 2
-
-
 def test_a_further_wording_counts_in_scoring_only(tmp_path):
     assert gold(tmp_path, ASKED | {"answer": ["Mrs Holm", "Ada Holm"]}) == [
         (("Mrs Holm", "Ada Holm"), ADA[1])
@@ -133,3 +129,46 @@ def test_a_refusal_shows_every_column(tmp_path):
     header = [*(f"extra{n}" for n in range(30)), "remarks", "question", "answer"]
     with pytest.raises(DebiasQAError, match="'remarks'"):
         read(tmp_path, as_csv([header, [*"x" * 30, CAFE, "When?", "1969"]]))
+
+
+@pytest.mark.parametrize("as_table", [False, True])
+def test_only_submitted_argilla_responses_are_gold(tmp_path, as_table):
+    ada, mill = [{"label": "a", "start": 28, "end": 36}], [{"label": "a", "start": 4, "end": 8}]
+    responses = [
+        ([mill, ada, mill], ["draft", "submitted", "discarded"]),
+        ([[]], ["submitted"]),
+        ([ada], ["draft"]),
+    ]
+    rows = [
+        ASKED
+        | {"id": str(n), "span.responses": spans, "span.responses.status": statuses, "span.suggestion": mill}
+        for n, (spans, statuses) in enumerate(responses)
+    ]
+    content = as_csv([list(rows[0]), *(one.values() for one in rows)]) if as_table else as_lines(rows)
+    for columns in (None, {"answer": "span.responses"}):
+        corpus = read(tmp_path, content, on_invalid="skip", columns=columns)
+        assert [(e.answers, e.spans) for e in corpus.examples] == [ADA, ((), ())]
+        assert corpus.invalid == [Invalid("2", "answer: no response was submitted")]
+
+
+@pytest.mark.parametrize("order", [1, -1])
+def test_a_question_is_answerable_if_any_annotator_found_an_answer(tmp_path, order):
+    rows = [ASKED | {"answer": "Ada Holm"}, ASKED | {"answer": "ANSWERNOTFOUND"}, ASKED | {"answer": []}]
+    corpus = read(tmp_path, as_lines(rows[::order]))
+    assert [(e.answers, e.spans) for e in corpus.examples] == [ADA]
+    assert corpus.repairs['an answer kept over another row\'s "no answer"'] == 1
+
+
+def test_a_rows_only_list_of_questions_is_found_under_any_name(tmp_path):
+    asked = [{"query": "Who bought it?", "answers": ["Ada Holm"]}]
+    assert gold(tmp_path, {"passage": PASSAGE, "tags": [{"name": "mill"}], "QA pairs": asked}) == [ADA]
+    with pytest.raises(DebiasQAError, match="no 'question'"):
+        gold(tmp_path, {"passage": PASSAGE, "easy": asked, "hard": asked})
+
+
+def test_questions_that_need_several_spans_are_refused(tmp_path):
+    tagged = {"question": ["who", "came"], "context": ["Ada", "and", "Bo"], "label": ["B", "O", "B"]}
+    with pytest.raises(DebiasQAError, match="several spans"):
+        read(tmp_path, {"data": [tagged]})
+    with pytest.raises(DebiasQAError, match="several spans"):
+        debiasqa.score([ASKED | {"answer": "Ada Holm"}], {"x": ["Ada", "Holm"]})
