@@ -1,4 +1,4 @@
-"""`python -m benchmarks.cfeqa_means RUN TRAIN UNUSED`: F1 for ways to estimate the mean of `cfeqa`, and its α.
+"""`python -m benchmarks.cfeqa_means RUN TRAIN UNUSED`: F1 for candidate means and strengths of `cfeqa`.
 
 RUN is a run folder that was trained on TRAIN, and UNUSED comes from `benchmarks.unused`. The model reads each
 set once, and its logits are kept in RUN, so the same command continues after a stop.

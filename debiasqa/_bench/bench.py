@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Mapping, Sequence
+from collections.abc import Iterable, Mapping, Sequence, Set
 from pathlib import Path
 from typing import Any
 
@@ -37,7 +37,7 @@ def bench(
     *,
     out: str | os.PathLike[str],
     data: Mapping[str, Data] | None = None,
-    grids: Sequence[str] = (),
+    grids: str | Sequence[str] | Set[str] = (),
     plugins: Plugins | None = None,
     options: Mapping[str, Any] | None = None,
     name: str | None = None,
@@ -96,12 +96,12 @@ def bench(
 
 def _narrowed(
     suite: Suite,
-    grids: Sequence[str],
+    grids: str | Iterable[str],
     plugins: Plugins | None,
     options: Mapping[str, Any] | None,
     name: str | None,
 ) -> tuple[Suite, list[str]]:
-    grid_names = suite.chosen([grids] if isinstance(grids, str) else grids)
+    grid_names = suite.chosen([grids] if isinstance(grids, str) else list(grids))
     if plugins is None:
         if options or name:
             raise DebiasQAError("`options` and `name` describe the method in `plugins`. Pass that too.")

@@ -38,11 +38,12 @@ class FunctionModel(Model, Reader):
         self._function, self._cache = function, cache
 
     def settings(self, kind: type[S], given: Mapping[str, Any]) -> S:
-        super().settings(kind, given)  # So that a misspelt name is an error, and not a warning.
-        unused = {name: value not in (None, False, "auto") for name, value in given.items()}
-        warn_unused({name: unused[name] for name in unused.keys() - _ABOUT_THE_DATA}, "on a function")
-        used = {name: given.get(name) for name in _ABOUT_THE_DATA & given.keys()}
-        return super().settings(kind, used | {"device": "cpu"})
+        settings, used = super().settings(kind, given), {"model", *_ABOUT_THE_DATA}
+        defaults = {name: field.default for name, field in kind.model_fields.items() if name not in used}
+        warn_unused(
+            {name: getattr(settings, name) != value for name, value in defaults.items()}, "on a function"
+        )
+        return settings.model_copy(update=defaults | {"device": "cpu"})
 
     def load(self, settings: Settings) -> LoadedModel:
         return LoadedModel(self)

@@ -94,6 +94,7 @@ def changes(before: Identity, now: Identity) -> list[str]:
         train, _, validation = before["--train"].rpartition("; ")
         if train and now["--validation"]:
             before = before | {"--train": train, "--validation": validation}
+        before = {"--validation": ""} | before
     before = _of_settings(RunSettings.model_construct()) | now.get(_DEFAULTS, {}) | before
     changed = [key for key, value in now.items() if key != _DEFAULTS and before.get(key, value) != value]
     return [_change(key, before[key], now[key]) for key in changed]

@@ -1,3 +1,6 @@
+import shelve
+
+import numpy as np
 import pytest
 
 import debiasqa
@@ -55,3 +58,13 @@ def test_a_context_that_names_a_file_gets_a_warning(tiny_model, tmp_path, caplog
     (notes := tmp_path / "notes.html").write_text("oak")
     debiasqa.predict(tiny_model, question="what?", context=str(notes))
     assert "`context` takes the text itself" in caplog.text
+
+
+def test_the_check_of_keywords_lets_through_what_released_programs_pass(recipe, tmp_path):
+    for grids in ("control", ["control"], {"control"}):
+        assert len(debiasqa.bench("smoke", out=tmp_path, grids=grids, dry_run=np.True_)["cells"]) == 1
+    with shelve.open(tmp_path / "answers") as answers:
+        found = debiasqa.audit(recipe["eval"], model=lambda *_: "oak", max_eval=np.int64(2), answers=answers)
+        assert (found["model"]["questions"], len(answers) > 2) == (2, True)
+    debiasqa.score(recipe["eval"], ["oak"] * 13, rows=f"{tmp_path}/\udce9.csv", skip_invalid=1)
+    assert (tmp_path / "\udce9.csv").exists()

@@ -72,6 +72,10 @@ def test_a_function_is_not_asked_again_and_takes_no_plugin(recipe, caplog):
     assert (
         debiasqa.evaluate(lambda *_: 1 / 0, eval=recipe["eval"], answers=answers)["scores"] == first["scores"]
     )
+    rows = [{"question": "what?", "context": "Elm oak fir.", "answer": "oak"}]
+    for table in (pd.DataFrame(rows), iter(rows)):
+        [scores] = debiasqa.evaluate(second_word, eval=table)["scores"].values()
+        assert scores["all"]["f1"] == 100
     with pytest.raises(DebiasQAError, match="gives no scores"):
         Answerer(second_word).answer_documents("what?", ["Elm oak."])
 
