@@ -32,7 +32,11 @@ def evaluate(recipe):
 def test_a_reloaded_run_predicts_what_it_predicted(recipe, tmp_path, architecture):
     start = tiny.save_model(tmp_path / "start", architecture)
     debiasqa.run(
-        plugins="lm,cfeqa", out=tmp_path / "run", epochs=1, **recipe | {"model": start, "max_length": 24}
+        plugins="lm,cfeqa",
+        options={"cfeqa.alpha": 2},
+        out=tmp_path / "run",
+        epochs=1,
+        **recipe | {"model": start, "max_length": 24},
     )
     assert texts(tmp_path / "run") == tiny.predictions(tmp_path / "run")
     assert texts(tmp_path / "run", plugins="none") != tiny.predictions(tmp_path / "run")

@@ -79,7 +79,7 @@ def test_plugin_parameters_and_calibration_are_equal_on_both(ranks):
 
 
 def test_an_odd_number_of_questions_is_answered_once_each(folder, ranks):
-    assert sorted(rank["answered"] for rank in ranks) == [6, 7]
+    assert sorted(rank["answered"] for rank in ranks) == [12 + 6, 13 + 7]  # To fit α, and to score.
     assert list(tiny.predictions(folder / "two")) == [example.id for example in tiny.examples(13, seed=2)]
 
 
