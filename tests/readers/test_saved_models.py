@@ -2,6 +2,7 @@
 
 import json
 import shutil
+from pathlib import Path
 
 import pytest
 import torch
@@ -112,20 +113,27 @@ def test_a_run_whose_inference_plugin_is_missing_says_so(finished, install):
         ("result.json", '{"format_version": 99}', "format 99.*Upgrade"),
         ("result.json", '{"format_version": 1}', "result.json is damaged"),
         ("result.json", "{", "result.json is damaged"),
-        ("result.json", None, "unfinished"),
+        ("result.json", None, "has lost its result.json.*--resume"),
         ("plugins.safetensors", "junk", "plugins.safetensors is missing or damaged"),
-        ("model/model.safetensors", "junk", "weights in .* are damaged"),
-        ("model/config.json", "junk", "Cannot load the model"),
-        ("model/tokenizer.json", None, "no tokenizer files"),
+        ("model/model.safetensors", "junk", "model.safetensors is missing or damaged"),
+        ("config.json", "junk", "Cannot load the model"),
+        ("tokenizer.json", None, "no tokenizer files"),
     ],
 )
 def test_a_damaged_run_is_named(finished, tmp_path, file, content, message):
+    """The last two cases are of the model's folder alone, which has no checksums."""
     copy = shutil.copytree(finished[0], tmp_path / "copy")
+    copy = copy if (copy / file).exists() else copy / "model"
     (copy / file).unlink()
     if content:
         (copy / file).write_text(content)
     with pytest.raises(DebiasQAError, match=message):
         Answerer(copy)
+
+
+def test_an_unfinished_run_says_how_to_go_on():
+    with pytest.raises(DebiasQAError, match="is unfinished"):
+        Answerer(Path(__file__).parents[1] / "stored/format-1/stopped")
 
 
 def test_a_half_precision_encoder_can_be_trained_but_not_asked(recipe, tmp_path):
