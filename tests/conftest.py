@@ -66,11 +66,14 @@ def recipe(tmp_path_factory, tiny_model):
 
 @pytest.fixture(scope="session")
 def finished(tmp_path_factory, recipe):
-    """The folder and the result of a run with lm and cfeqa. Tests must not change the folder."""
+    """The folder and the result of a run with lm and cfeqa. Tests must not change the folder.
+
+    Its α is fixed, because on a random model the default finds nothing to correct.
+    """
     import debiasqa
 
     out = tmp_path_factory.mktemp("run")
-    return out, debiasqa.run(plugins="lm,cfeqa", out=out, **recipe)
+    return out, debiasqa.run(plugins="lm,cfeqa", options={"cfeqa.form": "rotated"}, out=out, **recipe)
 
 
 @pytest.fixture

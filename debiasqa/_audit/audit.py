@@ -83,9 +83,9 @@ def audit(
     if model is None and (plugins or options):
         raise DebiasQAError("`plugins` and `options` apply to a model. Add `model`, or leave them out.")
     defaults = {
-        "max_eval": (max_eval, DEFAULT_MAX_EVAL),
         "device": (device, "auto"),
         "precision": (precision, "auto"),
+        "max_eval": (max_eval, DEFAULT_MAX_EVAL),
     }
     testing: dict[str, Any] = {name: value for name, (value, default) in defaults.items() if value != default}
     if model is None:

@@ -67,13 +67,14 @@ def bench(
     hashes = _hashes(whole, cells, needed | at_hand | set(data or {}))
     left, faults = _left(cells, folder, hashes)
     jobs = plan_jobs(left)
+    slots = [device or "auto"] if cluster or dry_run or not jobs else launch.devices(device or "auto")
     if not dry_run:
         files = {
             name: expanded(source) for name, source in whole.data.items() if name in hashes.keys() & at_hand
         }
         note_sources(folder, {hashes[name]: str(path.absolute()) for name, path in files.items()})
     if jobs and not dry_run:
-        faults |= _run(jobs, folder, device or "auto", cluster, cluster_options or {})
+        faults |= _run(jobs, folder, slots, cluster, cluster_options or {})
     waiting = {cell.path for cell in left} if dry_run else {path for path in faults if faults[path] == HELD}
     faults = {path: cause for path, cause in faults.items() if path not in waiting}
     return {
@@ -156,11 +157,14 @@ def _left(cells: Sequence[Cell], out: Path, hashes: Mapping[str, str]) -> tuple[
 
 
 def _run(
-    jobs: Sequence[launch.Job], out: Path, device: str, cluster: str | None, parameters: Mapping[str, Any]
+    jobs: Sequence[launch.Job],
+    out: Path,
+    slots: list[str],
+    cluster: str | None,
+    parameters: Mapping[str, Any],
 ) -> Faults:
-    slots = [device] if cluster else launch.devices(device)
     if cluster:
-        ended = on_cluster(jobs, out, device, cluster, parameters)
+        ended = on_cluster(jobs, out, slots[0], cluster, parameters)
     elif len(slots) > 1:
         ended = launch.side_by_side(jobs, out, slots)
     else:

@@ -16,7 +16,7 @@ import torch
 
 from debiasqa._bench.job import Faults, run_job
 from debiasqa._bench.plan import Cell
-from debiasqa._readers.span.pytorch.runtime import Runtime
+from debiasqa._readers.span.pytorch.runtime import choose_device
 from debiasqa._store.stored import MODELS
 from debiasqa._training.interrupts import deferred_interrupts
 
@@ -28,8 +28,8 @@ Job = Sequence[Cell]
 def devices(given: str) -> list[str]:
     """`auto` and `cuda` stand for every GPU. A device listed twice takes two jobs at once."""
     names = [name.strip() for name in given.split(",")]
-    resolved = [Runtime.start(name, "fp32", join=False).device for name in names]
-    if names in (["auto"], ["cuda"]) and resolved[0].type == "cuda":
+    resolved = list(map(choose_device, names))
+    if resolved == [torch.device("cuda")]:
         return [f"cuda:{index}" for index in range(torch.cuda.device_count())]
     return list(map(str, resolved))
 

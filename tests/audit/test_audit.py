@@ -88,7 +88,7 @@ def test_the_advice_asks_for_sentences_where_there_are_none(data, tmp_path):
 def test_a_model_is_loaded_as_asked_and_judged(invoke, data, loaded):
     result = invoke("audit", data, "--model=m", "--plugins=p", "--set=p.x=1", "--max-eval=15", "--json")
     findings = json.loads(result.stdout)
-    assert findings == audit(data, model="m", max_eval=15)
+    assert findings == audit(data, model="m", plugins="p", options={"p.x": "1"}, max_eval=15)
     assert (loaded[0][0], loaded[0][1].plugins, loaded[0][1].options) == ("m", ["p"], {"p.x": "1"})
     assert findings["model"]["left_out"] == {"not in the sample": 6, "unanswerable": 1}
     assert findings["model"]["verdict"]["level"] == "biased"

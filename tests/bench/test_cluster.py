@@ -65,7 +65,6 @@ def test_each_local_job_gets_a_gpu_of_its_own(write_suite, tmp_path, monkeypatch
         init(job, gpu)
 
     monkeypatch.setattr(ClusterJob, "__init__", note)
-    monkeypatch.setattr(torch.cuda, "current_device", lambda: 0)
     monkeypatch.setattr("submitit.local.local.start_controller", start)
     monkeypatch.setattr("submitit.local.local.LocalJob.done", lambda _: True)
     monkeypatch.setattr("submitit.local.local.LocalJob.result", lambda _: events.append("ended") or {})

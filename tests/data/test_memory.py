@@ -62,7 +62,12 @@ def test_every_function_gives_the_same_for_a_table(recipe, finished, tmp_path):
     before = copy.deepcopy(rows)
     scores = from_files["scores"]["test"]
 
-    result = debiasqa.run(plugins="lm,cfeqa", out=tmp_path, **recipe | {"train": train, "eval": rows})
+    result = debiasqa.run(
+        plugins="lm,cfeqa",
+        options={"cfeqa.form": "rotated"},
+        out=tmp_path,
+        **recipe | {"train": train, "eval": rows},
+    )
     assert result["scores"] == {"list": scores}
     assert result["data"]["train"]["sha256"] == from_files["data"]["train"]["sha256"]
     assert list(debiasqa.evaluate(folder, eval=[test, test])["scores"].values()) == [scores] * 2

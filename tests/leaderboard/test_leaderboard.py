@@ -85,9 +85,11 @@ def test_the_pages_can_open_with_a_smaller_board(results, tmp_path, lead):
         debiasqa.leaderboard(results, lead="larg")
 
 
-def test_every_format_is_written_and_repeats_exactly(benched, tmp_path):
+def test_every_format_is_written_and_repeats_exactly(benched, results, tmp_path):
+    assert debiasqa.leaderboard(benched[0], verify=True)["verified"] == 8
+    # A copy without `models` no longer knows where its data lies.
     done = CliRunner().invoke(
-        main, ["leaderboard", str(benched[0]), "--out", str(tmp_path / "a"), "--verify", "--json"]
+        main, ["leaderboard", str(results), "--out", str(tmp_path / "a"), "--verify", "--json"]
     )
     assert done.exit_code == 1
     assert "pass --data dev=SRC" in done.stderr

@@ -34,7 +34,7 @@ def test_a_reloaded_run_predicts_what_it_predicted(recipe, tmp_path, architectur
     start = tiny.save_model(tmp_path / "start", architecture)
     debiasqa.run(
         plugins="lm,cfeqa",
-        options={"cfeqa.alpha": 2},
+        options={"cfeqa.form": "rotated"},
         out=tmp_path / "run",
         epochs=1,
         **recipe | {"model": start, "max_length": 24},
@@ -70,7 +70,13 @@ def test_a_sweep_equals_separate_evaluations_and_needs_one_encoder_pass(finished
 
 def test_a_plain_checkpoint_is_debiased_and_saved_without_training(finished, recipe, evaluate, tmp_path):
     out, _ = finished
-    evaluate(out / "model", plugins="cfeqa", calibrate=recipe["train"], out=tmp_path)
+    evaluate(
+        out / "model",
+        plugins="cfeqa",
+        options={"cfeqa.form": "rotated"},
+        calibrate=recipe["train"],
+        out=tmp_path,
+    )
     assert texts(tmp_path) == tiny.predictions(tmp_path) == tiny.predictions(out)
 
 

@@ -112,8 +112,8 @@ def test_the_default_takes_away_a_planted_bias_and_leaves_a_sound_model_alone(
     assert (result["without_inference_plugins"]["scores"]["2"]["all"]["f1"] < 90) == bool(bias)
 
 
-def test_the_default_holds_no_question_out_and_sees_no_test_input(finished):
-    _, result = finished
+def test_the_default_holds_no_question_out_and_sees_no_test_input(recipe, tmp_path):
+    result = debiasqa.run(plugins="cfeqa", epochs=1, out=tmp_path, **recipe)
     assert (set(result["data"]), result["data"]["train"]["questions"]) == ({"train", "eval/test"}, 25)
     assert (result["tuned"][0]["asked"], result["saw_eval_inputs"]) == ("fit", False)
 

@@ -24,12 +24,12 @@ def test_a_run_leaves_a_plain_model_predictions_and_a_result(finished, recipe):
     assert debiasqa.score(recipe["eval"], out / "predictions" / "test.json")["scores"] == result["scores"]
     assert (result["format_version"], result["seed"], result["precision"]) == (1, 0, "fp32")
     assert (result["training"]["steps"], result["data"]["train"]["questions"]) == (10, 25)
-    assert result["config"]["options"]["cfeqa.alpha"] == result["tuned"][0]["chosen"]
+    assert result["config"]["options"]["cfeqa.alpha"] == 2
     assert not result["saw_eval_inputs"]
 
 
 def test_the_seed_decides_the_result_and_the_order_of_plugins_does_not(finished, recipe, tmp_path):
-    debiasqa.run(plugins="cfeqa,lm", out=tmp_path / "same", **recipe)
+    debiasqa.run(plugins="cfeqa,lm", options={"cfeqa.form": "rotated"}, out=tmp_path / "same", **recipe)
     torch.testing.assert_close(tiny.weights(tmp_path / "same"), tiny.weights(finished[0]), atol=0, rtol=0)
     other = debiasqa.run(plugins="lm,cfeqa", out=tmp_path / "other", seed=1, **recipe)
     assert other["training"]["loss"] != finished[1]["training"]["loss"]

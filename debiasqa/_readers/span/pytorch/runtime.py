@@ -42,7 +42,7 @@ class Runtime:
     @classmethod
     def start(cls, device: str, precision: str, *, compiled: bool = False, join: bool = True) -> Runtime:
         """With `join`, work together with the other processes of a launcher, if one started us."""
-        place = _choose_device(device)
+        place = choose_device(device)
         if not (join and is_launched()):
             if place == torch.device("cuda"):  # Each thread has a current GPU of its own.
                 place = torch.device("cuda", torch.cuda.current_device())
@@ -157,7 +157,7 @@ def with_tf32() -> Iterator[None]:
         matmul.fp32_precision = precision
 
 
-def _choose_device(name: str) -> torch.device:
+def choose_device(name: str) -> torch.device:
     if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9]\d?))?", name):
         raise DebiasQAError(f"`device` cannot be '{name}'. Choose auto, cpu, cuda or cuda:N.")
     if name == "auto":
