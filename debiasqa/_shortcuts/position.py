@@ -27,8 +27,9 @@ class Position(Shortcut):
         "are asked with the answer in every position.",
         possible="answer can be moved to another sentence",
         data_advice="A model trained on it is likely to learn the position. If your users' answers will lie "
-        "there too, that does no harm, and debiasing can cost a little. `debiasqa plugins list` shows the "
-        "methods. The one that did best in our tests{caveat}:\n`{command}`",
+        "there too, that does no harm, and debiasing can cost a little: about 2 F1 in our tests. "
+        "`debiasqa plugins list` shows the methods. "
+        "The one that did best{caveat}:\n`{command}`",
         model_advice="If you can, train it again with `--plugins {plugins}`. If not, add a plugin that needs "
         "no training, in any command, and audit it again:\n`{command}`",
     )
