@@ -5,8 +5,8 @@ import torch
 
 import debiasqa
 from debiasqa import Answerer, DebiasQAError, Plugin, PluginOptions, Tuning, hookimpl
-from debiasqa._runs.inputs import Selection, hold_back
 from debiasqa._readers.span.pytorch.backbone import Backbone
+from debiasqa._runs.inputs import Selection, hold_back
 from tests import tiny
 
 FIRST = [tiny.example("Oak elm. Ash fir. Yew bay.", "elm", id=str(number)) for number in range(300)]
@@ -86,7 +86,13 @@ def test_tuning_picks_the_best_value_on_training_passages_whatever_the_test_set_
     }
     result = debiasqa.run(plugins="point", out=tmp_path / "run", **recipe | files)
     assert result["tuned"] == [
-        {"option": "point.word", "asked": "auto", "chosen": "elm", "values": ["oak", "elm", "ash"], "f1": [0, 100, 0]}
+        {
+            "option": "point.word",
+            "asked": "auto",
+            "chosen": "elm",
+            "values": ["oak", "elm", "ash"],
+            "f1": [0, 100, 0],
+        }
     ]
     assert (result["data"]["train"]["questions"], result["data"]["tuning"]["questions"]) == (18, 2)
     assert Answerer(tmp_path / "run").answer("what?", "ash elm oak").text == "elm"
