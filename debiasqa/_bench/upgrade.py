@@ -18,12 +18,12 @@ from debiasqa._store.identity import Identity, changes, plugin_defaults
 
 def reconciled(cells: Sequence[Cell], out: Path) -> list[Cell]:
     """The cells, so that each earlier result counts for what it is, and stands in no other's way."""
-    earlier = {}
+    earlier, release = {}, version("debiasqa")
     for parent in {cell.path.parent for cell in cells}:
         for path in sorted((out / parent).glob("*/result.json")):
             with suppress(DebiasQAError):  # Damage is reported with its cell.
                 result = RunFolder(path.parent).read_result()
-                if result.cell and result.versions.get("debiasqa") != version("debiasqa"):
+                if result.cell and result.versions.get("debiasqa") != release:
                     earlier[parent / path.parent.name] = result.cell.asked
     for method in dict.fromkeys(cell.method for cell in cells):
         cells = _with_earlier_defaults(cells, method, earlier)

@@ -14,7 +14,7 @@ from debiasqa._data.formats import unpacked
 from debiasqa._data.formats.json_text import documents
 from debiasqa._data.formats.text import decode
 from debiasqa._data.memory import Data, InMemory, as_source, is_pandas, read_memory
-from debiasqa._data.records import SEVERAL_SPANS, Records, Unreadable, record_from
+from debiasqa._data.records import SEVERAL_SPANS, Unreadable, record_from
 from debiasqa._errors import DebiasQAError, clipped, first_line
 from debiasqa._files import expanded
 
@@ -44,7 +44,11 @@ def read_predictions(
 
 def in_order_of(data: Any, predictions: Any, ids: Sequence[str]) -> Any:
     """Where an unnamed index labels the rows of the data, the answers are paired by it, as pandas would."""
-    if not is_pandas(predictions) or any(predictions.index.names) or _have_ids(read_memory(predictions)):
+    if (
+        not is_pandas(predictions)
+        or any(predictions.index.names)
+        or _have_ids(row for _, row in read_memory(predictions))
+    ):
         return predictions
     labels, rows = list(predictions.index), list(data.index if is_pandas(data) else range(len(ids)))
     if not (len(set(labels)) == len(labels) == len(rows) and set(labels) == set(rows)):
@@ -57,13 +61,13 @@ def in_order_of(data: Any, predictions: Any, ids: Sequence[str]) -> Any:
     return [row for _, row in read_memory(predictions.loc[rows])]
 
 
-def _have_ids(records: Records) -> bool:
-    return all(_field(row, _ID_KEYS) is not None for _, row in records)
+def _have_ids(rows: Iterable[object]) -> bool:
+    return all(_field(row, _ID_KEYS) is not None for row in rows)
 
 
 def _in_memory(table: Any, ids: Sequence[str] | None) -> object:
     rows = [row for _, row in read_memory(table)]
-    if not is_pandas(table) or _have_ids(read_memory(table)):
+    if not is_pandas(table) or _have_ids(rows):
         return rows[0] if isinstance(table, Mapping) else rows
     labels = list(map(str, table.index))
     if labels == list(map(str, range(len(rows)))) and not any(table.index.names):
