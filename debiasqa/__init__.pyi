@@ -15,6 +15,7 @@ from ._context import Embedding as Embedding
 from ._context import ModelInfo as ModelInfo
 from ._context import Preparation as Preparation
 from ._context import Targets as Targets
+from ._data.example import Document as Document
 from ._data.example import Example as Example
 from ._errors import DebiasQAError as DebiasQAError
 from ._leaderboard.leaderboard import leaderboard as leaderboard

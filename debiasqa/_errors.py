@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import difflib
+import importlib
 from collections.abc import Iterable, Iterator, Sequence
 from contextlib import contextmanager
+from typing import Any
 
 _QUOTED = 300
 """The most characters of another's text that a message repeats."""
@@ -39,6 +41,14 @@ def choices(given: str, known: Iterable[str]) -> str:
     close = difflib.get_close_matches(given.lower(), names, n=1)
     guess = f"Did you mean '{close[0]}'? " if close else ""
     return f"{guess}Choose from: {', '.join(names) or '(nothing)'}."
+
+
+def optional(package: str, extra: str) -> Any:
+    """Import a package that an extra brings."""
+    try:
+        return importlib.import_module(package)
+    except ImportError as error:
+        raise DebiasQAError(f'This needs {package}. From a clone, run: pip install ".[{extra}]"') from error
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:

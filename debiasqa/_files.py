@@ -24,6 +24,12 @@ def expanded(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
+def cache_folder(name: str) -> Path:
+    import platformdirs
+
+    return Path(os.environ.get("DEBIASQA_CACHE") or platformdirs.user_cache_dir("debiasqa"), name)
+
+
 def file_name(name: str) -> str:
     return re.sub(r"[^\w.+-]", "_", name)
 

@@ -9,7 +9,7 @@ A chained hook returns a new value for the next plugin, or None to pass on what 
 from __future__ import annotations
 
 import random
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 
 import pluggy
 from torch import Tensor
@@ -25,6 +25,8 @@ __all__ = [
     "inference",
     "logits",
     "loss",
+    "measure",
+    "orders",
     "prepare",
     "setup",
     "targets",
@@ -73,6 +75,24 @@ def views(ctx: Context) -> Tensor | None:
 
     Return indices [views, windows, tokens]: which token stands at each place. Tokens outside the passage
     keep theirs. Equal views are read once, and answers are decoded from each token's mean logits.
+    """
+
+
+@_hookspec
+def orders(example: Example) -> Sequence[Sequence[int]] | None:
+    """Choose the orders in which any reader gets a question's documents. The example has no gold labels.
+
+    Each order lists indices into `example.documents`, and may leave some out. Equal orders are read once,
+    and the answers are joined by a vote. Chained: the next plugin gets the documents in each of these orders.
+    """
+
+
+@_hookspec
+def measure(examples: Sequence[Example], score: Callable[[Sequence[Example]], list[float]]) -> object:
+    """Return a value for the option that `Plugin.measures` names. Called only while that option is None.
+
+    `examples` are labelled questions with documents. `score` has the reader answer any examples with their
+    documents as they stand, and gives each one's F1, from 0 to 1. The hook may be called more than once.
     """
 
 

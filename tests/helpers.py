@@ -2,6 +2,7 @@
 
 import importlib
 import json
+import re
 import signal
 from itertools import accumulate
 
@@ -26,6 +27,42 @@ def example(id, sentences=6, answer_in=1, passage=None):
 
 def unanswerable(id):
     return Example(str(id), "Why?", "Nobody says. Nobody knows.", (0, 13))
+
+
+def lists(count, length=5, gold_at=0, first=0):
+    """Rows whose gold document alone holds the question's number, as "code7"."""
+    return [
+        {
+            "id": f"q{n}",
+            "question": f"What is the code of site {n}?",
+            "answers": [f"code{n}"],
+            "documents": [
+                f"Site {n} has code{n}." if place == gold_at else f"Site {n} has {place} doors."
+                for place in range(length)
+            ],
+        }
+        for n in range(first, first + count)
+    ]
+
+
+def write_lists(path, *arguments, **keywords):
+    path.write_text(json.dumps(lists(*arguments, **keywords)))
+    return path
+
+
+def seeing(*places):
+    """A reader of `lists` that sees only the documents in these places, counted from 1."""
+
+    def reader(question, documents):
+        seen = " ".join(text for place, text in enumerate(documents, 1) if place in places)
+        return next(iter(re.findall(r"code\d+", seen)), "doors")
+
+    return reader
+
+
+def sees_last(prompt):
+    """The same for a prompt, with only its last document."""
+    return next(iter(re.findall(r"code\d+", prompt.split("\n\n")[-2])), "doors")
 
 
 def fake_model(positions=POSITIONS):

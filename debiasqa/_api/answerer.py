@@ -3,15 +3,16 @@
 from __future__ import annotations
 
 import logging
-import math
 import os
-from collections.abc import Collection, Iterable, Iterator, Mapping
+from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
 from debiasqa._api import input_checks
 from debiasqa._api.keywords import AnswerKeywords
 from debiasqa._data.corpus import load
+from debiasqa._data.documents import has_documents
+from debiasqa._data.example import Example
 from debiasqa._data.memory import Data
 from debiasqa._errors import BadInput, DebiasQAError
 from debiasqa._readers.model import LoadedModel
@@ -31,9 +32,10 @@ _SPAN_KEYS = ("text", "start", "end", "score", "logit")
 class Answerer:
     """A trained model, loaded once to answer many questions. Threads can share it.
 
-    `model` is a run folder, an export, a Hugging Face QA checkpoint, a loaded model with `tokenizer`, or a
-    function from a question and a passage to text. `settings` are the model flags of `debiasqa predict`.
-    A run folder or an export brings its own inference plugins, windows, language and null threshold.
+    `model` is a run folder, an export, a Hugging Face QA checkpoint, a loaded model with `tokenizer`,
+    `openai:NAME`, or a function from a question and a passage (or a list of them) to text. `settings` are the
+    model flags of `debiasqa predict`. A run folder or an export brings its own inference plugins, windows,
+    language and null threshold.
     """
 
     @public
@@ -41,7 +43,7 @@ class Answerer:
         opened = open_model(model, tokenizer)
         self._settings = opened.settings(AnswerSettings, settings)
         reader, finish = opened.load(self._settings)
-        if self._settings.min_confidence is not None and finish.confidence_weights is None:
+        if self._settings.min_confidence is not None and finish.confidence is None:
             raise DebiasQAError(
                 f"`min_confidence` needs a confidence, and {opened.name} has none. "
                 "Fit one with `debiasqa evaluate MODEL --eval SRC --fit-confidence SRC --out DIR`."
@@ -59,48 +61,28 @@ class Answerer:
         request = _request("n_best", n_best, overlapping)
         examples = input_checks.examples(_numbered(pairs), self._settings.language)
         chunks = input_checks.chunks(examples, _CHUNK)
-        return [answer for chunk in chunks for answer in self._model.answer(chunk, request)]
+        return [answer for chunk in chunks for answer in self._answer(chunk, request)]
 
     def answer_documents(
-        self, question: str, documents: Iterable[str], *, top_k: int = 1, overlapping: bool = False
+        self, question: str, documents: Iterable[Any], *, top_k: int = 1, overlapping: bool = False
     ) -> list[Answer]:
-        """The best answers over many passages, best first, each with the index of its `document`.
+        """The best answers from a retriever's documents, best first. Equal answers are joined.
 
-        Spans rank by their lead over their own passage's "no answer", and `score` is a softmax of that lead
-        over the spans of all passages. Blank passages are passed over. The list is shorter than `top_k`, or
-        empty, if there are too few spans that the null threshold allows.
+        A document is a text, a dict with `text` and `title`, or an object with `page_content` or `content`.
+        One that cannot be read is passed over with a warning. The list is shorter than `top_k`, or empty, if
+        the null threshold or `min_confidence` allows too few answers. A language model gives one at most.
         """
-        is_table = hasattr(documents, "columns")  # Iterating over one gives the names of its columns.
-        if is_table or isinstance(documents, str | bytes | Mapping) or not isinstance(documents, Iterable):
-            raise BadInput(
-                f"The documents must be a list of passages, not a {type(documents).__name__}."
-                + " Pass the column that holds them." * is_table
-            )
-        warn_unused({"min_confidence": self._settings.min_confidence}, "in answer_documents")
-        if not self._model.reader.has_logits:
-            raise DebiasQAError(
-                "A function gives no scores by which to rank the answers of several passages."
-            )
         request = _request("top_k", top_k, overlapping)
-        input_checks.checked(question, "question", 0)
-        items = (
-            (n, question, text)
-            for n, text in enumerate(documents)
-            if not isinstance(text, str) or text.strip()
+        [answer] = self._answer([input_checks.with_documents(question, documents)], request)
+        return list(answer.n_best)
+
+    def _answer(self, examples: Sequence[Example], request: Request) -> list[Answer]:
+        lists = has_documents(examples)
+        warn_unused(
+            {"min_confidence": self._settings.min_confidence and not self._model.finish.weights(lists=lists)},
+            f"until confidence is also fitted on {'lists of documents' if lists else 'single passages'}",
         )
-        answers = self._model.reader.answer(input_checks.examples(items, self._settings.language), request)
-        spans = [(span.null_margin or 0.0, span) for answer in answers for span in answer.n_best]
-        if not spans:
-            return []
-        lowest = min(margin for margin, _ in spans)
-        # A passage's best span and that span's share give the passage's total.
-        total = sum(math.exp(lowest - a.null_margin) / a.score for a in answers if a.null_margin is not None)
-        threshold = self._model.finish.null_threshold
-        return [
-            replace(span, document=int(span.id), score=math.exp(lowest - margin) / total)
-            for margin, span in sorted(spans, key=lambda pair: pair[0])[:top_k]
-            if threshold is None or margin <= threshold
-        ]
+        return self._model.answer(examples, request)
 
 
 def _request(argument: str, count: object, overlapping: bool, label: str | None = None) -> Request:
@@ -160,12 +142,15 @@ def predict(
             encoding=encoding,
         )
         examples, skipped = corpus.examples, {row.id: row.cause for row in corpus.invalid}
-    answers = answerer._model.answer(examples, request)
-    return {"answers": [_as_json(answer) for answer in answers], "skipped": skipped}
+    answers = answerer._answer(examples, request)
+    return {"answers": [_as_json(answer, has_documents(examples)) for answer in answers], "skipped": skipped}
 
 
-def _as_json(answer: Answer) -> dict[str, Any]:
-    spans = [{key: getattr(span, key) for key in _SPAN_KEYS} for span in answer.n_best]
-    return {key: getattr(answer, key) for key in ("id", *_SPAN_KEYS, "null_margin", "confidence")} | {
-        "n_best": spans
-    }
+def _as_json(answer: Answer, lists: bool) -> dict[str, Any]:
+    keys = (*_SPAN_KEYS, "document", "documents") if lists else _SPAN_KEYS
+    whole = ("id", *keys, "null_margin", "confidence", *["fault"] * bool(answer._replies))
+    return _fields(answer, whole) | {"n_best": [_fields(span, keys) for span in answer.n_best]}
+
+
+def _fields(answer: Answer, keys: Iterable[str]) -> dict[str, Any]:
+    return {key: list(answer.documents) if key == "documents" else getattr(answer, key) for key in keys}

@@ -12,11 +12,13 @@ from debiasqa._api.keywords import EvaluateKeywords
 from debiasqa._errors import DebiasQAError
 from debiasqa._plugins.registry import LoadedPlugin
 from debiasqa._plugins.stack import Stack
+from debiasqa._readers.model import Model
 from debiasqa._readers.open import open_model
 from debiasqa._readers.span.pytorch.calibration import plan_tunings, tuning_size
 from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
 from debiasqa._readers.span.pytorch.runtime import Runtime
 from debiasqa._readers.span.pytorch.sweep import plan_sweep
+from debiasqa._readers.text import TextModel
 from debiasqa._runs.inputs import THRESHOLD_QUESTIONS, Inputs, Selection, hold_back, read, read_evals
 from debiasqa._runs.sequence import Task, execute
 from debiasqa._store.folder import RunFolder, output_path, rows_path
@@ -39,9 +41,10 @@ def evaluate(
 ) -> dict[str, Any]:
     """Score a trained model. Returns what `result.json` holds.
 
-    `model` is a run folder, an export, a Hugging Face QA checkpoint, a loaded model with `tokenizer`, or a
-    function from a question and a passage to text, whose earlier answers `answers` holds. `settings` are the
-    flags of `debiasqa evaluate`, with underscores; `eval` is required. If anything is calibrated, `out`
+    `model` is a run folder, an export, a Hugging Face QA checkpoint, a loaded model with `tokenizer`,
+    `openai:NAME`, or a function from a question and a passage (or a list of them) to text, whose earlier
+    answers `answers` holds. `settings` are the flags of
+    `debiasqa evaluate`, with underscores; `eval` is required. If anything is calibrated, `out`
     also receives the model, and can be used like a run folder.
     """
     table, opened = rows_path(rows), open_model(model, tokenizer, answers)
@@ -54,19 +57,17 @@ def evaluate(
         runtime.on_main(folder.check_free)
     elif resolved.fit_confidence:
         logging.getLogger("debiasqa").warning("Without `out`, the fitted confidence is not saved.")
-    task = (
-        _plan(opened, resolved)
-        if isinstance(opened, Checkpoint)
-        else Task(resolved, Inputs(read_evals(resolved)))
-    )
-    [finished] = execute([task], opened, runtime, folder=folder)
+    [finished] = execute([_plan(opened, resolved)], opened, runtime, folder=folder)
     return finished.report(table, runtime)
 
 
-def _plan(model: Checkpoint, settings: EvaluateSettings) -> Task:
-    stack = model.plugins(settings.plugins, settings.options)
+def _plan(model: Model, settings: EvaluateSettings) -> Task:
+    if not isinstance(model, Checkpoint | TextModel):
+        return Task(settings, Inputs(read_evals(settings)))
+    stack, is_torch = model.plugins(settings.plugins, settings.options), isinstance(model, Checkpoint)
     sweep = plan_sweep(settings.sweep, stack)
-    inputs, pending = _plan_calibration(settings, stack, model.uncalibrated(stack))
+    pending = model.uncalibrated(stack) if isinstance(model, Checkpoint) else []
+    inputs, pending = _plan_calibration(settings, stack, pending, has_threshold=is_torch)
     if settings.fit_confidence:
         inputs = replace(inputs, confidence=_for_confidence(settings.fit_confidence, settings))
     inputs.warn_of_overlap("calibration")
@@ -75,7 +76,7 @@ def _plan(model: Checkpoint, settings: EvaluateSettings) -> Task:
 
 def _for_confidence(source: str, settings: EvaluateSettings) -> Selection:
     fewest, most = _CONFIDENCE_QUESTIONS
-    selection = read(source, settings).sampled(most)
+    selection = read(source, settings, most)
     if len(selection.examples) < fewest:
         raise DebiasQAError(
             f"`fit_confidence` needs at least {fewest} questions, and {selection.source} has "
@@ -85,7 +86,7 @@ def _for_confidence(source: str, settings: EvaluateSettings) -> Selection:
 
 
 def _plan_calibration(
-    settings: EvaluateSettings, stack: Stack, pending: list[LoadedPlugin]
+    settings: EvaluateSettings, stack: Stack, pending: list[LoadedPlugin], *, has_threshold: bool
 ) -> tuple[Inputs, list[LoadedPlugin]]:
     """All the questions that the evaluation needs, and which plugins to calibrate now."""
     from_file = [m for m in stack.members if (ask := m.calibration()) and ask.source == "train"]
@@ -97,9 +98,9 @@ def _plan_calibration(
             )
         return Inputs(read_evals(settings)), pending
     source = read(settings.calibrate, settings)
-    choose_threshold = source.has_unanswerable and settings.null_threshold is None
+    choose_threshold = has_threshold and source.has_unanswerable and settings.null_threshold is None
     source, tuning = hold_back(source, None, tuning_size(stack))
-    if not (from_file or plan_tunings(stack) or choose_threshold):
+    if not (from_file or stack.unmeasured or plan_tunings(stack) or choose_threshold):
         raise DebiasQAError(
             "`calibrate` would go unused: no plugin in use calibrates on it, and no null threshold is to be "
             "chosen. Pass `plugins`, or leave it out."

@@ -24,7 +24,7 @@ from debiasqa._readers.span.onnx.writer import quantize, write_graph
 from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
 from debiasqa._store.folder import RunFolder, output_path
 from debiasqa._store.identity import public_name
-from debiasqa._store.result import Confidence, Export
+from debiasqa._store.result import Export
 from debiasqa._store.settings import Settings
 from debiasqa._validation import public
 
@@ -50,9 +50,11 @@ def export(
         raise DebiasQAError(f"{folder} is not empty. Choose a new folder as `out`.")
     saved = open_model(model, tokenizer)
     if not isinstance(saved, Checkpoint):
-        raise DebiasQAError(f"{saved.name} is a function or an export already. Pass a torch model.")
+        raise DebiasQAError(f"{saved.name} cannot be exported. Pass an extractive torch model.")
     resolved = saved.settings(Settings, {**settings, "device": "cpu", "precision": "fp32", "compile": False})
     stack, network = saved.ready(resolved)
+    if ordering := [m.name for m in stack.having("orders") if m.hooks.keys() <= {"measure", "orders"}]:
+        raise DebiasQAError(f"Plugin '{ordering[0]}' orders documents, which an export cannot. Leave it out.")
     finish, described = (
         saved.finish(stack, resolved.null_threshold),
         saved.reader(network, stack, resolved).describe(),
@@ -73,7 +75,7 @@ def export(
             config={**described.settings, "language": resolved.language},
             plugins=list(described.plugins),
             null_threshold=finish.null_threshold,
-            confidence=Confidence(weights=finish.confidence_weights) if finish.confidence_weights else None,
+            confidence=finish.confidence and finish.confidence.model_copy(update={"by_set": {}}),
             int8=int8,
             max_positions=network.max_positions,
             padding_id=network.pretrained.tokenizer.pad_token_id or 0,

@@ -2,8 +2,9 @@
 
 from __future__ import annotations
 
+import logging
 import reprlib
-from collections.abc import Iterable, Iterator
+from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
 from numbers import Integral
 from typing import TypeVar
@@ -11,7 +12,9 @@ from typing import TypeVar
 import numpy as np
 
 from debiasqa._data import limits
-from debiasqa._data.example import Example
+from debiasqa._data.documents import as_document
+from debiasqa._data.example import Document, Example
+from debiasqa._data.records import RowError
 from debiasqa._data.sentences import sentence_starts
 from debiasqa._errors import BadInput
 
@@ -30,6 +33,36 @@ def examples(items: Iterable[tuple[int, object, object]], language: str) -> list
             starts[context] = sentence_starts(context, language)
         made.append(Example(str(number), question, context, starts[context]))
     return made
+
+
+def with_documents(question: object, documents: object) -> Example:
+    is_table = hasattr(documents, "columns")  # Iterating over one gives the names of its columns.
+    if (
+        is_table
+        or isinstance(documents, str | bytes | Mapping)
+        or _parts(documents)
+        or not isinstance(documents, Iterable)
+    ):
+        raise BadInput(
+            f"The documents must be a list of passages, not a {type(documents).__name__}."
+            + " Pass the column that holds them." * is_table
+        )
+    example, read = Example("0", checked(question, "question", 0), "", (0,)), []
+    for number, item in enumerate(documents):
+        try:
+            read.append(as_document(_parts(item) or item))
+        except RowError as error:
+            logging.getLogger("debiasqa").warning("Document %d is passed over: %s.", number, error)
+            read.append(Document(""))
+    return example.with_documents(read)
+
+
+def _parts(item: object) -> dict[str, object]:
+    """Of a document object such as LangChain's or Haystack's."""
+    names = ("page_content", "content", "text", "title", "metadata", "meta")
+    return (
+        {} if isinstance(item, str) else {name: getattr(item, name) for name in names if hasattr(item, name)}
+    )
 
 
 def checked(text: object, kind: str, number: int) -> str:

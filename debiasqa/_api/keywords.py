@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypedDict
 
@@ -29,7 +30,14 @@ class ModelKeywords(_Reading, total=False):
     micro_batch_size: int | None
 
 
-class AnswerKeywords(ModelKeywords, total=False):
+class _Asking(TypedDict, total=False):
+    prompt: str | os.PathLike[str] | None
+    request: Mapping[str, Any] | None
+    concurrency: int
+    max_calls: int | None
+
+
+class AnswerKeywords(ModelKeywords, _Asking, total=False):
     whole_words: bool
     min_confidence: float | None
 
@@ -49,7 +57,8 @@ class _Scoring(ModelKeywords, _Data, total=False):
     whole_words: bool
 
 
-class EvaluateKeywords(_Scoring, total=False):
+class EvaluateKeywords(_Scoring, _Asking, total=False):
+    distractors: int | None
     calibrate: Data | None
     fit_confidence: Data | None
 

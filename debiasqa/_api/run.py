@@ -57,6 +57,7 @@ def run(
         config, {**settings, "model": loaded.name if loaded else model}, named if resume else None
     )
     table = rows_path(rows)
+    resolved.check_trainable()
     tracker_classes(resolved.track)
     start = loaded or Checkpoint(resolved.model, tokenizer)
     inherited = {k: v for k, v in start.inherited(RunSettings).items() if k not in resolved.model_fields_set}

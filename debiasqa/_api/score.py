@@ -8,6 +8,7 @@ from collections.abc import Mapping, Sequence
 from typing import Any
 
 from debiasqa._data.corpus import load
+from debiasqa._data.documents import total_documents
 from debiasqa._data.memory import Data
 from debiasqa._errors import DebiasQAError
 from debiasqa._evaluation.analysis import analyse, write_rows
@@ -94,6 +95,7 @@ def score(
         "language": language,
         "scorer": scorer,
         "shortcut": shortcut,
+        "documents": total_documents(examples),
         "missing": len(missing),
         "unknown": len(unknown),
         "repaired": corpus.repaired,

@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 import shlex
+from collections import Counter
 from collections.abc import Mapping
 from dataclasses import asdict
 from importlib.metadata import distribution
@@ -12,7 +14,8 @@ import numpy as np
 
 from debiasqa._audit import skew
 from debiasqa._audit.probe import Probe
-from debiasqa._audit.verdicts import judge_data, judge_model
+from debiasqa._audit.verdicts import judge_data, judge_lists, judge_model
+from debiasqa._data.documents import has_documents
 from debiasqa._data.example import POSITIONS
 from debiasqa._shortcuts.registry import LoadedShortcut
 
@@ -48,7 +51,7 @@ def data_findings(
     shares = list(sentences.observed.values()) if sentences else [0.0] * len(POSITIONS)
     counts = np.diff(np.rint(np.cumsum([0, *shares]) * len(placed) / 100)).astype(int).tolist()
     unanswerable = sum(not example.answers for example in corpus.examples)
-    return {
+    findings = {
         "format_version": FORMAT_VERSION,
         "data": corpus.name,
         "language": language,
@@ -68,6 +71,22 @@ def data_findings(
         "verdict": asdict(verdict) | {"advice": advice},
         "model": None,
     }
+    return findings | (_list_findings(corpus, source, flags) if has_documents(corpus.examples) else {})
+
+
+def _list_findings(corpus: Corpus, source: str, flags: Mapping[str, Any]) -> dict[str, Any]:
+    lists = [example.documents or () for example in corpus.examples]
+    firsts = Counter(next((n for n, d in enumerate(some, 1) if d.gold), 0) for some in lists)
+    without_gold = firsts.pop(0, 0)
+    advice = f"`{_command('audit', source, model='MODEL', **flags)}`"
+    return {
+        "passages": len({document.text for some in lists for document in some}),
+        "unplaced": 0,
+        "documents": sum(map(len, lists)),
+        "gold_document": {str(place): firsts[place] for place in sorted(firsts)},
+        "no_gold_document": without_gold,
+        "verdict": asdict(judge_lists(firsts[1], without_gold, len(lists))) | {"advice": advice},
+    }
 
 
 def model_findings(
@@ -78,22 +97,52 @@ def model_findings(
     source: str | None,
     flags: Mapping[str, Any],
 ) -> dict[str, Any]:
-    """Describe what the causal test did to the model. `source` is None if the model takes no plugins.
+    """Describe what the causal test did to the model. `source` is None if no command could mend it.
 
     `flags` are those of this audit, which its advice repeats.
     """
-    verdict = judge_model(probe, shortcut)
+    verdict = judge_model(probe, shortcut, flags.get("max_gap"))
     measured = asdict(probe)
     for case in measured["worst_cases"]:  # JSON has no tuples.
         case["answers"] = list(case["answers"])
         for attempt in (case["best"], case["worst"]):
             attempt |= {key: list(value) for key, value in attempt.items() if isinstance(value, tuple)}
     advice = None
-    if verdict.level == "biased" and source and not probe.rereading:
+    if shortcut.on_documents:
+        advice = _order_advice(verdict.level, probe, model, source, flags, shortcut)
+    elif verdict.level == "biased" and source and not probe.rereading:
         plugins = ",".join([*flags["plugins"], _recommended("debiasqa.recommended_for_models")])
         command = _command("audit", source, **{"model": model, **flags, "plugins": plugins})
         advice = shortcut.say("model_advice", command=command, plugins=_recommended("debiasqa.recommended"))
     return {"name": model, "scorer": scorer, "verdict": asdict(verdict) | {"advice": advice}, **measured}
+
+
+def _order_advice(
+    level: str,
+    probe: Probe,
+    model: str,
+    source: str | None,
+    flags: Mapping[str, Any],
+    shortcut: LoadedShortcut,
+) -> str | None:
+    """The one command to run next. `source` is None for a function, which only Python can pass."""
+    plugins = [*flags["plugins"], _recommended("debiasqa.recommended_for_order")]
+    if level == "biased" and not probe.rereading:
+        command = f"debiasqa.evaluate(reader, eval=data, plugins={plugins}, calibrate=other_questions)"
+        if source:
+            kept = {name: value for name, value in flags.items() if name not in ("max_gap", "max_calls")}
+            placed = {"plugins": ",".join(plugins), "calibrate": "OTHER_QUESTIONS", "out": "placed"}
+            command = _command("evaluate", model, "--eval", source, **kept | placed)
+        return shortcut.say("model_advice", command=command)
+    if not source:
+        return None
+    again = {"model": model, **flags, "plugins": ",".join(flags["plugins"])}
+    if level == "fine":
+        return f"To keep it so, run this in CI:\n`{_command('audit', source, **again, fail_on='biased')}`"
+    if level == "biased":
+        return f"`{_command('audit', source, **again | {'plugins': 'none', 'options': None})}`"
+    more = {"max_eval": 4 * probe.questions, "max_calls": None}
+    return f"`{_command('audit', source, **again | more)}`" if "not in the sample" in probe.left_out else None
 
 
 def conclusion(findings: dict[str, Any]) -> dict[str, Any]:
@@ -138,6 +187,7 @@ def _command(*words: str, **flags: Any) -> str:
         if name == "options":
             words += tuple(word for key, one in (value or {}).items() for word in ("--set", f"{key}={one}"))
         elif value:
-            text = ",".join(map("=".join, value.items())) if isinstance(value, Mapping) else str(value)
+            text = json.dumps(value) if name == "request" else str(value)
+            text = ",".join(map("=".join, value.items())) if name == "columns" else text
             words += (f"--{name.replace('_', '-')}", text)
     return shlex.join(["debiasqa", *words])

@@ -2,16 +2,16 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
-from dataclasses import dataclass
-from statistics import fmean
+from collections import Counter
+from collections.abc import Callable, Mapping, Sequence
+from dataclasses import dataclass, field
 
 import numpy as np
 
 from debiasqa._data.example import Example
-from debiasqa._evaluation.intervals import Bootstrap, Interval
+from debiasqa._evaluation.intervals import Bootstrap, Floats, Interval
 from debiasqa._evaluation.metrics import score_answer
-from debiasqa._readers.reader import Answer
+from debiasqa._readers.reader import Answer, context_offsets
 from debiasqa._shortcuts.placement import Placements
 
 _WORST_CASES = 10
@@ -43,11 +43,20 @@ class Case:
 
 @dataclass(frozen=True, slots=True)
 class Rereading:
-    """What a plugin that reads each passage in several orders does on the passages as written."""
+    """What a plugin that chooses the order of reading does on the passages or lists as written."""
 
     plugin: str
     f1_without: Interval
     gain: Interval
+
+
+@dataclass(frozen=True, slots=True)
+class Alternative:
+    """Another order of the real lists."""
+
+    f1: Interval
+    gain: Interval
+    """Over the retriever's order. The intervals of all alternatives hold together."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -65,6 +74,12 @@ class Probe:
     """F1 in the best position less F1 in the worst."""
     worst_cases: list[Case]
     rereading: Rereading | None = None
+    asked: dict[str, int] = field(default_factory=dict)
+    """How many of the questions could take each position."""
+    references: dict[str, Interval] = field(default_factory=dict)
+    orders: dict[str, Alternative] = field(default_factory=dict)
+    faults: dict[str, int] = field(default_factory=dict)
+    """A language model's replies that were no ordinary ones, by cause."""
 
     @property
     def best_position(self) -> str:
@@ -85,61 +100,117 @@ def probe(
 
     `without` is the name of a plugin that rereads, and how the model answers without that.
     """
-    originals, positions = placements.originals, list(placements.by_position)
-    rows = list(zip(*placements.by_position.values(), originals, strict=True))
+    originals, placed = placements.originals, placements.by_position
+    columns = (
+        *placed.values(),
+        originals,
+        *placements.alternatives.values(),
+        *placements.references.values(),
+    )
     # One placement usually is the passage as written, and need not be asked twice.
-    inputs = {(example.question, example.context): example for row in rows for example in row}
+    inputs = {(e.question, e.context): e for row in zip(*columns, strict=True) for e in row if e}
     predictions = dict(zip(inputs, answer(list(inputs.values())), strict=True))
+    passages = [example._passage for example in originals]
+
+    def scores(examples: Sequence[Example], answers: Sequence[Answer] = ()) -> Floats:
+        answers = answers or [predictions[e.question, e.context] for e in examples]
+        return np.array(
+            [100 * score_answer(a.text, e.answers, scorer)[1] for e, a in zip(examples, answers, strict=True)]
+        )
+
+    def mean(column: Floats) -> Interval:
+        return Bootstrap(column[:, None], passages).column(0)
+
     attempts = [
         [
-            _attempt(e, key, predictions[e.question, e.context], scorer)
-            for e, key in zip(row, [*positions, ""], strict=True)
+            e and _attempt(e, key, predictions[e.question, e.context], scorer)
+            for key, e in zip(placed, row, strict=True)
         ]
-        for row in rows
+        for row in zip(*placed.values(), strict=True)
     ]
-    passages = [example.context for example in originals]
-    f1 = Bootstrap(np.array([[attempt.f1 for attempt in row] for row in attempts]), passages)
-    rereading = None
-    if without:
-        plain = [_attempt(e, "", a, scorer).f1 for e, a in zip(originals, without[1](originals), strict=True)]
-        gains = Bootstrap(
-            np.array([[row[-1].f1 - f] for row, f in zip(attempts, plain, strict=True)]), passages
+    em, f1 = (
+        Bootstrap(
+            _completed(np.array([[getattr(a, metric, np.nan) for a in row] for row in attempts])), passages
         )
-        gain, margin = float(gains.means[0]), gains.margin(0)
-        f1_without = Bootstrap(np.array(plain)[:, None], passages).column(0)
-        rereading = Rereading(without[0], f1_without, Interval(gain, gain - margin, gain + margin))
+        for metric in ("em", "f1")
+    )
+    as_written, rereading = scores(originals), None
+    if without:
+        plain = scores(originals, without[1](originals))
+        rereading = Rereading(without[0], mean(plain), _gains({"": as_written}, plain, passages)[""])
+    orders = {name: scores(examples) for name, examples in placements.alternatives.items()}
+    gains = _gains(orders, as_written, passages) if orders else {}
     return Probe(
         rereading=rereading,
         questions=len(originals),
         passages=len(set(passages)),
         left_out=placements.left_out,
-        em={position: fmean(row[k].em for row in attempts) for k, position in enumerate(positions)},
-        f1={position: f1.column(k) for k, position in enumerate(positions)},
-        f1_as_written=f1.column(-1),
-        gap=f1.interval(lambda means: np.ptp(means[..., :-1], axis=-1)),
-        worst_cases=_worst_cases(originals, [row[:-1] for row in attempts], f1.means[:-1].tolist()),
+        em=dict(zip(placed, em.means.tolist(), strict=True)),
+        f1={position: f1.column(k) for k, position in enumerate(placed)},
+        f1_as_written=mean(as_written),
+        gap=f1.interval(lambda means: np.ptp(means, axis=-1)),
+        worst_cases=_worst_cases(originals, attempts, f1.means.tolist()),
+        asked={position: sum(map(bool, examples)) for position, examples in placed.items()},
+        references={name: mean(scores(examples)) for name, examples in placements.references.items()},
+        orders={name: Alternative(mean(column), gains[name]) for name, column in orders.items()},
+        faults=dict(Counter(r.fault for a in predictions.values() for r in a._replies if r.fault)),
     )
+
+
+def _completed(scores: Floats) -> Floats:
+    """Fill in a table of [questions, positions] that has NaN where a passage is too short.
+
+    Long passages may be harder, so a position is compared with the first on the questions that take both.
+    A column's mean becomes the first's plus that difference, and its spread that of those questions alone.
+    """
+    first, changes = scores[:, :1], scores - scores[:, :1]
+    mean, share = np.nanmean(changes, axis=0), 1 - np.isnan(changes).mean(axis=0)
+    filled = first + np.clip(mean, -first.mean(), 100 - first.mean()) + np.nan_to_num(changes - mean) / share
+    return np.where(share == 1, scores, filled)
+
+
+def _gains(columns: Mapping[str, Floats], base: Floats, passages: Sequence[str]) -> dict[str, Interval]:
+    gains = Bootstrap(np.column_stack(list(columns.values())) - base[:, None], passages)
+    margin = gains.joint_margin()
+    return {
+        name: Interval(gain, gain - margin, gain + margin)
+        for name, gain in zip(columns, gains.means.tolist(), strict=True)
+    }
 
 
 def _attempt(example: Example, position: str, prediction: Answer, scorer: str) -> Attempt:
     em, f1 = score_answer(prediction.text, example.answers, scorer)
-    start, end = prediction.start, prediction.end
+    predicted = context_offsets(example, prediction)
     return Attempt(
         position=position,
         context=example.context,
-        gold_span=example.spans[0],
+        gold_span=_gold_span(example),
         prediction=prediction.text,
-        predicted_span=None if start is None or end is None else (start, end),
+        predicted_span=None if predicted[0] is None else predicted,
         em=100 * em,
         f1=100 * f1,
     )
 
 
-def _worst_cases(originals: list[Example], attempts: list[list[Attempt]], means: list[float]) -> list[Case]:
+def _gold_span(example: Example) -> tuple[int, int]:
+    """In a list, the answer within the gold document, or else all of that document."""
+    if not (example.documents and (gold := example._gold_document)):
+        return example.spans[0]
+    shift, (start, end) = (
+        example.sentence_starts[example.documents.index(gold)],
+        gold._span or (0, len(gold.text)),
+    )
+    return shift + start, shift + end
+
+
+def _worst_cases(
+    originals: list[Example], attempts: list[list[Attempt | None]], means: list[float]
+) -> list[Case]:
     """Find the questions that position changes most. Ties go to the model's best and worst positions."""
     cases = []
     for example, row in zip(originals, attempts, strict=True):
-        ranked = sorted(zip(row, means, strict=True), key=lambda pair: (-pair[0].f1, -pair[1]))
+        made = [(attempt, mean) for attempt, mean in zip(row, means, strict=True) if attempt]
+        ranked = sorted(made, key=lambda pair: (-pair[0].f1, -pair[1]))
         (best, best_mean), (worst, worst_mean) = ranked[0], ranked[-1]
         if best.f1 > worst.f1:
             case = Case(example.id, example.question, example.answers, best, worst)

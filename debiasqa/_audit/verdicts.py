@@ -76,26 +76,36 @@ def judge_data(
     return Verdict("not_applicable", "The passages are too short to be skewed: no need to debias.", reason)
 
 
-def judge_model(probe: Probe, shortcut: LoadedShortcut) -> Verdict:
+def judge_lists(first: int, without_gold: int, questions: int) -> Verdict:
+    reason = (
+        f"Of {questions:,} lists, {first:,} have a gold document first, and {without_gold:,} have none. "
+        "That describes the retriever. Whether the order does harm depends on the reader."
+    )
+    return Verdict("not_applicable", "Only a test of your reader can tell whether order matters.", reason)
+
+
+def judge_model(probe: Probe, shortcut: LoadedShortcut, max_gap: float | None = None) -> Verdict:
     """Say whether moving the answer changes the model's F1 by enough to matter."""
     best, worst = probe.best_position, probe.worst_position
     everywhere, under = shortcut.say("condition"), shortcut.say("under")
     if probe.f1[best].value < _MIN_F1:
         reason = (
             f"Its best F1 in any {everywhere} is {probe.f1[best].value:.1f}. "
-            "Check that it was trained for extractive QA, in this language."
-        )
+            "Check that it was trained to answer questions, in this language."
+        ) + _faults(probe)
         return Verdict("inconclusive", "The model gets too few answers right to tell.", reason)
     if probe.rereading:
-        return _judge_rereading(probe.rereading, probe.f1_as_written)
+        return _judge_rereading(probe.rereading, probe.f1_as_written, shortcut.on_documents)
     limit = shortcut.limit("gap")
     assert limit is not None
+    allowed = limit.value if max_gap is None else max_gap
     reason = (
         f"On the same questions, F1 is {probe.f1[best].value:.1f} {under} {shortcut.say('label', best)} and "
         f"{probe.f1[worst].value:.1f} {under} {shortcut.say('label', worst)}. "
-        f"The gap is {_quote(probe.gap)}; {limit.value} or more counts as leaning."
-    ) + _stake("with this gap", limit.harm, probe.gap)
-    level = _compare(probe.gap, limit.value)
+        f"The gap is {_quote(probe.gap)}; {allowed:g} or more counts as leaning."
+    )
+    reason += _stake("with this gap", limit.harm, probe.gap) + _real_lists(probe) + _faults(probe)
+    level = _compare(probe.gap, allowed)
     if level == "biased":
         return Verdict(level, f"The model leans on {shortcut.name}: debias it.", reason)
     if level == "fine":
@@ -104,18 +114,38 @@ def judge_model(probe: Probe, shortcut: LoadedShortcut) -> Verdict:
     return Verdict(level, "It is too close to call on this many questions.", reason + _MORE_QUESTIONS)
 
 
-def _judge_rereading(rereading: Rereading, f1: Interval) -> Verdict:
+def _real_lists(probe: Probe) -> str:
+    if not probe.orders:
+        return ""
+    name, best = max(probe.orders.items(), key=lambda pair: pair[1].gain.value)
+    if best.gain.low > 0:
+        return f" On the real lists, '{name}' gains {_quote(best.gain)} over the retriever's order."
+    return " On the real lists, no order that was tried beats the retriever's beyond chance."
+
+
+def _faults(probe: Probe) -> str:
+    counts = ", ".join(f"{count:,} {fault}" for fault, count in probe.faults.items())
+    return f" Some replies were no ordinary ones: {counts}." if counts else ""
+
+
+def _judge_rereading(rereading: Rereading, f1: Interval, lists: bool) -> Verdict:
     plugin, gain = rereading.plugin, rereading.gain
     reason = (
-        f"The gap is zero, or nearly, by construction: '{plugin}' averages over the very orders that this "
-        f"test tries. On the passages as written, F1 is {f1.value:.1f} with it and "
-        f"{rereading.f1_without.value:.1f} without, a change of {_quote(gain)}."
+        f"'{plugin}' chooses the order itself, so the gap does not judge it. On the real lists"
+        if lists
+        else f"The gap is zero, or nearly, by construction: '{plugin}' averages over the very orders that "
+        "this test tries. On the passages as written"
+    ) + (
+        f", F1 is {f1.value:.1f} with it and {rereading.f1_without.value:.1f} without, "
+        f"a change of {_quote(gain)}."
     )
     if gain.high < 0:
         return Verdict("biased", f"'{plugin}' lowers F1 on this data: leave it out, or train again.", reason)
     if gain.low > -LOSS_THAT_MATTERS:
         effect = "raises F1" if gain.low > 0 else "costs no F1 that matters"
-        return Verdict("fine", f"'{plugin}' evens out position, and {effect} on this data.", reason)
+        return Verdict(
+            "fine", f"'{plugin}' {'' if lists else 'evens out position, and '}{effect} on this data.", reason
+        )
     return Verdict(
         "inconclusive", "It is too close to call on this many questions.", reason + _MORE_QUESTIONS
     )

@@ -12,12 +12,13 @@ from torch import Tensor
 from torch.nn.functional import pad
 from transformers import BertConfig, BertForQuestionAnswering, BertTokenizer
 
-from debiasqa._data.example import Example
+from debiasqa._data.documents import with_answer
+from debiasqa._data.example import Document, Example
 from debiasqa._data.sentences import sentence_starts
 from debiasqa._plugins.discovery import name_of
 from debiasqa._plugins.registry import LoadedPlugin, load, options_by_plugin
 from debiasqa._plugins.specs import as_spec
-from debiasqa._plugins.stack import Stack, named_tensors
+from debiasqa._plugins.stack import Stack, call, named_tensors
 from debiasqa._readers.span.batching import Batch, collate
 from debiasqa._readers.span.pytorch.calibration import plan_tunings
 from debiasqa._readers.span.pytorch.hooked import HookedModel, encode, infer, views
@@ -75,6 +76,15 @@ class Fixture(TinyRun):
             self.model.eval()
             self.network.calibrate(self.stack, self.member, self.windows)
 
+    def order_documents(self) -> None:
+        """Measure a reader that sees only its first document, and then order a list of the passages."""
+        passages = [Document(example.context) for example in self.examples]
+        lists = [e.with_documents(with_answer(d, e.answers) for d in passages) for e in self.examples]
+        for member in self.stack.unmeasured:
+            member.measured(call(member, "measure", examples=lists, score=_first_only))
+        for example in (*lists, lists[0].with_documents(passages[:1])):
+            self.stack.orders(example)
+
     def losses(self, batch: Batch[Tensor]) -> dict[str, Tensor]:
         torch.manual_seed(0)
         terms: dict[str, Tensor] = self.model.train()(batch, self.prior, 0)
@@ -106,6 +116,10 @@ class Fixture(TinyRun):
         if (orders := views(self.model.backbone, self.stack, batch)) is not None:
             named["the views"] = orders[..., :length]
         return named | {"the prediction": self.predict(batch)[..., :length]}
+
+
+def _first_only(examples: Sequence[Example]) -> list[float]:
+    return [float(example.position == "1") for example in examples]
 
 
 def padded(batch: Batch[Tensor], extra: int) -> Batch[Tensor]:

@@ -34,6 +34,7 @@ def outputs(new: NewFixture) -> None:
                 f"After examples(), a span of question {example.id} is not its answer. Move spans too."
             )
     fixture.calibrate()
+    fixture.order_documents()
     fixture.network.views(fixture.stack, fixture.batch.map(Tensor.numpy))
     for name, value in fixture.outputs(fixture.batch).items():
         if not value.isfinite().all():

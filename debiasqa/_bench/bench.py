@@ -47,6 +47,11 @@ def bench(
     micro_batch_size: int | None = None,
     cluster: str | None = None,
     cluster_options: Mapping[str, Any] | None = None,
+    model: str | os.PathLike[str] | None = None,
+    prompt: str | os.PathLike[str] | None = None,
+    request: Mapping[str, Any] | None = None,
+    concurrency: int | None = None,
+    max_calls: int | None = None,
 ) -> dict[str, Any]:
     """Run the cells of a suite that `out` has no result for. The keywords are the flags of `debiasqa bench`.
 
@@ -59,8 +64,9 @@ def bench(
     if cluster_options and not cluster:
         raise DebiasQAError("`cluster_options` would go unused. Pass `cluster` too.")
     whole, grid_names = _narrowed(read_suite(suite).with_data(data or {}), grids, plugins, options, name)
-    cells = plan_cells(whole, grid_names, {"precision": precision, "micro_batch_size": micro_batch_size})
-    cells = reconciled(cells, folder)
+    asking = {"prompt": prompt, "request": request, "concurrency": concurrency, "max_calls": max_calls}
+    overrides = {"model": model, "precision": precision, "micro_batch_size": micro_batch_size}
+    cells = reconciled(plan_cells(whole, grid_names, overrides | asking), folder)
     missing = [cell for cell in cells if not RunFolder(folder / cell.path).result.exists()]
     needed = set() if dry_run else {source for cell in missing for source in (TRAIN, cell.data)}
     at_hand = {name for name, source in whole.data.items() if is_local(source)}

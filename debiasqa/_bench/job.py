@@ -10,6 +10,7 @@ from pathlib import Path
 
 from filelock import FileLock, Timeout
 
+from debiasqa._bench.chat_job import score_chat
 from debiasqa._bench.plan import Cell
 from debiasqa._errors import DebiasQAError, first_line
 from debiasqa._files import file_name, remove
@@ -28,9 +29,8 @@ from debiasqa._store.identity import (
     has_unchecked_code,
     identity,
     of_run,
-    public_name,
 )
-from debiasqa._store.result import CellRecord, Result
+from debiasqa._store.result import Result
 from debiasqa._store.stored import MODELS
 
 _log = logging.getLogger("debiasqa")
@@ -51,6 +51,10 @@ def run_job(cells: Sequence[Cell], out: Path, device: str) -> Faults:
         runtime = Runtime.start(device, first.precision, compiled=first.compile, join=False)
         source = read_train(first)
         evals = {data: read_eval(cell) for data, cell in {cell.data: cell for cell in cells}.items()}
+        if cells[0].is_chat:
+            for data, scored in evals.items():
+                score_chat([cell for cell in cells if cell.data == data], source, scored, out, runtime)
+            return faults
         # A tuning can take questions away from training, and so need a model of its own.
         shares: dict[str, list[tuple[Cell, Inputs]]] = {}
         for cell in cells:
@@ -155,25 +159,17 @@ def _score(share: _Share, model: RunFolder, out: Path, runtime: Runtime) -> None
         added = [member for member in stack.members if not member.role.trains]
         tasks.append(Task(cell.settings, inputs, stack, added, plan_sweep(cell.settings.sweep, stack)))
     for (cell, _), (result, spans, _) in zip(share, execute(tasks, saved, runtime), strict=True):
-        RunFolder(out / cell.path).finish(_published(cell, result, trained), {}, spans)
+        RunFolder(out / cell.path).finish(cell.published(_with_training(cell, result, trained)), {}, spans)
 
 
-def _published(cell: Cell, scored: Result, trained: Result) -> Result:
-    """A cell's result, with its model's training. It gets published, so files keep only their names."""
+def _with_training(cell: Cell, scored: Result, trained: Result) -> Result:
     data = {role: record for role, record in scored.data.items() if role != "calibrate"}
-    data = {"train": trained.data["train"]} | data
-    config = scored.config | {key: public_name(scored.config[key]) for key in ("model", "train")}
-    config["eval"] = list(map(public_name, config["eval"]))
-    if cell.subset == "control":
-        config["max_train"] = data["train"].questions
+    size = {"max_train": trained.data["train"].questions} if cell.subset == "control" else {}
     return scored.model_copy(
         update={
-            "cell": CellRecord(method=cell.method, asked=cell.identity({})),
-            "config": config,
-            "data": {
-                role: r.model_copy(update={"source": public_name(r.source)}) for role, r in data.items()
-            },
-            "model": trained.model.model_copy(update={"name": config["model"]}),
+            "config": scored.config | size,
+            "data": {"train": trained.data["train"]} | data,
+            "model": trained.model,
             "device": trained.device,
             "precision": trained.precision,
             "timings": scored.timings | {"train_seconds": trained.timings["train_seconds"]},

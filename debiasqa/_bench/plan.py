@@ -13,11 +13,13 @@ from debiasqa._bench.suite import TRAIN, Method, Suite
 from debiasqa._errors import DebiasQAError
 from debiasqa._files import file_name
 from debiasqa._plugins.record import PluginRecord
+from debiasqa._readers.chat import ChatModel
 from debiasqa._readers.span.pytorch.sweep import plan_sweep
 from debiasqa._runs.sequence import load_stack
 from debiasqa._store.folder import RunFolder
-from debiasqa._store.identity import Identity, changes, digest, identity, of_data
-from debiasqa._store.settings import RunSettings
+from debiasqa._store.identity import Identity, changes, digest, identity, of_data, public_name
+from debiasqa._store.result import CellRecord, Result
+from debiasqa._store.settings import CHAT_PREFIX, RunSettings
 from debiasqa._store.stored import read_sets
 
 _log = logging.getLogger("debiasqa")
@@ -37,6 +39,11 @@ class Cell:
     """By name, or by `path/to/file.py:Class`."""
     folder: str | None = None
     """Unless given, it is named after the method and the seed."""
+
+    @property
+    def is_chat(self) -> bool:
+        """A language model is not trained. Its plugins measure it on the suite's training data."""
+        return self.settings.model.startswith(CHAT_PREFIX)
 
     @property
     def path(self) -> Path:
@@ -67,6 +74,23 @@ class Cell:
             self.settings, self.plugins.values(), of_data({n: hashes.get(n) for n in (TRAIN, self.data)})
         )
 
+    def published(self, result: Result) -> Result:
+        """A cell's result may be made public, so files keep only their names."""
+        config = result.config | {
+            k: public_name(result.config[k]) for k in ("model", "train") if k in result.config
+        }
+        data = {
+            role: r.model_copy(update={"source": public_name(r.source)}) for role, r in result.data.items()
+        }
+        return result.model_copy(
+            update={
+                "cell": CellRecord(method=self.method, asked=self.identity({})),
+                "config": config | {"eval": list(map(public_name, config["eval"]))},
+                "data": data,
+                "model": result.model.model_copy(update={"name": config["model"]}),
+            }
+        )
+
     def stored_identity(self, out: Path, hashes: Mapping[str, str]) -> Identity | None:
         """None unless the cell is finished. Refuses a damaged result, or one of another experiment."""
         folder = RunFolder(out / self.path)
@@ -74,10 +98,15 @@ class Cell:
             return None
         result = folder.read_result()
         read_sets(folder, result)
-        scored, trained = result.data.get(f"eval/{self.data}"), result.data.get("train")
-        if not (result.cell and scored and trained):
+        scored, trained = (
+            result.data.get(f"eval/{self.data}"),
+            result.data.get("train", result.data.get("calibrate")),
+        )
+        if not (result.cell and scored and (trained or result.usage)):
             raise DebiasQAError(f"{folder.path} holds a result that no suite wrote. Move it away.")
-        stored = result.cell.asked | of_data({self.data: scored.sha256, TRAIN: trained.source_sha256})
+        stored = result.cell.asked | of_data(
+            {self.data: scored.sha256, TRAIN: trained.source_sha256 if trained else None}
+        )
         if changed := changes(stored, self.identity(hashes)):
             raise DebiasQAError(
                 f"{folder.path} holds another experiment: {'; '.join(changed)}. "
@@ -90,8 +119,10 @@ def plan_cells(suite: Suite, grids: Sequence[str], overrides: Mapping[str, Any])
     """The cells of `grids`, each once. A cell takes its sweep from whichever grid gives it one."""
     sweeps: dict[tuple[str, str, int, str], str | None] = {}
     wanted = []
+    is_chat = str(overrides.get("model") or suite.settings.get("model")).startswith(CHAT_PREFIX)
     for name, grid in suite.grids.items():
-        for seed, subset, method, data in product(grid.seeds, grid.subsets, grid.methods, grid.eval):
+        subsets = ["all"] if is_chat else grid.subsets
+        for seed, subset, method, data in product(grid.seeds, subsets, grid.methods, grid.eval):
             key = method, subset, seed, data
             if grid.sweep and sweeps.get(key) not in (None, grid.sweep):
                 raise DebiasQAError(f"Two grids give the method '{method}' different sweeps. Keep one.")
@@ -145,6 +176,10 @@ def _settings(
 
 
 def _plugins(method: str, settings: RunSettings) -> dict[str, PluginRecord]:
+    if settings.model.startswith(CHAT_PREFIX):
+        ChatModel(settings.model).plugins(settings.plugins, settings.options)
+    else:
+        settings.check_trainable()
     stack = load_stack(settings)
     plan_sweep(settings.sweep, stack)
     if not method.strip(", \t"):

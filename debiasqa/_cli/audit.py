@@ -11,16 +11,25 @@ from rich import box
 from rich.table import Table
 
 from debiasqa._cli import options
-from debiasqa._cli.output import console, print_json
+from debiasqa._cli.output import GATE_FAILED, console, print_json
+from debiasqa._errors import choices
 from debiasqa._shortcuts.registry import load_shortcut
 
 _STYLES = {"biased": "bold red", "inconclusive": "bold yellow"}
+_LEVELS = ("biased", "inconclusive", "fine", "not_applicable")
 _IDS_SHOWN = 5
+
+
+def _levels(text: str | None) -> list[str]:
+    levels = [] if text is None else [level.strip() for level in text.split(",")]
+    if unknown := [level for level in levels if level not in _LEVELS]:
+        raise click.BadParameter(f"There is no verdict '{unknown[0]}'. {choices(unknown[0], _LEVELS)}")
+    return levels
 
 
 @click.command("audit")
 @click.argument("data")
-@click.option("--model", metavar="MODEL", help="Also test this run folder or Hugging Face QA checkpoint.")
+@click.option("--model", metavar="MODEL", help="Also test this run folder, QA checkpoint or openai:NAME.")
 @click.option("--report", metavar="FILE.html", help="Write one self-contained page with plots and examples.")
 @click.option(
     "--max-eval",
@@ -28,6 +37,14 @@ _IDS_SHOWN = 5
     metavar="N",
     help="How many questions the model answers in each position. 300 unless given.",
 )
+@click.option(
+    "--fail-on",
+    metavar="LEVEL,...",
+    callback=lambda _, __, text: _levels(text),
+    help="Exit with status 3 on such a verdict, as in biased,inconclusive.",
+)
+@click.option("--max-gap", type=float, metavar="N", help="The gap in F1 from which a model counts as biased.")
+@options.distractors
 @options.language
 @options.shortcut
 @options.scorer
@@ -37,19 +54,26 @@ _IDS_SHOWN = 5
 @options.set_options
 @options.device
 @options.precision
+@options.max_answer
+@options.chat_settings
 @options.json_flag
-def command(data: str, as_json: bool, **settings: Any) -> None:
+def command(data: str, as_json: bool, fail_on: list[str], **settings: Any) -> None:
     """Tell whether data is skewed, and whether a model leans on position or another shortcut.
 
     DATA is a file, or a Hub data set with a split. With --model, the same questions are asked with each
-    passage rotated so that the answer falls in every position.
+    passage rotated so that the answer falls in every position. Where questions have documents, the gold one
+    is moved through the list.
     """
     from debiasqa._audit.audit import audit
 
     findings = audit(data, **{name: value for name, value in settings.items() if value is not None})
-    if as_json:
-        print_json(findings)
-        return
+    (print_json if as_json else _print)(findings)
+    if (level := findings["conclusion"]["level"]) in fail_on:
+        click.echo(f"The verdict is {level}.", err=True)
+        raise SystemExit(GATE_FAILED)
+
+
+def _print(findings: dict[str, Any]) -> None:
     _print_data(findings)
     if findings["model"]:
         _print_model(findings["model"], findings["shortcut"])
@@ -69,6 +93,9 @@ def _print_data(findings: dict[str, Any]) -> None:
     _print_invalid(findings["invalid_rows"])
     for note in notes(findings):
         out.print(note)
+    if "documents" in findings:
+        places = {**findings["gold_document"], "none": findings["no_gold_document"]}
+        _print_table(("First gold document", "Questions"), ((k, f"{n:,}") for k, n in places.items()))
     if sentences := findings["by_sentence"]:
         _print_table(
             ("Answer in", "Questions", "Share", "By length alone"),
@@ -97,14 +124,21 @@ def _print_invalid(rows: Iterable[Mapping[str, str]]) -> None:
 def _print_model(model: Mapping[str, Any], shortcut: str) -> None:
     out, say = console(), load_shortcut(shortcut).say
     out.print(f"\n{model['name']}", style="bold")
-    out.print(
-        f"Questions in every {say('condition')}: {model['questions']:,}   Passages: {model['passages']:,}"
-    )
+    out.print(f"Questions: {model['questions']:,}   Passages: {model['passages']:,}")
     for cause, count in model["left_out"].items():
         out.print(f"Left out, {cause}: {count:,}")
-    rows = [(say("label", k), f"{model['em'][k]:.1f}", *_bounds(f1)) for k, f1 in model["f1"].items()]
-    rows.append(("as written", "", *_bounds(model["f1_as_written"])))
-    _print_table((say("heading"), "EM", "F1", "95% interval"), rows)
+    rows = [
+        (say("label", k), f"{model['asked'][k]:,}", f"{model['em'][k]:.1f}", *_bounds(f1))
+        for k, f1 in model["f1"].items()
+    ]
+    others = {"as written": model["f1_as_written"], **model["references"]}
+    rows += [(name, f"{model['questions']:,}", "", *_bounds(f1)) for name, f1 in others.items()]
+    _print_table((say("heading"), "Questions", "EM", "F1", "95% interval"), rows)
+    if orders := model["orders"]:
+        _print_table(
+            ("Real lists", "F1", "Gain", "95% interval"),
+            ((name, f"{one['f1']['value']:.1f}", *_bounds(one["gain"])) for name, one in orders.items()),
+        )
 
 
 def _print_reason(verdict: Mapping[str, Any], conclusion: Mapping[str, Any]) -> None:

@@ -24,6 +24,7 @@ def _numbers(values: dict[str, str] | None) -> dict[str, Any]:
 @click.argument("suite")
 @click.option("--out", metavar="DIR", required=True, help="Where results and trained models go.")
 @options.data
+@click.option("--model", metavar="MODEL", help="In place of the suite's own. It may be openai:NAME.")
 @click.option("--grid", "grids", metavar="NAME", multiple=True, help="Run only this grid. Repeatable.")
 @click.option("--plugins", metavar="A,B", help="Run this method instead, in the first grid or in --grid.")
 @options.set_options
@@ -43,12 +44,13 @@ def _numbers(values: dict[str, str] | None) -> dict[str, Any]:
     callback=lambda _, __, values: _numbers(options.pairs(values, "slurm_partition=gpu")),
     help="One of submitit's parameters. Repeatable.",
 )
+@options.chat_settings
 @options.json_flag
 def command(suite: str, as_json: bool, **settings: Any) -> None:
     """Run a grid of methods, training subsets and seeds.
 
-    SUITE is a TOML file, or one of smoke, small, small-shift, small-skew, small-natural, base and paper.
-    Finished cells are skipped, so the same command continues a suite.
+    SUITE is a TOML file, or one of smoke, small, small-shift, small-skew, small-natural, base, paper and
+    documents. Finished cells are skipped, so the same command continues a suite.
     """
     report = debiasqa.bench(suite, **settings)
     for cell in report["cells"]:

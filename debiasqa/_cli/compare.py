@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections.abc import Mapping
 from typing import Any
 
@@ -11,9 +12,10 @@ from rich.table import Column, Table
 
 import debiasqa
 from debiasqa._cli import options
-from debiasqa._cli.output import console, percent, print_json, slices
+from debiasqa._cli.output import GATE_FAILED, console, percent, print_json, slices
 from debiasqa._errors import clipped
 from debiasqa._shortcuts.registry import load_shortcut
+from debiasqa._terminal import printable
 
 
 @click.command("compare")
@@ -21,20 +23,35 @@ from debiasqa._shortcuts.registry import load_shortcut
 @click.argument("b")
 @click.option("--data", metavar="SRC", help="The questions, where neither A nor B has them.")
 @click.option("--top", type=int, default=10, help="How many of the most changed questions to list (10).")
+@click.option(
+    "--fail-if-worse",
+    type=click.FloatRange(0, 100),
+    metavar="N",
+    help="Exit with status 3 if B is more than N F1 below A on any set.",
+)
 @options.language
 @options.scorer
 @options.columns
 @options.encoding
 @options.json_flag
-def command(as_json: bool, **settings: Any) -> None:
+def command(as_json: bool, fail_if_worse: float | None, **settings: Any) -> None:
     """Tell whether B is better than A on the same questions.
 
     Each is a run folder, the --out of evaluate, or a predictions file.
     """
+    if fail_if_worse is not None and math.isnan(fail_if_worse):
+        raise click.BadParameter("It must be a number.", param_hint="--fail-if-worse")
     document = debiasqa.compare(**settings)
-    if as_json:
-        print_json(document)
-        return
+    (print_json if as_json else _print)(document)
+    for name, compared in document["sets"].items() if fail_if_worse is not None else ():
+        if (loss := round(-compared["all"]["f1"]["difference"], 9)) > fail_if_worse:
+            click.echo(
+                printable(f"On {name}, B is {loss:.2f} F1 below A, more than {fail_if_worse:g}."), err=True
+            )
+            raise SystemExit(GATE_FAILED)
+
+
+def _print(document: Mapping[str, Any]) -> None:
     out = console()
     out.print(f"A: {document['a']}\nB: {document['b']}", soft_wrap=True)
     for name, compared in document["sets"].items():
@@ -58,7 +75,7 @@ def _differences(compared: Mapping[str, Any]) -> Table:
         box=box.SIMPLE_HEAD,
         pad_edge=False,
     )
-    for name, part in slices(compared).items():
+    for name, part in slices(compared, compared["documents"]).items():
         if f1 := part["f1"]:
             figures = (
                 f"{f1['difference']:+.2f}",

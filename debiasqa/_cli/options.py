@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import json
 from collections.abc import Callable, Iterable
+from functools import wraps
 from typing import Any
 
 import click
@@ -40,12 +42,12 @@ encoding = click.option(
     "--encoding", metavar="NAME", help="That of a text file, such as gbk. Unless given, it is detected."
 )
 scorer = click.option(
-    "--scorer", metavar="NAME", help="squad, korquad or mlqa-CODE. Unless given, the language's."
+    "--scorer", metavar="NAME", help="squad, korquad, mlqa-CODE or contains. Unless given, the language's."
 )
 shortcut = click.option(
     "--shortcut",
     metavar="NAME",
-    help="position, or overlap: sentence 1 is then the one most like the question.",
+    help="position, or overlap: sentence 1 is then the one most like the question. audit also has order.",
 )
 rows = click.option("--rows", metavar="FILE", help="Write one row for each question, as .csv or .jsonl.")
 skip_invalid = click.option(
@@ -92,12 +94,53 @@ def _together(*decorators: Decorator) -> Decorator:
     return apply
 
 
+def _json(text: str | None) -> object:
+    try:
+        return None if text is None else json.loads(text)
+    except (ValueError, RecursionError):
+        raise click.BadParameter("""It must be JSON, such as '{"temperature": 1}'.""") from None
+
+
+def model_argument(command: Callable[..., Any]) -> Callable[..., Any]:
+    """MODEL, which may also be given as --model, as in other commands."""
+
+    @click.argument("given", metavar="MODEL", required=False)
+    @click.option("--model", metavar="MODEL", help="The same as the argument.")
+    @wraps(command)
+    def with_model(given: str | None, model: str | None, **settings: Any) -> Any:
+        if (given is None) == (model is None):
+            raise click.UsageError("Missing argument 'MODEL'." if given is None else "Name the model once.")
+        return command(model if given is None else given, **settings)
+
+    return with_model
+
+
+distractors = click.option(
+    "--distractors",
+    type=int,
+    metavar="N",
+    help="Put each question's passage among the N most similar others.",
+)
+max_answer = click.option(
+    "--max-answer", type=int, help="Tokens in the longest answer (30), or a language model's reply (256)."
+)
+chat_settings = _together(
+    click.option("--prompt", metavar="FILE", help="For openai:NAME, a text with {documents} and {question}."),
+    click.option(
+        "--request",
+        metavar="JSON",
+        callback=lambda _, __, text: _json(text),
+        help="For openai:NAME, further fields of each request. null leaves one out.",
+    ),
+    click.option("--concurrency", type=int, metavar="N", help="The most requests in flight (4)."),
+    click.option("--max-calls", type=int, metavar="N", help="The most requests in all (10,000)."),
+)
 window_settings = _together(
     language,
     click.option("--max-length", type=int, help="Tokens in a window (384)."),
     click.option("--advance", type=int, help="Tokens from one window of a long passage to the next (128)."),
     click.option("--max-question", type=int, help="Tokens at which a question is cut (64)."),
-    click.option("--max-answer", type=int, help="Tokens in the longest answer (30)."),
+    max_answer,
     click.option("--null-threshold", type=float, help='Say "no answer" when it leads by more than this.'),
 )
 model_settings = _together(

@@ -25,18 +25,22 @@ def console() -> Console:
     return _Console(markup=False, emoji=False, highlight=False)
 
 
+GATE_FAILED = 3
+"""The exit status of a check that ran, and did not pass."""
+
+
 def print_json(document: object) -> None:
     click.echo(json.dumps(document, indent=2, allow_nan=False))
 
 
-def print_scores(title: str, columns: Mapping[str, Mapping[str, Any]]) -> None:
+def print_scores(title: str, columns: Mapping[str, Mapping[str, Any]], documents: object = None) -> None:
     """Print one evaluation set's scores by answer position, for each labelled system in `columns`."""
     table = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD)
     table.add_column("Answer in")
     table.add_column("Questions", justify="right")
     for label in columns:
         table.add_column(f"{label}\n    EM      F1".lstrip("\n"), justify="right", overflow="fold")
-    systems = [slices(scores) for scores in columns.values()]
+    systems = [slices(scores, documents) for scores in columns.values()]
     for name, first in systems[0].items():
         cells = [f"{percent(s[name]['em']):>6}  {percent(s[name]['f1']):>6}" for s in systems]
         table.add_row(name, f"{first['n']:,}", *cells, style="bold" if name == "all" else None)
@@ -47,7 +51,9 @@ def percent(value: float | None) -> str:
     return "-" if value is None else f"{value:.2f}"
 
 
-def slices(scores: Mapping[str, Any]) -> dict[str, Any]:
-    rows = {f"sentence {position}": cell for position, cell in scores["by_sentence"].items()}
+def slices(scores: Mapping[str, Any], documents: object = None) -> dict[str, Any]:
+    """By label. `documents` is true if positions count those."""
+    unit = "document" if documents else "sentence"
+    rows = {f"{unit} {position}": cell for position, cell in scores["by_sentence"].items()}
     rows["later (2+)"] = scores["later"]
     return rows | {name: scores[name] for name in ("answerable", "unanswerable", "all") if name in scores}

@@ -14,10 +14,12 @@ from debiasqa._cli.output import console, print_json
 
 
 @click.command("predict")
-@click.argument("model")
+@options.model_argument
 @click.option("--question", help="One question, to be answered from --context.")
 @click.option("--context", help="The passage, of any length.")
-@click.option("--input", metavar="SRC", help="A file or a Hub data set of questions and passages.")
+@click.option(
+    "--input", metavar="SRC", help="A file or a Hub data set of questions with passages or documents."
+)
 @click.option("--n-best", type=int, default=1, help="How many spans to give for each question (1).")
 @click.option(
     "--overlapping/--no-overlapping", default=True, help="Whether those spans may overlap (they may)."
@@ -29,23 +31,32 @@ from debiasqa._cli.output import console, print_json
 @options.plugins
 @options.set_options
 @options.model_settings
+@options.chat_settings
 @options.json_flag
 def command(model: str, as_json: bool, **settings: Any) -> None:
-    """Answer questions with a run folder, an export or a Hugging Face QA checkpoint."""
+    """Answer questions with a run folder, an export, a Hugging Face QA checkpoint or openai:NAME."""
     document = debiasqa.predict(model, **settings)
     if as_json:
         print_json(document)
         return
     table = Table(box=box.SIMPLE_HEAD)
     confident = any(answer["confidence"] is not None for answer in document["answers"])
-    for heading in ("Id", "Answer", "Start", "End", "Score", *["Confidence"] * confident):
+    places = (
+        ("document", "start", "end")
+        if any("document" in a for a in document["answers"])
+        else ("start", "end")
+    )
+    for heading in ("Id", "Answer", *map(str.capitalize, places), "Score", *["Confidence"] * confident):
         table.add_column(heading, justify="left" if heading in ("Id", "Answer") else "right", overflow="fold")
     for answer in document["answers"]:
         spans = answer["n_best"]
-        if answer["start"] is None:
-            spans = [answer | {"text": "(no answer)", "start": "", "end": ""}, *spans][: settings["n_best"]]
+        if not answer["text"]:
+            spans = [answer | {"text": f"({answer.get('fault') or 'no answer'})"}, *spans][
+                : settings["n_best"]
+            ]
         for rank, span in enumerate(spans):
-            cells = [span["text"], str(span["start"]), str(span["end"]), f"{span['score']:.3f}"]
-            cells += [f"{answer['confidence']:.3f}"] if confident and not rank else []
+            offsets = ("" if span[key] is None else str(span[key]) for key in places)
+            cells = [span["text"], *offsets, f"{span['score']:.3f}"]
+            cells += [f"{answer['confidence'] or 0:.3f}"] if confident and not rank else []
             table.add_row("" if rank else answer["id"], *cells, style="dim" if rank else None)
     console().print(table)

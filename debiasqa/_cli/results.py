@@ -35,11 +35,20 @@ def print_result(result: Mapping[str, Any], as_json: bool) -> None:
         if start := result["starting_model"]:
             columns["starting model"] = start["scores"][name]
         out.print()
-        print_scores(name + load_shortcut(result["config"].get("shortcut")).say("order"), columns)
+        print_scores(
+            name + load_shortcut(result["config"].get("shortcut")).say("order"),
+            columns,
+            result["data"][f"eval/{name}"].get("documents"),
+        )
+        if usage := result["usage"].get(name):
+            faults = "".join(
+                f"   {fault.capitalize()}: {count:,}" for fault, count in usage["faults"].items()
+            )
+            tokens = usage["prompt_tokens"] + usage["reply_tokens"]
+            out.print(f"Calls: {usage['calls']:,}   Tokens: {tokens:,}{faults}")
         if result["sweep"]:
             out.print(_sweep_table(name, result["sweep"]))
-        if result["confidence"]:
-            judged = result["confidence"]["by_set"][name]
+        if judged := result["confidence"] and result["confidence"]["by_set"].get(name):
             risks = (
                 f"{p['risk']:.1f}% at {p['coverage']}%"
                 for p in judged["risk_coverage"]
@@ -51,7 +60,8 @@ def print_result(result: Mapping[str, Any], as_json: bool) -> None:
     if (training := result["training"]) and training["best_step"] is not None:
         out.print(f"Kept step {training['best_step']} of {training['steps']}, the best in validation.")
     for tuned in result["tuned"]:
-        out.print(f"Chose {tuned['option']}={tuned['chosen']} by F1 on rotated passages.")
+        value = f"{tuned['option']}={tuned['chosen']}"
+        out.print(f"Chose {value} by F1 on rotated passages." if tuned["values"] else f"Measured {value}.")
     if result["null_threshold"] is not None:
         out.print(f"Null threshold: {result['null_threshold']:.3f}")
     if result["saw_eval_inputs"]:

@@ -37,4 +37,5 @@ def command(data: str, predictions: str, as_json: bool, **settings: Any) -> None
         print_scores(
             f"{name} (scorer: {result['scorer']}){load_shortcut(result['shortcut']).say('order')}",
             {"": scores},
+            result["documents"],
         )

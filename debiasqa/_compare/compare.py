@@ -10,6 +10,7 @@ from typing import Any
 import numpy as np
 
 from debiasqa._compare.sides import pair, read_examples, read_sides
+from debiasqa._data.documents import total_documents
 from debiasqa._data.memory import Data
 from debiasqa._errors import DebiasQAError
 from debiasqa._evaluation.analysis import analyse
@@ -63,7 +64,11 @@ def compare(
             examples = read_examples(sides, data, **how)
             questions = [Question(**row) for row in analyse("", examples, {}, scorer)]
         answers = [side.answers(examples) for side in sides]
-        sets[sides[0].set or sides[1].set or "data"] = _compared(questions, answers, scorer, top)
+        documents = next(
+            (side.stored.data.documents for side in sides if side.stored), total_documents(examples)
+        )
+        compared = _compared(questions, answers, scorer, top) | {"documents": documents}
+        sets[sides[0].set or sides[1].set or "data"] = compared
     return {
         "format_version": FORMAT_VERSION,
         "a": firsts[0].name,

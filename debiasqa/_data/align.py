@@ -94,6 +94,16 @@ def align(answer: Answer, context: str, *, trust_zero: bool = True) -> Aligned:
     return Aligned(context[slice(*span)], span, repairs)
 
 
+def first_mention(words: str, text: str) -> Span | None:
+    """Where a text first has these whole words, in any letter case, spacing or form of accents."""
+    # The first test is far quicker, and rules out most documents.
+    if not (pieces := _PIECE.findall(normalize("NFC", words))) or (
+        pieces[0].isascii() and pieces[0].lower() not in text.lower()
+    ):
+        return None
+    return next((s for s in _loose_occurrences(words, text, re.IGNORECASE) if not cuts_a_word(s, text)), None)
+
+
 def _shift(answer: Answer, context: str) -> int:
     """How far a span lies to the right of its text, as it does once a passage has lost its indent.
 

@@ -25,6 +25,16 @@ NAMES = {
     "detected_answers": ("detected_answers",),
     "sentence_starts": ("sentence_starts",),
 }
+# For a table that has none of the names for a passage. RAGAS calls a system's own reply "answer".
+_WITH_DOCUMENTS = NAMES | {
+    "id": (*NAMES["id"], "query_id"),
+    "context": (
+        *("documents", "ctxs", "retrieved_contexts", "contexts", "reference_contexts", "passages", "docs"),
+        *("paragraphs", "entity_pages", "search_results", "positive_ctxs"),
+    ),
+    "question": (*NAMES["question"], "user_input"),
+    "answer": ("ground_truths", "ground_truth", *NAMES["answer"], "reference", "golden_answers"),
+}
 
 
 @lru_cache(maxsize=4096)
@@ -46,7 +56,7 @@ class Columns:
     """The usual column names, overridden by the user's own."""
 
     def __init__(self, mapping: Mapping[str, str] | None = None) -> None:
-        fields = {fold_name(field): field for field in NAMES} | {"answers": "answer"}
+        fields = {fold_name(field): field for field in NAMES} | {"answers": "answer", "documents": "context"}
         for field in mapping or {}:
             if fold_name(field) not in fields:
                 raise DebiasQAError(f"`columns` names an unknown field '{field}'. {choices(field, NAMES)}")
@@ -54,10 +64,11 @@ class Columns:
         taken = {fold_name(name) for name in self._own.values()}
         if len(taken) < len(self._own):
             raise DebiasQAError("`columns` gives one column to two fields. Name each column once.")
-        self._names = {
-            field: [name for name in map(fold_name, names) if name not in taken]
-            for field, names in NAMES.items()
-        } | {field: [fold_name(name)] for field, name in self._own.items()}
+        self._names = [
+            {field: [n for n in map(fold_name, names) if n not in taken] for field, names in usual.items()}
+            | {field: [fold_name(name)] for field, name in self._own.items()}
+            for usual in (NAMES, _WITH_DOCUMENTS)
+        ]
         self._cached_match = lru_cache(maxsize=256)(self._match)
 
     def match(self, names: Iterable[str]) -> Mapping[str, Sequence[str]]:
@@ -65,6 +76,12 @@ class Columns:
         return self._cached_match(tuple(names))
 
     def _match(self, present: tuple[str, ...]) -> dict[str, list[str]]:
+        both = [self._match_with(names, present) for names in self._names]
+        return next((matched for matched in both if {"context", "question"} <= matched.keys()), both[0])
+
+    def _match_with(
+        self, wanted: Mapping[str, Sequence[str]], present: Iterable[str]
+    ) -> dict[str, list[str]]:
         free: dict[str, list[str]] = {}
         for name in present:
             free.setdefault(fold_name(name), []).append(name)
@@ -72,7 +89,7 @@ class Columns:
             free.pop("id", None)  # MRQA's predictions go by qid.
         return {
             field: free.pop(name)
-            for field, names in self._names.items()
+            for field, names in wanted.items()
             if (name := next((name for name in names if name in free), ""))
         }
 

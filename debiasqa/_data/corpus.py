@@ -10,6 +10,7 @@ from typing import Literal
 
 from debiasqa._data.align import Aligned, NotInPassage, align
 from debiasqa._data.columns import Columns
+from debiasqa._data.documents import as_list_of_one
 from debiasqa._data.example import Example
 from debiasqa._data.label_warnings import label_warnings
 from debiasqa._data.memory import Data, as_source
@@ -105,7 +106,7 @@ def _merged(rows: Sequence[Row]) -> list[Row]:
     """Rows with one id, question and passage are one question, with each distinct answer."""
     merged: dict[object, Row] = {}
     for number, row in enumerate(rows):
-        key = number if row.fault else (row.id, row.question, row.context, row.sentence_starts)
+        key = number if row.fault else (row.id, row.question, row.context, row.sentence_starts, _texts(row))
         first = merged.setdefault(key, row)
         if first is not row:
             answers = first.answers + tuple(answer for answer in row.answers if answer not in first.answers)
@@ -117,10 +118,21 @@ def _merged(rows: Sequence[Row]) -> list[Row]:
             if bool(first.answers) != bool(row.answers):
                 cause = 'an answer kept over another row\'s "no answer"'
             references = tuple(dict.fromkeys(first.references + row.references))
+            documents = first.documents and tuple(
+                max(pair, key=lambda d: d.gold)
+                for pair in zip(first.documents, row.documents or (), strict=True)
+            )
             merged[key] = first._replace(
-                answers=answers, references=references, repairs=(*{*first.repairs, cause},)
+                answers=answers,
+                references=references,
+                documents=documents,
+                repairs=(*{*first.repairs, cause},),
             )
     return list(merged.values())
+
+
+def _texts(row: Row) -> tuple[str, ...]:
+    return tuple(document.text for document in row.documents or ())
 
 
 def _aligned(row: Row, trust_zero: bool) -> list[Aligned]:
@@ -147,7 +159,7 @@ def _check(rows: Sequence[Row], language: str) -> tuple[list[Example], list[list
         try:
             if row.fault or uses[row.id] > 1:
                 raise RowError(row.fault or "id is used more than once")
-            aligned = _aligned(row, trust_zero)
+            aligned = _aligned(row, trust_zero) if row.documents is None else []
         except RowError as error:
             refused.append(row._replace(fault=str(error)))
             continue
@@ -156,9 +168,12 @@ def _check(rows: Sequence[Row], language: str) -> tuple[list[Example], list[list
             sentences[passage] = row.sentence_starts or sentence_starts(row.context, language)
         answers = row.references or tuple([answer.text for answer in aligned])
         spans = tuple([answer.span for answer in aligned if answer.span])
-        examples.append(Example(row.id, row.question, row.context, sentences[passage], answers, spans))
+        example = Example(row.id, row.question, row.context, sentences[passage], answers, spans)
+        examples.append(example if row.documents is None else example.with_documents(row.documents))
         if causes := {*row.repairs, *(cause for answer in aligned for cause in answer.repairs)}:
             repairs.append(sorted(causes))
+    if any(example.documents is not None for example in examples):
+        examples = [as_list_of_one(e) if e.documents is None else e for e in examples]
     return examples, repairs, refused
 
 

@@ -65,6 +65,8 @@ def _read_object(value: dict[str, object], start: object, depth: int) -> list[An
     fields = fold(value)
     if any(as_flag(fields.get(name), name) for name in ("unanswerable", "isimpossible")):
         return []
+    if {"value", "aliases"} <= fields.keys():  # TriviaQA.
+        return read_answers([fields["value"], *as_list(fields["aliases"])], None, depth + 1)
     text = _first(fields, "text", "answer", "answertext")
     start = _first(fields | {"": start}, "answerstart", "start", "startoffset", "startchar", "begin", "")
     if text is not None:

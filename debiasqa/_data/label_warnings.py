@@ -6,6 +6,7 @@ import re
 from collections.abc import Iterator, Sequence
 
 from debiasqa._data.align import cuts_a_word
+from debiasqa._data.documents import has_documents
 from debiasqa._data.example import Example
 from debiasqa._data.sentences import primary_language, weakness
 from debiasqa._errors import clipped, some
@@ -17,6 +18,19 @@ _NOT_BY_WORD = re.compile(r"[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9ff
 
 
 def label_warnings(examples: Sequence[Example], language: str, own_sentences: bool) -> Iterator[str]:
+    if examples and not any(example.answers for example in examples):
+        yield "every question has an empty list of answers, so all count as unanswerable."
+    if not has_documents(examples):
+        yield from _about_positions(examples, language, own_sentences)
+    by_character = sum(bool(_NOT_BY_WORD.search(example.question)) for example in examples)
+    if primary_language(language) == "en" and by_character > len(examples) / 2:
+        yield (
+            "the text does not look like English, and English rules would score its answers far too low. "
+            "Pass `language`, such as zh, ja, ko or th."
+        )
+
+
+def _about_positions(examples: Sequence[Example], language: str, own_sentences: bool) -> Iterator[str]:
     total = len(examples)
     if unplaced := [example.id for example in examples if example.answers and not example.spans]:
         yield (
@@ -26,8 +40,6 @@ def label_warnings(examples: Sequence[Example], language: str, own_sentences: bo
         )
     if cut := [e.id for e in examples if e.spans and cuts_a_word(e.spans[0], e.context)]:
         yield f"{len(cut):,} of {total:,} answers start or end inside a word, and are kept so: {some(cut)}."
-    if examples and not any(example.answers for example in examples):
-        yield "every question has an empty list of answers, so all count as unanswerable."
     if sum(len(e.context) > _LONG_SENTENCE * len(e.sentence_starts) for e in examples) > total / 2:
         yield (
             "most passages have few or no sentence marks, as is usual in Thai, so too many answers "
@@ -37,10 +49,4 @@ def label_warnings(examples: Sequence[Example], language: str, own_sentences: bo
         yield (
             f"sentence ends in the language '{language}' are unreliable, because the splitter {fault}. "
             "Positions are then rough. For exact ones, give each row its sentence_starts."
-        )
-    by_character = sum(bool(_NOT_BY_WORD.search(example.question)) for example in examples)
-    if primary_language(language) == "en" and by_character > total / 2:
-        yield (
-            "the text does not look like English, and English rules would score its answers far too low. "
-            "Pass `language`, such as zh, ja, ko or th."
         )

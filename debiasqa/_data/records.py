@@ -6,6 +6,8 @@ from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from typing import NamedTuple, TypeAlias
 
+from debiasqa._data.example import Document
+
 Records: TypeAlias = Iterator[tuple[str, object]]
 """JSON-like values, each after its place in the file ("line 7"), which may be empty."""
 
@@ -52,6 +54,8 @@ class Row(NamedTuple):
     sentence_starts: tuple[int, ...] | None = None
     fault: str | None = None
     repairs: tuple[str, ...] = ()
+    documents: tuple[Document, ...] | None = None
+    """In place of `context`."""
 
 
 def record_from(pairs: Sequence[tuple[str, object]]) -> dict[str, object]:

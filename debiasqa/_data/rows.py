@@ -2,17 +2,15 @@
 
 from __future__ import annotations
 
-import re
-
 from debiasqa._data import limits
-from debiasqa._data.columns import Columns, fold_name
+from debiasqa._data.columns import Columns, fold, fold_name
+from debiasqa._data.documents import UNREADABLE, listed, read_documents
 from debiasqa._data.gold import is_marker, read_answers, read_mrqa_spans, read_pair
 from debiasqa._data.layouts import Record, flatten
 from debiasqa._data.records import Answer, Records, Row, RowError, Unreadable
-from debiasqa._data.values import as_flag, as_list, as_offset, as_text, is_missing, unpack
+from debiasqa._data.values import as_flag, as_list, as_offset, is_missing, unpack, whole_text
 from debiasqa._errors import DebiasQAError
 
-_SURROGATE = re.compile("[\ud800-\udfff]")
 _PATIENCE = 100_000
 """The rows after which a source that has shown no question and passage column is refused."""
 
@@ -45,9 +43,12 @@ def _read_row(
 ) -> Row:
     fields = columns.pick(record)
     try:
-        identifier = _text(fields.get("id"), "id").strip() or identifier
-        context = _passage(fields.get("context"), passages)
-        question = _text(fields.get("question"), "question").strip()
+        identifier = whole_text(fields.get("id"), "id").strip() or identifier
+        items = listed(fields.get("context"), record)
+        if items is not None and "id" not in fields:  # HotpotQA's name for it.
+            identifier = whole_text(fold(record).get("_id"), "id").strip() or identifier
+        context = _passage(fields.get("context"), passages) if items is None else ""
+        question = whole_text(fields.get("question"), "question").strip()
         if not question:
             raise RowError("blank question")
         if len(question) > limits.QUESTION_CHARACTERS:
@@ -56,7 +57,14 @@ def _read_row(
             fields["answer"] = _answer_cell(cell, columns.match(record)["answer"][0], context)
         answers, references = _gold(fields, context) if labelled else ((), ())
         real = tuple(answer for answer in answers if not is_marker(_spelled(answer, context), context))
-        starts = _sentence_starts(fields.get("sentence_starts"), context)
+        documents = None
+        if items is None:
+            starts = _sentence_starts(fields.get("sentence_starts"), context)
+        else:
+            references = tuple(dict.fromkeys(references or ((answer.text or "").strip() for answer in real)))
+            if not all(references):
+                raise RowError("blank answer")
+            starts, documents = None, read_documents(items, record, references)
     except RowError as error:
         return Row(identifier, place, fault=str(error))
     repairs = ('a marker read as "no answer"',) if real != answers else ()
@@ -68,7 +76,8 @@ def _read_row(
         real,
         references if real or not repairs else (),
         starts,
-        repairs=repairs,
+        repairs=repairs + (UNREADABLE,) * any(not document.text for document in documents or ()),
+        documents=documents,
     )
 
 
@@ -76,18 +85,11 @@ def _spelled(answer: Answer, context: str) -> str:
     return context[answer.start or 0 : answer.end or 0] if answer.text is None else answer.text
 
 
-def _text(value: object, what: str) -> str:
-    text = as_text(value, what)
-    if not text.isascii() and _SURROGATE.search(text):
-        raise RowError(f"{what} holds half of a Unicode surrogate pair")
-    return text
-
-
 def _passage(value: object, passages: dict[str, str]) -> str:
     """Check a passage once, and share one copy of it among its questions."""
     if isinstance(value, str) and value in passages:
         return passages[value]
-    context = _text(value, "passage")
+    context = whole_text(value, "passage")
     if is_missing(context):
         raise RowError("blank passage")
     if len(context) > limits.PASSAGE_CHARACTERS:
@@ -125,7 +127,7 @@ def _gold(fields: Record, context: str) -> tuple[tuple[Answer, ...], tuple[str, 
     detected = fields.get("detected_answers")
     if detected is None:
         return answers, ()
-    references = tuple(_text(answer.text, "answer").strip() for answer in answers)
+    references = tuple(whole_text(answer.text, "answer").strip() for answer in answers)
     if not all(references):
         raise RowError("blank answer")
     return tuple(read_mrqa_spans(detected)), references

@@ -43,14 +43,14 @@ def mix(examples: Sequence[Example], position: str, share: float, size: int | No
 
 def hold_out(examples: Sequence[Example], share: float) -> tuple[list[Example], list[Example]]:
     """Split by passage into (kept, held out). Given two passages or more, neither side is empty."""
-    passages = sorted({example.context for example in examples}, key=_digest)
+    passages = sorted({example._passage for example in examples}, key=_digest)
     held = set(passages[: min(max(1, round(share * len(passages))), len(passages) - 1)])
-    return [e for e in examples if e.context not in held], [e for e in examples if e.context in held]
+    return [e for e in examples if e._passage not in held], [e for e in examples if e._passage in held]
 
 
 def passage_numbers(examples: Sequence[Example]) -> list[int]:
     numbers: dict[str, int] = {}
-    return [numbers.setdefault(example.context, len(numbers)) for example in examples]
+    return [numbers.setdefault(example._passage, len(numbers)) for example in examples]
 
 
 def fingerprint(examples: Sequence[Example]) -> str:
@@ -58,4 +58,6 @@ def fingerprint(examples: Sequence[Example]) -> str:
     total = hashlib.sha256()
     for e in examples:
         total.update(_digest(e.id, e.question, e.context, e.sentence_starts, e.answers, e.spans))
+        if e.documents is not None:
+            total.update(_digest([(document.title, document.gold) for document in e.documents]))
     return total.hexdigest()

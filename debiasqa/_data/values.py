@@ -13,6 +13,7 @@ from debiasqa._data.records import RowError, Unreadable
 
 _NOTHING = {"", "-", "na", "n/a", "#n/a", "<na>", "nan", "none", "null", "\\n"}
 _FLAGS = {"true": True, "yes": True, "1": True, "false": False, "no": False, "0": False}
+_SURROGATE = re.compile("[\ud800-\udfff]")
 _NUMBER = re.compile(r"[-+]?\d+([.,]\d+)?([eE][-+]?\d+)?")
 _GROUPED = re.compile(r"[1-9]\d{0,2}(?:[,.'’\s]\d{3}){1,4}")
 # NumPy prints arrays without commas, and Python would join ['a' 'b'] into one string.
@@ -36,6 +37,14 @@ def as_text(value: object, what: str) -> str:
     if type(value) in (int, float):
         return str(value).removesuffix(".0")
     raise RowError(f"{what} is not text")
+
+
+def whole_text(value: object, what: str) -> str:
+    """`as_text`, for text that will be encoded again."""
+    text = as_text(value, what)
+    if not text.isascii() and _SURROGATE.search(text):
+        raise RowError(f"{what} holds half of a Unicode surrogate pair")
+    return text
 
 
 def as_offset(value: object) -> int | None:

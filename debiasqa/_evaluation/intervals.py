@@ -61,6 +61,10 @@ class Bootstrap:
         """Half the width of one column's interval. The column may be a difference, and so negative."""
         return self._widen(float(np.quantile(np.abs(self._errors[:, index]), _CONFIDENCE)))
 
+    def joint_margin(self) -> float:
+        """The same for all columns at once, so that it also holds for the one that comes out best."""
+        return self._widen(float(np.quantile(np.abs(self._errors).max(axis=1), _CONFIDENCE)))
+
     def _widen(self, margin: float) -> float:
         """Correct for the bootstrap's overconfidence on few passages."""
         n, tail = self._passages, (1 + _CONFIDENCE) / 2

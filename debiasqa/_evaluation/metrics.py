@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import unicodedata
 from collections import Counter
 from collections.abc import Callable, Mapping, Sequence
 from functools import lru_cache
@@ -9,7 +10,7 @@ from statistics import fmean
 from typing import Any
 
 from debiasqa._data.example import Example
-from debiasqa._evaluation.scorers import scorer_for
+from debiasqa._evaluation.scorers import CONTAINS, scorer_for
 from debiasqa._evaluation.slices import by_slice
 
 Score = tuple[float, float]
@@ -65,8 +66,22 @@ def _score(prediction: str, golds: tuple[str, ...], scorer: str, squad_v2: bool)
         targets.discard(())
         if not targets:
             return float(not predicted), float(not predicted)
+    if scorer == CONTAINS:
+        return (float(any(_contains(prediction, gold) for gold in golds)),) * 2
     units: Callable[[Sequence[str]], Sequence[str]] = "".join if rules.f1_by_character else tuple
     return float(predicted in targets), max(_f1(units(predicted), units(target)) for target in targets)
+
+
+def _contains(reply: str, gold: str) -> bool:
+    """As whole words. Punctuation counts as nothing, as in "U.S.", or as a space, as in "Ann's"."""
+    tokens = scorer_for(CONTAINS).tokens
+    spaced = [
+        "".join(" " if unicodedata.category(c)[0] == "P" else c for c in text) for text in (reply, gold)
+    ]
+    return any(
+        tokens(part) and f" {' '.join(tokens(part))} " in f" {' '.join(tokens(whole))} "
+        for whole, part in ((reply, gold), spaced)
+    )
 
 
 def _f1(predicted: Sequence[str], target: Sequence[str]) -> float:

@@ -43,6 +43,9 @@ _ARTICLES = {
     "zh": None,
 }
 
+CONTAINS = "contains"
+"""The scorer for replies that may say more than the answer."""
+
 _NAMED = {"squad": "en", "korquad": "ko"}
 
 _MLQA_HAN = r"\u4e00-\u9fa5"
@@ -73,6 +76,8 @@ class Scorer:
 @cache
 def scorer_for(choice: str) -> Scorer:
     """By its name, or by language: SQuAD's for English, KorQuAD's, MLQA's, or else one in MLQA's style."""
+    if choice == CONTAINS:
+        return Scorer(CONTAINS, True, re.compile(_ARTICLES["en"] or ""), _by_character(UNSPACED))
     style, language = re.fullmatch("(mlqa-style-|mlqa-|)(.*)", _NAMED.get(choice, choice), re.DOTALL).groups()  # type: ignore[union-attr]
     code = _primary_code(language)
     if code == "ko" and not style:
@@ -97,9 +102,9 @@ def scorer_for(choice: str) -> Scorer:
 def choose_scorer(language: str, scorer: str | None) -> str:
     """Check both, and name the scorer in use."""
     _primary_code(language)
-    if scorer is not None and not re.fullmatch("squad|korquad|(mlqa-(style-)?)?[a-z]{2,3}", scorer):
+    if scorer is not None and not re.fullmatch("squad|korquad|contains|(mlqa-(style-)?)?[a-z]{2,3}", scorer):
         raise DebiasQAError(
-            f"There is no scorer '{scorer}'. Choose squad, korquad, mlqa-CODE or mlqa-style-CODE."
+            f"There is no scorer '{scorer}'. Choose squad, korquad, contains, mlqa-CODE or mlqa-style-CODE."
         )
     return scorer_for(scorer or language).name
 

@@ -40,7 +40,15 @@ class Table:
     """Of the training answers that lie in the subset's sentence, unless all do."""
 
     @property
+    def reader(self) -> str:
+        """The language model whose orders of documents it ranks, if it is such a table."""
+        entry = self.standings[0].row.entries[0] if self.standings else None
+        return entry.model if entry and entry.usage else ""
+
+    @property
     def title(self) -> str:
+        if self.reader:
+            return f"Answered by {self.reader}"
         if self.subset == UNKNOWN:
             return "Evaluated models, whose training may differ"
         share = "" if self.share is None else f"{100 * self.share:g}% of them "
@@ -100,7 +108,10 @@ def _board(entries: Sequence[Entry]) -> Board:
             if e.spans.ids != usual.spans.ids
         ]
     )
-    subsets = _grouped(entries, lambda e: (e.subset, -(1 if e.share is None else e.share), e.max_train or 0))
+    subsets = _grouped(
+        entries,
+        lambda e: (e.subset, -(1 if e.share is None else e.share), e.max_train or 0, e.usage and e.model),
+    )
     rows = {key: _rows(subsets[key]) for key in sorted(subsets)}
     one_seed = seed_margin([row for subset in rows.values() for row in subset])
     unfiltered = [row for (subset, *_), some in rows.items() if subset == "all" for row in some]
@@ -111,7 +122,8 @@ def _board(entries: Sequence[Entry]) -> Board:
 
 def _table(subset: str, rows: Sequence[Row], controls: dict[int, Row], one_seed: float) -> Table:
     rows = sorted(rows, key=lambda row: (-round(row.f1, 6), row.label))
-    baseline = next((row for row in rows if row.plugins == "none" and subset != UNKNOWN), None)
+    is_one_model = subset != UNKNOWN or rows[0].entries[0].usage
+    baseline = next((row for row in rows if row.plugins == "none" and is_one_model), None)
     questions = _trained_on(rows)
     control = None if subset == "all" else controls.get(questions)
     whole = difference(control, baseline, one_seed) if control and baseline else None

@@ -17,7 +17,7 @@ from debiasqa._evaluation.slices import flat
 from debiasqa._plugins.record import label
 from debiasqa._store.folder import RunFolder
 from debiasqa._store.identity import digest, public_name
-from debiasqa._store.result import DataRecord, Result
+from debiasqa._store.result import DataRecord, Result, Usage
 from debiasqa._store.settings import RunSettings, ScoringSettings, Use
 from debiasqa._store.stored import StoredSet, read_sets
 
@@ -75,11 +75,16 @@ class Entry(StoredSet):
         return public_name(self.result.model.name)
 
     @property
+    def usage(self) -> Usage | None:
+        """Only for a language model's cell, which is ranked against the other cells of that model."""
+        return self.result.usage.get(self.name) if self.result.cell else None
+
+    @property
     def method(self) -> dict[str, str]:
         """Each plugin's version and options. A tuned option is as asked, since its value follows the seed."""
         plugins = self.result.plugins
         options = {f"{p.name}.{key}": value for p in plugins for key, value in p.options.items()}
-        if not self.train:  # Only their answers tell two such models of one name apart.
+        if not (self.train or self.usage):  # Only their answers tell two such models of one name apart.
             options |= {"model": self.model, "answers": digest(self.spans.model_dump())}
         options |= {tuned.option: tuned.asked for tuned in self.result.tuned}
         return {f"{p.name} version": p.version for p in plugins if not p.is_bundled} | {
@@ -162,6 +167,8 @@ def _entry(stored: StoredSet) -> Entry:
     # An evaluated model's null threshold is its own, and no part of a recipe.
     shared = RunSettings.named(Use.RECIPE) if trained else ScoringSettings.named(Use.RECIPE)
     shared = [key for key in shared if trained or key != "null_threshold"]
+    if result.cell and result.usage:
+        shared = [key for key in shared if key in ScoringSettings.named(Use.CHAT | Use.ANY_READER)]
     try:
         config = _ADDED_LATER | result.config
         keys = (*shared, "answer_sentence", "answer_share", "max_train") if trained else shared

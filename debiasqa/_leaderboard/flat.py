@@ -48,4 +48,5 @@ def _record(table: Table, standing: Standing) -> dict[str, Any]:
         "delta_f1_noise": gain and gain.noise,
     }
     rounded = {key: round(value, 2) + 0.0 for key, value in record.items() if isinstance(value, float)}
-    return record | rounded | {"answer_share": table.share}
+    costs = {"calls": entry.usage and entry.usage.calls, "tokens": entry.usage and entry.usage.tokens}
+    return record | rounded | {"answer_share": table.share} | costs

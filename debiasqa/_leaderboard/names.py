@@ -41,7 +41,7 @@ def describe(plugin: PluginRecord) -> Description:
 
 def stored_name(entry: Entry) -> str:
     """A suite's name for the method, or else its plugins."""
-    if not entry.train:
+    if not (entry.train or entry.usage):
         return entry.model + f" with {entry.plugins}" * bool(entry.result.plugins)
     return entry.result.cell.method if entry.result.cell else entry.plugins
 

@@ -33,6 +33,12 @@ KEY = (
 )
 
 
+_ON_READERS = (
+    "The scorer is {}, and none keeps the retriever's order. Calls and tokens are for one question, without "
+    "any calibration. Faults are the share of calls that were refused, empty, cut short or too long."
+)
+
+
 class Text(NamedTuple):
     text: str
     order: float | None = None
@@ -73,11 +79,16 @@ def board_section(board: Board, number: int) -> Section:
         f"{key} {value}" for key, value in entry.recipe.items() if value is not None and value is not False
     )
     scored = f"Scored on {PurePath(entry.data.source).name} (hash {entry.data.sha256[:8]})."
-    sheets = [_sheet(table, f"board{number}") for table in board.tables]
+    sheets = [
+        _reader_sheet(table, f"board{number}-{count}") if table.reader else _sheet(table, f"board{number}")
+        for count, table in enumerate(board.tables, 1)
+    ]
     if not entry.train:
-        return Section(
-            f"{entry.name}: {entry.data.questions:,} questions", [f"{scored} Settings: {recipe}."], sheets
-        )
+        notes = [
+            f"{scored} Settings: {recipe}.",
+            *[_ON_READERS.format(entry.result.scorer)] * bool(entry.usage),
+        ]
+        return Section(f"{entry.name}: {entry.data.questions:,} questions", notes, sheets)
     notes = [
         f"Model: {entry.model}{f' at {model.revision[:8]}' if model.revision else ''}. Recipe: {recipe}.",
         f"Training data: {PurePath(entry.train.source).name} (hash {(entry.train.source_sha256 or '')[:8]}). "
@@ -144,6 +155,19 @@ def _sheet(table: Table, section: str) -> Sheet:
     lines = [_line(standing, standing.row.label) for standing in table.standings]
     control = _line(table.control, "control") if table.control else ()
     return Sheet(_key(table, section), table.title, headings, lines, control)
+
+
+def _reader_sheet(table: Table, key: str) -> Sheet:
+    lines = []
+    for standing in table.standings:
+        row, entry = standing.row, standing.row.entries[0]
+        assert entry.usage is not None
+        calls, tokens = (count / entry.data.questions for count in (entry.usage.calls, entry.usage.tokens))
+        faults = 100 * sum(entry.usage.faults.values()) / max(entry.usage.calls, 1)
+        name, score, _, change, *_ = _line(standing, row.label)
+        costs = Text(f"{calls:.1f}", calls), Text(f"{tokens:,.0f}", tokens), Text(f"{faults:.0f}%", faults)
+        lines.append([name, score, change, *costs])
+    return Sheet(key, table.title, ["Method", "Score", "Gain (95%)", "Calls", "Tokens", "Faults"], lines)
 
 
 def _line(standing: Standing, label: str) -> list[Text]:

@@ -48,10 +48,12 @@ class _Curve(NamedTuple):
 def plots(board: Board) -> list[Plot]:
     """The first is F1 by answer position."""
     with matplotlib.rc_context({"text.parse_math": False}):  # A method's name may hold dollar signs.
+        if board.tables[0].reader:
+            return [_positions(table, f"place-{number}") for number, table in enumerate(board.tables, 1)]
         return [_positions(board.tables[0]), *_shares(board), *_heat_maps(board), *_sweeps(board)]
 
 
-def _positions(table: Table) -> Plot:
+def _positions(table: Table, name: str = "position") -> Plot:
     best: dict[tuple[str, ...], Row] = {}
     for row in (standing.row for standing in table.standings if standing.row is not table.baseline):
         trained = tuple(p.name for p in row.entries[0].result.plugins if not p.role.is_inference)
@@ -63,18 +65,20 @@ def _positions(table: Table) -> Plot:
     caption = f"F1 by answer position. {table.title}. Bars are approximate 95% intervals."
     if len(shown) < len(table.standings):
         caption += (
-            f" It shows {len(shown)} of the {len(table.standings)} methods: the best ones that differ in "
-            "training, and the baseline."
+            f" It shows {len(shown)} of the {len(table.standings)} methods: the best ones"
+            f"{'' if table.reader else ' that differ in training'}, and the baseline."
         )
     shown += [("control", _CONTROL, table.control.row)] if table.control else []
     curves = [
         _Curve(label, style, _by_position(row), [row.margin_at(position) for position in POSITIONS])
         for label, style, row in shown
     ]
-    figure, axes = canvas("Sentence that holds the answer", "F1", _SIZE)
+    lists = table.standings[0].row.entries[0].data.documents
+    heading = "Retriever's rank of the gold document" if lists else "Sentence that holds the answer"
+    figure, axes = canvas(heading, "F1", _SIZE)
     _draw(figure, axes, POSITIONS, curves)
     axes.set_ylim(bottom=0)
-    return _plot("position", caption, figure)
+    return _plot(name, caption, figure)
 
 
 def _shares(board: Board) -> Iterator[Plot]:

@@ -14,7 +14,7 @@ def summary_section(board: Board) -> Section | None:
     """Of the board's first table. None unless that sets some method against a baseline."""
     table = board.tables[0]
     methods = _one_for_each_plugin_list(table)
-    if not (table.baseline and methods):
+    if table.reader or not (table.baseline and methods):
         return None
     model, start = PurePath(board.sample.model).name, table.baseline.f1
     finding = f"{table.title}, {model} scores {start:.1f} F1 on {board.sample.name}."

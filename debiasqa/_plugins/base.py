@@ -12,7 +12,7 @@ from torch import nn
 
 from debiasqa._plugins.role import ActsIn
 
-INTERFACE = 3
+INTERFACE = 4
 """The version of the plugin interface. It rises with each addition, and older plugins keep working."""
 
 hookimpl = pluggy.HookimplMarker("debiasqa")
@@ -78,6 +78,8 @@ class Plugin(nn.Module):
     """From interface 2: "training", "prediction" or "both". Unless declared, it follows from the hooks."""
     embeds_in_training: ClassVar[bool] = True
     """Without `acts_in`, False says that an inference plugin's `embed` leaves training alone."""
+    measures: ClassVar[str] = ""
+    """From interface 4: the option whose value the hook `measure` finds."""
     needs: Set[str] = frozenset()
     """What the model must offer: "position ids", "embedding layer" or "full-width embeddings"."""
 

@@ -24,7 +24,7 @@ from debiasqa._validation import check_booleans, validated
 
 T = TypeVar("T")
 
-_SINCE = {"prepare": 2, "targets": 2, "views": 2}
+_SINCE = {"prepare": 2, "targets": 2, "views": 2, "measure": 4, "orders": 4}
 """The interface that brought a hook. An older plugin may have an ordinary method of that name."""
 
 
@@ -81,6 +81,12 @@ class LoadedPlugin:
         """A new plugin of the same class, not yet set up."""
         origin = Origin(type(self.plugin), self.package, self.version)
         return _build(self.spec, origin, self.options, {option: value})
+
+    def measured(self, value: object) -> None:
+        """Give the plugin the value that its hook `measure` returned."""
+        if value is None:
+            raise DebiasQAError(f"Plugin '{self.name}' returned None from measure(), not its option's value.")
+        self.plugin.options = self.with_option(self.plugin.measures, value).plugin.options
 
     def calibration(self) -> Calibration | None:
         return self._request("calibration", Calibration)
@@ -167,6 +173,10 @@ def _loaded(spec: str, origin: Origin, plugin: Plugin) -> LoadedPlugin:
         raise DebiasQAError(
             f"Plugin '{name}' must ask for a pass in calibration() and implement calibrate() and "
             "calibrated(): all three, or none."
+        )
+    if "measure" in hooks and plugin.measures not in kind.Options.model_fields:
+        raise DebiasQAError(
+            f"Plugin '{name}' implements measure(), so `measures` must name one of its options."
         )
     return loaded
 

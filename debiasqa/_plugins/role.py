@@ -10,7 +10,7 @@ ActsIn = Literal["training", "prediction", "both"]
 
 _HOOKS = {
     "training": {"examples", "logits", "loss", "prepare", "targets"},
-    "prediction": {"inference", "views"},
+    "prediction": {"inference", "orders", "views"},
 }
 
 

@@ -3,8 +3,10 @@
 from __future__ import annotations
 
 import logging
+import operator
 import random
 from collections.abc import Callable, Iterable, Mapping, Sequence
+from contextlib import suppress
 from dataclasses import replace
 from functools import partial
 from typing import Any, Literal
@@ -14,7 +16,7 @@ from torch import Tensor, nn
 
 from debiasqa._blame import blaming
 from debiasqa._context import PADDING_LOGIT, Context, Embedding, ModelInfo, Preparation, Targets
-from debiasqa._data.example import Example
+from debiasqa._data.example import Document, Example
 from debiasqa._errors import DebiasQAError
 from debiasqa._plugins.record import PluginRecord
 from debiasqa._plugins.registry import LoadedPlugin
@@ -43,6 +45,10 @@ class Stack(nn.Module):
     @property
     def inference(self) -> list[LoadedPlugin]:
         return [member for member in self.members if member.role.is_inference]
+
+    @property
+    def unmeasured(self) -> list[LoadedPlugin]:
+        return [member for member in self.having("measure") if member.options[member.plugin.measures] is None]
 
     def records(self) -> list[PluginRecord]:
         return [member.record() for member in self.members]
@@ -134,6 +140,20 @@ class Stack(nn.Module):
             return orders
         return None
 
+    def orders(self, example: Example) -> list[tuple[int, ...]]:
+        """The distinct orders in which the documents are read. Plugins are not told which are gold."""
+        documents = [Document(document.text, document.title) for document in example.documents or ()]
+        orders = [tuple(range(len(documents)))]
+        for member in self.having("orders") if documents else ():
+            orders = [
+                tuple(order[number] for number in inner)
+                for order in orders
+                for inner in _orders(
+                    member, replace(example, answers=()).with_documents(documents[n] for n in order)
+                )
+            ]
+        return list(dict.fromkeys(orders))
+
     def losses(self, logits: Tensor, ctx: Context) -> dict[str, Tensor]:
         """Each plugin's terms, as means over the batch."""
         terms = {}
@@ -184,6 +204,16 @@ def named_tensors(member: LoadedPlugin, hook: str, logits: Tensor, ctx: Context)
     if not (isinstance(returned, Mapping) and all(isinstance(value, Tensor) for value in returned.values())):
         raise _wrong(member, hook, returned, "a dict of tensors")
     return returned
+
+
+def _orders(member: LoadedPlugin, example: Example) -> list[list[int]]:
+    numbers = range(len(example.documents or ()))
+    returned = call(member, "orders", example=example)
+    with suppress(TypeError):
+        orders = [list(map(operator.index, order)) for order in ([numbers] if returned is None else returned)]
+        if orders and all(0 < len(order) == len(set(order).intersection(numbers)) for order in orders):
+            return orders
+    raise _wrong(member, "orders", returned, "a list of orders, each with distinct indices of documents")
 
 
 def _apply(member: LoadedPlugin, change: Callable[[Tensor], Tensor], vectors: Tensor) -> Tensor:

@@ -13,32 +13,56 @@ from debiasqa._data.example import Example
 from debiasqa._evaluation.confidence import fit_weights, probabilities
 from debiasqa._evaluation.intervals import Floats
 from debiasqa._evaluation.threshold import best_null_threshold
+from debiasqa._readers import ranking
 from debiasqa._readers.reader import Answer
+from debiasqa._store.result import Confidence
 
 
 @dataclass(frozen=True)
 class Finish:
     null_threshold: float | None = None
-    confidence_weights: list[float] | None = None
+    confidence: Confidence | None = None
     min_confidence: float | None = None
 
     def __call__(self, answer: Answer) -> Answer:
-        threshold, margin = self.null_threshold, answer.null_margin
-        if threshold is not None and margin is not None and margin > threshold:
-            answer = replace(_no_answer(answer), score=1 / (1 + math.exp(threshold - margin)))
-        if self.confidence_weights is None:
+        if answer._candidates:
+            return self._of_list(answer)
+        answer = self._thresholded(answer)
+        if not (weights := self.weights(lists=False)):
             return answer
-        confidence = (
-            float(probabilities(_inputs(answer), self.confidence_weights)) if answer._features else 0.0
-        )
+        confidence = float(probabilities(_inputs(answer), weights)) if answer._features else 0.0
         answer = replace(answer, confidence=confidence)
         return _no_answer(answer) if confidence < (self.min_confidence or 0) else answer
+
+    def weights(self, *, lists: bool) -> list[float] | None:
+        """Confidence is fitted for single passages and for lists of documents apart."""
+        fitted = self.confidence or Confidence()
+        return fitted.list_weights if lists else fitted.weights
+
+    def _thresholded(self, answer: Answer) -> Answer:
+        threshold, margin = self.null_threshold, answer.null_margin
+        if threshold is not None and margin is not None and margin > threshold:
+            return replace(_no_answer(answer), score=1 / (1 + math.exp(threshold - margin)))
+        return answer
+
+    def _of_list(self, answer: Answer) -> Answer:
+        candidates = answer._candidates
+        if weights := self.weights(lists=True):
+            candidates = ranking.ranked(candidates, weights)
+        allowed = tuple(
+            candidate
+            for candidate in candidates
+            if self._thresholded(candidate) is candidate
+            and (candidate.confidence is None or candidate.confidence >= (self.min_confidence or 0))
+        )
+        best = allowed[0] if allowed else _no_answer(self._thresholded(candidates[0]))
+        return replace(best, n_best=allowed[: len(answer.n_best)], _candidates=answer._candidates)
 
     def with_threshold(self, threshold: float | None) -> Finish:
         """None keeps the present one. Confidence holds only for the threshold that it was fitted with."""
         if threshold in (None, self.null_threshold):
             return self
-        if self.confidence_weights:
+        if self.confidence:
             logging.getLogger("debiasqa").warning(
                 "Confidence was fitted for another null threshold, so there is none."
             )
@@ -57,7 +81,7 @@ def fit_confidence(answers: Sequence[Answer], right: Sequence[float]) -> list[fl
 
 
 def _no_answer(answer: Answer) -> Answer:
-    return replace(answer, text="", start=None, end=None, logit=None)
+    return replace(answer, text="", start=None, end=None, logit=None, document=None, documents=())
 
 
 def _inputs(answer: Answer) -> Floats:

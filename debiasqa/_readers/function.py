@@ -1,4 +1,4 @@
-"""A reader that is any function from a question and a passage to text."""
+"""A reader that is any function from a question and a passage, or a list of passages, to text."""
 
 from __future__ import annotations
 
@@ -6,65 +6,64 @@ import hashlib
 import json
 import logging
 from collections.abc import Callable, Mapping, MutableMapping, Sequence
-from dataclasses import replace
 from typing import Any
 
 from debiasqa._data.example import Example
 from debiasqa._errors import DebiasQAError, clipped, first_line
 from debiasqa._progress import progress
-from debiasqa._readers.model import LoadedModel, Model, S
-from debiasqa._readers.reader import Answer, Description, Reader, Request
-from debiasqa._store.result import ModelRecord
+from debiasqa._readers.model import S
+from debiasqa._readers.reader import Reply
+from debiasqa._readers.text import Caller, TextModel
 from debiasqa._store.settings import Settings
 from debiasqa._validation import warn_unused
 
 _log = logging.getLogger("debiasqa")
 
-_ABOUT_THE_DATA = {
-    "columns",
-    "encoding",
-    "eval",
-    "language",
-    "max_eval",
-    "scorer",
-    "shortcut",
-    "skip_invalid",
-}
+Function = Callable[[str, Any], Any]
+Cache = MutableMapping[str, str] | None
 
 
-class FunctionModel(Model, Reader):
-    def __init__(self, function: Callable[[str, str], Any], cache: MutableMapping[str, str] | None) -> None:
+class FunctionModel(TextModel):
+    kind, _called = "function", "a function"
+
+    def __init__(self, function: Function, cache: Cache) -> None:
         super().__init__(getattr(function, "__name__", type(function).__name__), {}, [])
         self._function, self._cache = function, cache
 
     def settings(self, kind: type[S], given: Mapping[str, Any]) -> S:
-        settings, used = super().settings(kind, given), {"model", *_ABOUT_THE_DATA}
-        defaults = {name: field.default for name, field in kind.model_fields.items() if name not in used}
-        warn_unused(
-            {name: getattr(settings, name) != value for name, value in defaults.items()}, "on a function"
-        )
-        return settings.model_copy(update=defaults | {"device": "cpu"})
+        """Plugins that need logits are passed over with a warning, as they were before any could apply."""
+        settings = super().settings(kind, given)
+        if not (settings.plugins or settings.options):
+            return settings
+        from debiasqa._plugins.registry import load  # Imports torch.
 
-    def load(self, settings: Settings) -> LoadedModel:
-        return LoadedModel(self)
+        kept = {
+            member.name: member.spec for member in map(load, settings.plugins) if "orders" in member.hooks
+        }
+        options = {key: value for key, value in settings.options.items() if key.rpartition(".")[0] in kept}
+        unused = {"plugins": len(kept) < len(settings.plugins), "options": options != settings.options}
+        warn_unused(unused, "on a function, but for plugins that order documents")
+        return settings.model_copy(update={"plugins": list(kept.values()), "options": options})
 
-    def describe(self) -> Description:
-        return Description(
-            ModelRecord(name=self.name, revision=None, architecture="function"), [], "unknown", {}
-        )
+    def _caller(self, settings: Settings) -> Caller:
+        return _FunctionCaller(self._function, self._cache, settings.max_calls)
 
-    def answer(self, examples: Sequence[Example], request: Request) -> list[Answer]:
+
+class _FunctionCaller(Caller):
+    def __init__(self, function: Function, cache: Cache, max_calls: int | None) -> None:
+        super().__init__(max_calls)
+        self._function, self._cache, self._has_warned = function, cache, False
+
+    def replies(self, examples: Sequence[Example], label: str | None) -> list[Reply]:
         """Call the function for each example that the cache lacks, and add its answer there at once."""
         cache = {} if self._cache is None else self._cache
-        keys = [hashlib.sha256(json.dumps([e.question, e.context]).encode()).hexdigest() for e in examples]
+        keys = [hashlib.sha256(json.dumps(_arguments(e)).encode()).hexdigest() for e in examples]
         due = {key: example for key, example in zip(keys, examples, strict=True) if key not in cache}
-        if request.label:
-            # A warning, so that it shows in a program that has not set logging up: calls may cost money.
-            _log.warning("The reader will be called %s times.", f"{len(due):,}")
-        with progress(request.label, len(due), unit="calls") as advance:
+        self._allow(len(due), label)
+        with progress(label, len(due), unit="calls") as advance:
             for done, (key, example) in enumerate(due.items()):
                 try:
-                    cache[key] = _text(self._function(example.question, example.context))
+                    cache[key] = self._ask(example)
                 except KeyboardInterrupt as stop:
                     vars(stop)["answers"] = cache
                     raise
@@ -77,7 +76,23 @@ class FunctionModel(Model, Reader):
                     vars(failure)["answers"] = cache
                     raise failure from error
                 advance(1, "")
-        return [_located(cache[key], example) for key, example in zip(keys, examples, strict=True)]
+        return [Reply(cache[key]) for key in keys]
+
+    def _ask(self, example: Example) -> str:
+        try:
+            return _text(self._function(*_arguments(example)))
+        except Exception:
+            if example.documents != ():  # The audit asks without documents, which few functions expect.
+                raise
+            if not self._has_warned:
+                _log.warning("The reader fails on an empty list of documents, which counts as no answer.")
+            self._has_warned = True
+            return ""
+
+
+def _arguments(example: Example) -> tuple[str, str | list[str]]:
+    documents = example.documents
+    return example.question, example.context if documents is None else [d.text for d in documents]
 
 
 def _text(returned: object) -> str:
@@ -85,11 +100,3 @@ def _text(returned: object) -> str:
     if not isinstance(text, str):
         raise TypeError(f'it must return text, or "" for no answer, and not a {type(returned).__name__}')
     return text.strip()
-
-
-def _located(text: str, example: Example) -> Answer:
-    """With the offsets at which the text first stands in the passage, if it does."""
-    start = example.context.find(text) if text else -1
-    answer = Answer(id=example.id, text=text, start=None, end=None, score=1.0)
-    answer = answer if start < 0 else replace(answer, start=start, end=start + len(text))
-    return replace(answer, n_best=(answer,) if text else ())

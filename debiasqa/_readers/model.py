@@ -7,10 +7,12 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from debiasqa._data.example import Example
+from debiasqa._errors import DebiasQAError
 from debiasqa._plugins.record import PluginRecord
 from debiasqa._readers.finishing import Finish
 from debiasqa._readers.reader import Answer, Reader, Request
 from debiasqa._store.settings import Settings, Use
+from debiasqa._validation import warn_unused
 
 S = TypeVar("S", bound=Settings)
 
@@ -28,7 +30,7 @@ def finished_answers(
 ) -> list[list[Answer]]:
     """For one model under several plugins, in one pass."""
     readers = [model.reader for model in models]
-    if any(model.finish.confidence_weights for model in models):
+    if any(model.finish.confidence for model in models):
         request = request._replace(features=True)
     answers = readers[0].answer_each(readers, examples, request)
     return [list(map(model.finish, some)) for model, some in zip(models, answers, strict=True)]
@@ -38,6 +40,10 @@ class Model(ABC):
     """Opening one is quick, so that mistakes are found before any weights are read."""
 
     takes_plugins = False
+    """Whether it takes those that work on logits."""
+    scorer: str | None = None
+    """What suits its answers better than the language's."""
+    _called = "an extractive model"
 
     def __init__(self, name: str, config: Mapping[str, Any], plugins: Sequence[PluginRecord]) -> None:
         self.name, self._config = name, config
@@ -48,9 +54,24 @@ class Model(ABC):
 
     def settings(self, kind: type[S], given: Mapping[str, Any]) -> S:
         """The given settings, over the model's own."""
-        return kind.layered(
+        settings = kind.layered(
             self.inherited(kind), {"plugins": list(self._records)}, given, {"model": self.name}
         )
+        defaults = {name: kind.model_fields[name].default for name in self._unused(kind)}
+        changed = {name: getattr(settings, name) != value for name, value in defaults.items()}
+        warn_unused(changed, f"on {self._called}")
+        return settings.model_copy(update=defaults)
+
+    def _unused(self, kind: type[Settings]) -> Sequence[str]:
+        """The settings that mean nothing to this kind of model."""
+        return kind.for_chat_only()
+
+    def _refuse_uncalibrated(self, plugins: Sequence[str]) -> None:
+        if plugins:
+            raise DebiasQAError(
+                f"Plugin '{plugins[0]}' is not calibrated for this model with these options. "
+                "Calibrate and save it first, with `debiasqa evaluate --calibrate SRC --out DIR`."
+            )
 
     @abstractmethod
     def load(self, settings: Settings) -> LoadedModel: ...

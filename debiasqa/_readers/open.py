@@ -6,22 +6,32 @@ import os
 from collections.abc import MutableMapping
 from typing import Any
 
+from debiasqa._readers.chat import ChatModel
 from debiasqa._readers.function import FunctionModel
 from debiasqa._readers.model import Model
 from debiasqa._store.folder import RunFolder
+from debiasqa._store.settings import CHAT_PREFIX
 from debiasqa._validation import warn_unused
 
 
 def open_model(model: Any, tokenizer: Any = None, answers: MutableMapping[str, str] | None = None) -> Model:
-    """A function, an export, a run folder, a QA checkpoint or a loaded model."""
+    """A function, a language model, an export, a run folder, a QA checkpoint or a loaded model."""
     if callable(model) and not hasattr(model, "base_model"):  # A transformers model is callable too.
         warn_unused({"tokenizer": tokenizer is not None}, "on a function")
         return FunctionModel(model, answers)
     warn_unused({"answers": answers is not None}, "unless the model is a function")
-    if isinstance(model, str | os.PathLike) and (folder := RunFolder.at(model)).export.exists():
-        from debiasqa._readers.span.onnx.folder import ExportedModel
+    if isinstance(model, str) and model.startswith(CHAT_PREFIX):
+        return ChatModel(model)
+    if isinstance(model, str | os.PathLike):
+        folder = RunFolder.at(model)
+        if folder.export.exists():
+            from debiasqa._readers.span.onnx.folder import ExportedModel
 
-        return ExportedModel(os.fspath(model), folder.path)
+            return ExportedModel(os.fspath(model), folder.path)
+        if folder.result.exists() and not (folder.model.exists() or (folder.path / "config.json").exists()):
+            result = folder.read_result()
+            if result.model.architecture == ChatModel.kind:
+                return ChatModel(result.model.name, result)
     from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
 
     return Checkpoint(model, tokenizer)

@@ -12,11 +12,20 @@ from debiasqa._plugins.record import PluginRecord
 from debiasqa._store.result import ModelRecord
 
 
+class Reply(NamedTuple):
+    """What one call of a function or a language model gave. Tokens are as the server counted them."""
+
+    text: str
+    fault: str | None = None
+    prompt_tokens: int = 0
+    reply_tokens: int = 0
+
+
 @dataclass(frozen=True, kw_only=True)
 class Answer:
     """A model's answer. `text` is `context[start:end]`; for "no answer" it is "" and the offsets are None.
 
-    The offsets are also None if a function answered with words that the passage does not have.
+    The offsets are also None if a function or a language model used words that the passage does not have.
     """
 
     id: str
@@ -34,8 +43,24 @@ class Answer:
     confidence: float | None = None
     """The calibrated chance that this is an exact match. None unless that was fitted for the model."""
     document: int | None = None
-    """From `answer_documents`, the index of the passage."""
+    """Among several documents, the index of the best source. The offsets are into its text."""
+    documents: tuple[int, ...] = ()
+    """The indices of all documents that gave this answer."""
+    fault: str | None = None
+    """What went wrong with a language model's reply: "refused", "empty", "cut" or "too long"."""
     _features: tuple[float, ...] = field(default=(), repr=False, compare=False)
+    _candidates: tuple[Answer, ...] = field(default=(), repr=False, compare=False)
+    """Among several documents, all the answers that a fitted ranking may choose from."""
+    _replies: tuple[Reply, ...] = field(default=(), repr=False, compare=False)
+    """Those of a function or a language model that it was chosen from."""
+
+
+def context_offsets(example: Example, answer: Answer) -> tuple[int, int] | tuple[None, None]:
+    """Into the example's context, which joins all its documents."""
+    if answer.start is None or answer.end is None:
+        return None, None
+    shift = example.sentence_starts[answer.document or 0]
+    return shift + answer.start, shift + answer.end
 
 
 class Request(NamedTuple):
@@ -64,7 +89,7 @@ class Reader(ABC):
     """It keeps nothing of a call, so threads can share it."""
 
     has_logits = False
-    """Whether its answers have the `null_margin` that thresholds and rankings of passages rest on."""
+    """Whether its answers are spans with a `null_margin`, and not generated text."""
 
     @abstractmethod
     def answer(self, examples: Sequence[Example], request: Request) -> list[Answer]:
@@ -85,5 +110,5 @@ class Reader(ABC):
         return 0
 
     def without_rereading(self) -> Self:
-        """The same reader, but reading each passage once, as written."""
+        """The same reader, but reading each passage or list of documents once, as written."""
         return self

@@ -4,20 +4,23 @@ from __future__ import annotations
 
 import logging
 import time
+from collections import Counter
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Any, NamedTuple
 
+from debiasqa._data.documents import has_documents
 from debiasqa._data.example import Example
 from debiasqa._data.sampling import passage_numbers
 from debiasqa._evaluation.analysis import Rows, analyse
 from debiasqa._evaluation.confidence import judge
 from debiasqa._evaluation.metrics import by_question, f1_by_question, score_examples
+from debiasqa._readers import ranking
 from debiasqa._readers.finishing import Finish, best_threshold, fit_confidence
 from debiasqa._readers.model import LoadedModel, finished_answers
-from debiasqa._readers.reader import Answer, Request
+from debiasqa._readers.reader import Answer, Request, context_offsets
 from debiasqa._runs.inputs import Inputs, Selection
-from debiasqa._store.result import Confidence, DataRecord, Outcome, SweepPoint
+from debiasqa._store.result import Confidence, DataRecord, Outcome, SweepPoint, Usage
 from debiasqa._store.settings import ScoringSettings
 from debiasqa._store.spans import SetSpans
 
@@ -56,7 +59,7 @@ def assess(lineups: Sequence[Lineup], inputs: Inputs, settings: ScoringSettings)
         models[0] = _with_confidence(models[0], inputs.confidence.examples, scorer)
 
     data = {}
-    sheets = [_Answered(model.finish, scorer, []) for model in models]
+    sheets = [_Answered(model.finish, scorer, not model.reader.has_logits, []) for model in models]
     for selection in inputs.evals:
         cut = models[0].reader.check(selection.name, selection.examples)
         data[f"eval/{selection.name}"] = selection.record().model_copy(update={"questions_cut": cut})
@@ -100,9 +103,15 @@ def _with_thresholds(
 
 
 def _with_confidence(model: LoadedModel, examples: Sequence[Example], scorer: str) -> LoadedModel:
-    answers = model.answer(examples, Request(features=True, label="Fitting confidence"))
-    weights = fit_confidence(answers, _exact_matches(examples, answers, scorer))
-    return model._replace(finish=Finish(model.finish.null_threshold, weights))
+    """What was fitted for the other kind of question, single passages or lists, stays."""
+    unranked = model._replace(finish=replace(model.finish, confidence=None))
+    answers = unranked.answer(examples, Request(features=True, label="Fitting confidence"))
+    if has_documents(examples):
+        fitted = {"list_weights": ranking.fit(examples, answers, scorer)}
+    else:
+        fitted = {"weights": fit_confidence(answers, _exact_matches(examples, answers, scorer))}
+    confidence = (model.finish.confidence or Confidence()).model_copy(update=fitted)
+    return model._replace(finish=replace(model.finish, confidence=confidence))
 
 
 class _Answered(NamedTuple):
@@ -110,41 +119,56 @@ class _Answered(NamedTuple):
 
     finish: Finish
     scorer: str
+    generated: bool
     sets: list[tuple[Selection, list[Answer]]]
 
     def outcome(self) -> Outcome:
         scores = {s.name: score_examples(s.examples, texts(answers), self.scorer) for s, answers in self.sets}
-        return Outcome(null_threshold=self.finish.null_threshold, scores=scores)
+        usage = {s.name: _usage(answers) for s, answers in self.sets if self.generated}
+        return Outcome(null_threshold=self.finish.null_threshold, scores=scores, usage=usage)
 
     def rows(self) -> dict[str, Rows]:
-        return {
-            s.name: analyse(s.name, s.examples, texts(answers), self.scorer, {a.id: a.score for a in answers})
-            for s, answers in self.sets
-        }
+        rows = {}
+        for s, answers in self.sets:
+            table = analyse(s.name, s.examples, texts(answers), self.scorer, {a.id: a.score for a in answers})
+            if self.generated:
+                table = [row | {"fault": answer.fault} for row, answer in zip(table, answers, strict=True)]
+            rows[s.name] = table
+        return rows
 
     def spans(self) -> dict[str, SetSpans]:
-        return {
-            s.name: SetSpans(
+        sets = {}
+        for s, answers in self.sets:
+            offsets = list(map(context_offsets, s.examples, answers))
+            sets[s.name] = SetSpans(
                 ids=[answer.id for answer in answers],
                 passages=passage_numbers(s.examples),
-                starts=[answer.start for answer in answers],
-                ends=[answer.end for answer in answers],
+                starts=[start for start, _ in offsets],
+                ends=[end for _, end in offsets],
                 f1=f1_by_question(s.examples, texts(answers), self.scorer),
-                texts=texts([answer for answer in answers if answer.text and answer.start is None]),
+                generated=any(answer.text and answer.start is None for answer in answers),
             )
-            for s, answers in self.sets
-        }
+        return sets
 
     def confidence(self) -> Confidence | None:
-        if not (weights := self.finish.confidence_weights):
-            return None
         by_set = {
             s.name: judge(
                 [a.confidence or 0.0 for a in answers], _exact_matches(s.examples, answers, self.scorer)
             )
             for s, answers in self.sets
+            if self.finish.weights(lists=has_documents(s.examples))
         }
-        return Confidence(weights=weights, by_set=by_set)
+        return self.finish.confidence and self.finish.confidence.model_copy(update={"by_set": by_set})
+
+
+def _usage(answers: Sequence[Answer]) -> Usage:
+    replies = [reply for answer in answers for reply in answer._replies]
+    return Usage(
+        calls=len(replies),
+        prompt_tokens=sum(reply.prompt_tokens for reply in replies),
+        reply_tokens=sum(reply.reply_tokens for reply in replies),
+        faults=dict(Counter(reply.fault for reply in replies if reply.fault)),
+    )
 
 
 def texts(answers: Sequence[Answer]) -> dict[str, str]:

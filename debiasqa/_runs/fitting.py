@@ -70,7 +70,9 @@ def fit(
         )
     validation, start = None, None
     if inputs.validation:
-        reader = SpanReader(network, [stack.without_inference()], settings.whole_words)
+        reader = SpanReader(
+            network, [stack.without_inference()], settings.whole_words, language=settings.language
+        )
         score = partial(_validate, reader, inputs.validation.examples, settings)
         every = settings.validation_steps or math.ceil(steps[0] / _VALIDATIONS_PER_EPOCH)
         validation = Validation(score, every, settings.patience, trained)

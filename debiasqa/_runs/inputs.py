@@ -9,6 +9,8 @@ from dataclasses import dataclass, replace
 from functools import cached_property
 
 from debiasqa._data.corpus import load
+from debiasqa._data.distractors import with_distractors
+from debiasqa._data.documents import has_documents, on_gold_document, total_documents
 from debiasqa._data.example import POSITIONS, Example
 from debiasqa._data.sampling import fingerprint, hold_out, mix, sample
 from debiasqa._errors import DebiasQAError, some
@@ -47,6 +49,12 @@ class Selection:
     def sampled(self, size: int | None) -> Selection:
         return replace(self, examples=sample(self.examples, size))
 
+    def on_passages(self, language: str) -> list[Example]:
+        """With one passage each. Of questions with documents, those that have none to offer are left out."""
+        if not has_documents(self.examples):
+            return self.examples
+        return [single for example in self.examples if (single := on_gold_document(example, language))]
+
     def record(self) -> DataRecord:
         return DataRecord(
             source=self.source[:],
@@ -55,6 +63,7 @@ class Selection:
             repairs=self.repairs,
             skipped=self.skipped,
             source_sha256=self.source_sha256,
+            documents=total_documents(self.examples),
         )
 
 
@@ -78,11 +87,17 @@ class Inputs:
     def held_out_records(self) -> dict[str, DataRecord]:
         return {role: part.record() for role, part in self._for_fitting().items() if role != "train"}
 
-    def by_source(self) -> dict[str, list[Example]]:
+    def by_source(self, language: str) -> dict[str, list[Example]]:
         """What a plugin's calibration or tuning can ask for."""
-        evals = [example for selection in self.evals for example in selection.examples]
-        train, held_out = (part.examples if part else [] for part in (self.train, self.tuning))
-        return {"train": train, "held_out": held_out, "eval": evals}
+        parts: dict[str, Sequence[Selection | None]] = {
+            "train": [self.train],
+            "held_out": [self.tuning],
+            "eval": self.evals,
+        }
+        return {
+            source: [example for part in some if part for example in part.on_passages(language)]
+            for source, some in parts.items()
+        }
 
     def described(self) -> dict[str, str]:
         """The questions, as part of a run's identity."""
@@ -109,11 +124,12 @@ class Inputs:
 
 
 def _shared(scored: Iterable[Selection], seen: Iterable[Selection]) -> int:
-    passages = {example.context for part in seen for example in part.examples}
-    return sum(example.context in passages for part in scored for example in part.examples)
+    passages = {example._passage for part in seen for example in part.examples}
+    return sum(example._passage in passages for part in scored for example in part.examples)
 
 
-def read(source: str, settings: ScoringSettings) -> Selection:
+def read(source: str, settings: ScoringSettings, size: int | None = None) -> Selection:
+    """A fixed sample of at most `size` questions."""
     corpus = load(
         source,
         language=settings.language,
@@ -126,14 +142,17 @@ def read(source: str, settings: ScoringSettings) -> Selection:
             f"{source} has no valid question. `debiasqa audit` lists what is wrong with them."
         )
     skipped = {row.id: row.cause for row in corpus.invalid}
-    return Selection(corpus.name, source, ranked(corpus.examples, settings.shortcut), corpus.repairs, skipped)
+    examples = sample(corpus.examples, size)
+    if count := getattr(settings, "distractors", None):
+        examples = with_distractors(examples, count, corpus.examples)
+    return Selection(corpus.name, source, ranked(examples, settings.shortcut), corpus.repairs, skipped)
 
 
 def read_evals(settings: ScoringSettings) -> list[Selection]:
     """The evaluation sets, with names that differ even as file names."""
     evals: dict[str, Selection] = {}
     for source in settings.eval:
-        selection = read(source, settings).sampled(settings.max_eval)
+        selection = read(source, settings, settings.max_eval)
         name, copy = selection.name, 1
         while file_name(name).lower() in evals:
             copy += 1
@@ -166,6 +185,8 @@ def draw_training(source: Selection, settings: RunSettings, tuning_size: int) ->
         share = min(_HELD_OUT_SHARE, _VALIDATION_QUESTIONS / len(source.examples))
         source, validation = _split(source, share, "Pass `validation`.")
     position = settings.answer_sentence if settings.answer_share is None else "all"
+    if has_documents(source.examples):
+        source = _from_gold_documents(source, settings)
     train = _at_position(_with_places(source, settings.skip_invalid), position)
     threshold = None
     if train.has_unanswerable and settings.null_threshold is None:
@@ -185,8 +206,8 @@ def hold_back(pool: Selection, keep: int | None, size: int) -> tuple[Selection, 
     kept = pool.sampled(keep)
     if not size:
         return kept, None
-    used = {example.context for example in kept.examples}
-    spare = replace(pool, examples=[example for example in pool.examples if example.context not in used])
+    used = {example._passage for example in kept.examples}
+    spare = replace(pool, examples=[example for example in pool.examples if example._passage not in used])
     if len(spare.examples) < size:
         share = min(_HELD_OUT_SHARE, size / len(pool.examples))
         kept, spare = _split(pool, share, "Give the plugins' options fixed values.")
@@ -200,6 +221,22 @@ def _split(selection: Selection, share: float, remedy: str) -> tuple[Selection, 
             f"{selection.source} has only one usable passage, so none can be held out. {remedy}"
         )
     return replace(selection, examples=kept), replace(selection, examples=held)
+
+
+def _from_gold_documents(source: Selection, settings: RunSettings) -> Selection:
+    examples, cause = source.on_passages(settings.language), "no gold document holds the answer"
+    if not any(example.answers for example in examples):
+        raise DebiasQAError(f"Cannot train on {source.source}: for every question, {cause} word for word.")
+    kept = {example.id for example in examples}
+    left_out = [example.id for example in source.examples if example.id not in kept]
+    _log.log(
+        logging.WARNING if left_out else logging.INFO,
+        "Each question trains on its first document that holds the answer. %s of %s questions have none, "
+        "and are left out%s.",
+        *(f"{len(left_out):,}", f"{len(source.examples):,}", f": {some(left_out)}" * bool(left_out)),
+    )
+    skipped = source.skipped | dict.fromkeys(left_out, cause)
+    return replace(source, examples=ranked(examples, settings.shortcut), skipped=skipped)
 
 
 def _with_places(train: Selection, skip: bool) -> Selection:

@@ -1,6 +1,6 @@
 """The one sequence: load, train, calibrate, save, evaluate.
 
-`run` takes every step. `evaluate` leaves out training, and for an export or a function also calibrating and
+`run` takes every step. `evaluate` leaves out training, and for a model that is no torch model also
 saving. A `bench` job first trains and saves a model, and then calibrates and evaluates all its cells on it.
 """
 
@@ -10,11 +10,12 @@ import logging
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import ExitStack
-from dataclasses import dataclass, field
+from dataclasses import dataclass, field, replace
 from functools import partial
 from pathlib import Path
 from typing import Any, NamedTuple
 
+from debiasqa._data.documents import has_documents
 from debiasqa._errors import DebiasQAError
 from debiasqa._evaluation.analysis import Rows, write_rows
 from debiasqa._files import remove
@@ -22,6 +23,7 @@ from debiasqa._plugins.discovery import name_of
 from debiasqa._plugins.registry import LoadedPlugin, load, options_by_plugin
 from debiasqa._plugins.stack import Stack
 from debiasqa._readers.finishing import Finish
+from debiasqa._readers.measuring import calls_to_measure, measure
 from debiasqa._readers.model import LoadedModel, Model
 from debiasqa._readers.span.pytorch.calibration import calibrate, plan_tunings, tune
 from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
@@ -30,6 +32,7 @@ from debiasqa._readers.span.pytorch.runtime import Runtime
 from debiasqa._readers.span.pytorch.seeds import seeded
 from debiasqa._readers.span.pytorch.sweep import Variant
 from debiasqa._readers.span.pytorch.tensors import atomic_tensors, write_tensors
+from debiasqa._readers.text import TextModel
 from debiasqa._runs.assessment import Assessment, Lineup, assess
 from debiasqa._runs.fitting import Fitted, fit
 from debiasqa._runs.inputs import Inputs
@@ -103,6 +106,8 @@ def execute(
     """The tasks share their model and their evaluation sets. The first is the one trained and saved."""
     first, settings = tasks[0], tasks[0].settings
     fitted, has_model = None, False
+    for task in tasks:
+        _check_measuring(task)
     with runtime.computing(), seeded(getattr(settings, "seed", 0), runtime.device), ExitStack() as locks:
 
         def claim() -> None:
@@ -120,6 +125,9 @@ def execute(
             if folder and (first.inputs.train or first.inputs.confidence or first.uncalibrated):
                 runtime.on_main(partial(_save, model, network, ready[0].stack, folder))
                 has_model = True
+        elif isinstance(model, TextModel):
+            claim()
+            ready = _measure(model, tasks)
         else:
             ready = [_Ready(Lineup(model.load(settings)), first.stack)]
             claim()
@@ -164,8 +172,12 @@ def _train(network: TorchNetwork, task: Task, folder: RunFolder) -> Fitted | Non
 
 def _calibrate(model: Checkpoint, network: TorchNetwork, task: Task) -> _Ready:
     began, settings, inputs = time.perf_counter(), task.settings, task.inputs
-    calibrate(network, task.stack, task.uncalibrated, inputs.by_source())
-    stack, tuned = tune(network, task.stack, inputs.by_source(), settings.scorer_name)
+    sources = inputs.by_source(settings.language) if task.stack.members else {}
+    calibrate(network, task.stack, task.uncalibrated, sources)
+    stack, tuned = tune(network, task.stack, sources, settings.scorer_name)
+    if inputs.train:
+        reader = model.reader(network, stack, settings, cache=True)
+        tuned += measure(reader, stack, inputs.train.examples, settings.scorer_name)
 
     def under(stack: Stack) -> LoadedModel:
         return LoadedModel(
@@ -175,11 +187,40 @@ def _calibrate(model: Checkpoint, network: TorchNetwork, task: Task) -> _Ready:
     main = under(stack)
     if not inputs.threshold:
         # Saved confidence no longer holds once plugins are calibrated anew.
-        holds = not (inputs.train or inputs.confidence)
+        holds = not inputs.train
         main = main._replace(finish=model.finish(stack, settings.null_threshold, confidence=holds))
     sweep = [(variant.option, variant.value, under(variant.within(stack, network))) for variant in task.sweep]
     lineup = Lineup(main, sweep, under(stack.without_inference()) if stack.inference else None)
     return _Ready(lineup, stack, tuned, time.perf_counter() - began)
+
+
+def _check_measuring(task: Task) -> None:
+    source = task.inputs.train
+    if (pending := task.stack.unmeasured) and not (source and has_documents(source.examples)):
+        raise DebiasQAError(
+            f"Plugin '{pending[0].name}' must first measure the model on labelled questions with documents. "
+            "Use `debiasqa evaluate --calibrate SRC --out DIR`, with `distractors` for single passages."
+        )
+
+
+def _measure(model: TextModel, tasks: Sequence[Task]) -> list[_Ready]:
+    """The step "calibrate" for a function or a language model."""
+    settings, inputs = tasks[0].settings, tasks[0].inputs
+    plain, ready = model.reader(settings), []
+    readers = [replace(plain, stack=task.stack) for task in tasks]
+    sources = [task.inputs.train.examples if task.inputs.train else [] for task in tasks]
+    measuring = sum(map(calls_to_measure, (task.stack for task in tasks), sources))
+    if measuring or len(inputs.evals) > 1:  # Each pass tells its own number, but that is too late.
+        compared = [plain] if any(task.stack.members for task in tasks) else []
+        examples = [example for selection in inputs.evals for example in selection.examples]
+        scoring = sum(len(reader.readings(e)) for reader in (*readers, *compared) for e in examples)
+        _log.warning("In all, the reader will be called at most %s times.", f"{measuring + scoring:,}")
+    for task, reader, source in zip(tasks, readers, sources, strict=True):
+        began = time.perf_counter()
+        measured = measure(reader, task.stack, source, settings.scorer_name)
+        lineup = Lineup(LoadedModel(reader), plain=LoadedModel(plain) if task.stack.members else None)
+        ready.append(_Ready(lineup, task.stack, measured, time.perf_counter() - began))
+    return ready
 
 
 def _save(model: Checkpoint, network: TorchNetwork, stack: Stack, folder: RunFolder) -> None:

@@ -9,6 +9,9 @@ from typing import ClassVar, NamedTuple
 from debiasqa._data.example import Example
 from debiasqa._shortcuts.harm import Limit, Measure
 
+LAST = "last"
+"""The condition with the answer at the very end, however long the passage or the list is."""
+
 _TRAIN_AGAINST = "Train with `--set PLUGIN.shortcut={name}`. `debiasqa plugins list` shows which take it."
 
 
@@ -21,6 +24,8 @@ class Wording(NamedTuple):
     condition: str = "condition"
     label: str = "{}"
     """Of one condition."""
+    last: str = LAST
+    """The label of that condition."""
     under: str = "with"
     """Comes before that label in a sentence."""
     heading: str = "Passage"
@@ -42,6 +47,8 @@ class Shortcut(ABC):
     _wording: ClassVar[Wording] = Wording()
     _follows_text: ClassVar[bool] = False
     """Whether it ranks sentences as they stand. It then ranks words too, and its variants only reorder."""
+    _on_documents: ClassVar[bool] = False
+    """Whether its test is for questions with documents, and not for those with one passage."""
 
     @abstractmethod
     def scores(self, example: Example) -> Sequence[float]:
@@ -58,5 +65,21 @@ class Shortcut(ABC):
         """None if the measure says nothing of this shortcut. On the data at hand it cannot pass `ceiling`."""
         return {"skew_by_sentence": Limit(30), "gap": Limit(10)}.get(measure)
 
-    def _shortfall(self, example: Example, conditions: int) -> str:
-        return "cannot take every condition"
+    def _shortfall(self, example: Example) -> str:
+        return "cannot take two conditions"
+
+    def _reach(self, example: Example) -> tuple[str, ...] | None:
+        """The keys of its variants, where those are known without making them."""
+        return None
+
+    def _tested(self, conditions: Sequence[str]) -> Sequence[str]:
+        """Those worth their calls, of the conditions that enough questions can take."""
+        return conditions
+
+    def _references(self, example: Example) -> Mapping[str, Example]:
+        """Easier and harder forms of the question, between which its variants should lie."""
+        return {}
+
+    def _alternatives(self, example: Example) -> Mapping[str, Example]:
+        """Changes that a user could make without knowing the answer."""
+        return {}

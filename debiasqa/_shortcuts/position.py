@@ -4,10 +4,9 @@ from __future__ import annotations
 
 import random
 from bisect import bisect_right
-from itertools import takewhile
 
 from debiasqa._data.example import POSITIONS, Example
-from debiasqa._shortcuts.base import Shortcut, Wording
+from debiasqa._shortcuts.base import LAST, Shortcut, Wording
 from debiasqa._shortcuts.harm import Limit, Measure, harm
 from debiasqa._shortcuts.rotation import openings, rotate
 
@@ -19,6 +18,7 @@ class Position(Shortcut):
         part="Sentence {}",
         condition="position",
         label="sentence {}",
+        last="the last sentence",
         under="with the answer in",
         heading="Answer moved to",
         change="moving the answer",
@@ -38,7 +38,7 @@ class Position(Shortcut):
         return [-sentence for sentence in range(len(example.sentence_starts))]
 
     def variants(self, example: Example) -> dict[str, Example] | str:
-        """Rotations that put the answer in each position, up to the first that it cannot take."""
+        """Rotations that put the answer in each position that the passage has, and in its last sentence."""
         starts = example.sentence_starts
         sentence, *others = {bisect_right(starts, start) - 1 for start, _ in example.spans}
         if others:
@@ -48,14 +48,15 @@ class Position(Shortcut):
             by_position[min((sentence - first) % len(starts), len(POSITIONS) - 1)].append(first)
         # Only 5+ offers a choice: any sentence from the fifth to the last.
         choose = random.Random(example.id.encode(errors="replace")).choice
-        reached = zip(POSITIONS, takewhile(bool, by_position), strict=False)
-        return {position: rotate(example, choose(firsts)) for position, firsts in reached}
+        reached = {key: choose(firsts) for key, firsts in zip(POSITIONS, by_position, strict=True) if firsts}
+        if len(starts) > 1 and (after := (sentence + 1) % len(starts)) in openings(example):
+            reached[LAST] = after
+        return {key: rotate(example, first) for key, first in reached.items()}
 
     def _limit(self, measure: Measure, ceiling: float = 100) -> Limit:
         curve = harm(measure).within(ceiling)
         return Limit(curve.limit, curve)
 
-    def _shortfall(self, example: Example, conditions: int) -> str:
-        if len(example.sentence_starts) < conditions:
-            return f"passage of fewer than {conditions} sentences"
-        return "rotation would split the answer"
+    def _shortfall(self, example: Example) -> str:
+        is_short = len(example.sentence_starts) < 2
+        return "passage of fewer than 2 sentences" if is_short else "rotation would split the answer"

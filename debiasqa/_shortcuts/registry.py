@@ -13,11 +13,12 @@ from debiasqa._blame import blaming
 from debiasqa._data.example import Example
 from debiasqa._errors import DebiasQAError, choices, clipped
 from debiasqa._files import package_hash
-from debiasqa._shortcuts.base import Shortcut
+from debiasqa._shortcuts.base import LAST, Shortcut
 from debiasqa._shortcuts.harm import Limit, Measure
 from debiasqa._shortcuts.position import Position
 
 DEFAULT_SHORTCUT = "position"
+DEFAULT_FOR_DOCUMENTS = "order"
 
 _GROUP = "debiasqa.shortcuts"
 
@@ -31,11 +32,16 @@ class LoadedShortcut:
     def follows_text(self) -> bool:
         return self.shortcut._follows_text
 
+    @property
+    def on_documents(self) -> bool:
+        return self.shortcut._on_documents
+
     def limit(self, measure: Measure, ceiling: float = 100) -> Limit | None:
         return self.shortcut._limit(measure, ceiling)
 
     def say(self, phrase: str, *values: str, **named: str) -> str:
         """One of the phrases of its `Wording`, filled in."""
+        phrase = "last" if (phrase, values) == ("label", (LAST,)) else phrase
         return str(getattr(self.shortcut._wording, phrase)).format(*values, name=self.name, **named)
 
     def tiers(self, example: Example) -> list[range]:

@@ -57,6 +57,10 @@ class RunFolder:
         """The rows of one evaluation set."""
         return self._questions / f"{file_name(name)}.jsonl"
 
+    def predicted(self, name: str) -> Path:
+        """The answers to one evaluation set, by id."""
+        return self.predictions / f"{file_name(name)}.json"
+
     def check_free(self, *, resume: bool = False) -> None:
         if self.path.exists() and not self.path.is_dir():
             raise DebiasQAError(f"{self.path} is a file. Pass a folder as `out`.")
@@ -187,12 +191,10 @@ class RunFolder:
 
     def finish(self, result: Result, rows: Mapping[str, Rows], spans: Mapping[str, SetSpans]) -> None:
         for name, table in rows.items():
-            write_json(
-                self.predictions / f"{file_name(name)}.json", {row["id"]: row["prediction"] for row in table}
-            )
+            write_json(self.predicted(name), {row["id"]: row["prediction"] for row in table})
             write_rows(self.questions(name), table)
         write_spans(self.spans, spans)
-        if result.confidence:
+        if result.confidence and result.confidence.by_set:
             from debiasqa._evaluation.figures import risk_plot  # Imports matplotlib.
 
             write_text(self._plot, risk_plot(result.confidence.by_set))

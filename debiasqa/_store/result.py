@@ -42,8 +42,24 @@ class DataRecord(_Record):
     skipped: dict[str, str]
     """Why each question left out as invalid was, by id."""
     questions_cut: int = 0
+    documents: int | None = None
+    """Their total, if the questions have lists of them. Positions then count documents, not sentences."""
     source_sha256: str | None = None
     """For training data, the hash of the whole source, which its subsets and their control share."""
+
+
+class Usage(_Record):
+    """What a function's or a language model's answers took, whether or not they came from a cache."""
+
+    calls: int
+    prompt_tokens: int
+    reply_tokens: int
+    faults: dict[str, int]
+    """The calls that gave no ordinary reply, by cause."""
+
+    @property
+    def tokens(self) -> int:
+        return self.prompt_tokens + self.reply_tokens
 
 
 class Outcome(_Record):
@@ -51,6 +67,8 @@ class Outcome(_Record):
 
     null_threshold: float | None
     scores: Scores
+    usage: dict[str, Usage] = {}
+    """By evaluation set."""
 
 
 class SweepPoint(Outcome):
@@ -65,7 +83,7 @@ class Tuned(_Record):
     chosen: Any
     values: list[Any]
     f1: list[float]
-    """For each value, on the rotated questions."""
+    """For each value, on the rotated questions. An option that was measured has neither."""
 
 
 class Training(_Record):
@@ -80,7 +98,10 @@ class Training(_Record):
 
 
 class Confidence(_Record):
-    weights: list[float] = pydantic.Field(min_length=14, max_length=14)
+    weights: list[float] | None = pydantic.Field(default=None, min_length=14, max_length=14)
+    """For single passages."""
+    list_weights: list[float] | None = pydantic.Field(default=None, min_length=17, max_length=17)
+    """For lists of documents."""
     by_set: dict[str, dict[str, Any]] = {}
     """For each evaluation set, the calibration error and risk against coverage."""
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import os
+import re
 import tomllib
 from collections.abc import Mapping
 from enum import Flag, auto
@@ -26,6 +27,7 @@ from debiasqa._data.memory import as_source
 from debiasqa._data.sources import DEMO
 from debiasqa._errors import DebiasQAError, choices, first_line
 from debiasqa._evaluation.scorers import choose_scorer
+from debiasqa._files import expanded
 from debiasqa._plugins.specs import as_spec
 from debiasqa._shortcuts.registry import load_shortcut, stored_name
 from debiasqa._validation import argument, check_booleans, last_wins, validated
@@ -62,9 +64,17 @@ class Use(Flag):
     """Runs must share it to be ranked together."""
     WRAP = auto()
     """It is about the data or the plugins, so `wrap` takes it."""
+    ANY_READER = auto()
+    """It also applies to a function and to a language model."""
+    CHAT = auto()
+    """It applies to a language model."""
 
 
 _READING = Use.INHERITED | Use.RECIPE | Use.WRAP
+_ASKING = Use.INHERITED | Use.RECIPE | Use.CHAT
+
+CHAT_PREFIX = "openai:"
+PROMPT_FIELD = re.compile(r"\{(question|documents|context)\}")
 
 
 def _text(value: Any) -> Any:
@@ -81,6 +91,20 @@ def _source(value: Any) -> str:
     if not (source := as_source(value)):
         raise ValueError("Name a file or a data set")
     return source
+
+
+def _template(value: Any) -> Any:
+    """A file, or the template itself, which is what results store."""
+    if isinstance(value := _text(value), str) and not PROMPT_FIELD.search(value):
+        try:
+            value = expanded(value).read_text(encoding="utf-8-sig").strip()
+        except (OSError, ValueError) as error:
+            raise ValueError(
+                f"It is no template, and no UTF-8 file that can be read ({first_line(error)})"
+            ) from error
+    if isinstance(value, str) and not ("{question}" in value and len(set(PROMPT_FIELD.findall(value))) > 1):
+        raise ValueError("A prompt needs {question} and {documents}")
+    return value
 
 
 def _plugin_names(value: Any) -> list[str]:
@@ -121,21 +145,25 @@ class Settings(pydantic.BaseModel):
 
     model_config = pydantic.ConfigDict(extra="forbid", frozen=True, allow_inf_nan=False)
 
-    model: Annotated[str, BeforeValidator(_text), Field(min_length=1), Use.CONTENT] = (
+    model: Annotated[str, BeforeValidator(_text), Field(min_length=1), Use.CONTENT | Use.ANY_READER] = (
         "cross-encoder/ms-marco-MiniLM-L6-v2"
     )
-    plugins: Annotated[PluginNames, Use.CONTENT] = []
-    options: Annotated[Options, Use.CONTENT | Use.WRAP] = {}
-    language: Annotated[str, _READING] = "en"
+    plugins: Annotated[PluginNames, Use.CONTENT | Use.ANY_READER] = []
+    options: Annotated[Options, Use.CONTENT | Use.WRAP | Use.ANY_READER] = {}
+    language: Annotated[str, _READING | Use.ANY_READER] = "en"
     max_length: Annotated[PositiveInt, _READING] = 384
     advance: Annotated[PositiveInt, _READING] = 128
     max_question: Annotated[PositiveInt, _READING] = 64
-    max_answer: Annotated[PositiveInt, _READING] = 30
+    max_answer: Annotated[PositiveInt, _READING | Use.CHAT] = 30
     null_threshold: Annotated[float | None, Use.RECIPE | Use.WRAP] = None
     device: Annotated[str, Use.EXECUTION] = "auto"
     precision: Annotated[Literal["auto", "fp32", "tf32", "bf16", "fp16"], Use.EXECUTION] = "auto"
     compile: Annotated[bool, Use.EXECUTION] = False
     micro_batch_size: Annotated[PositiveInt | None, Use.EXECUTION] = None
+    prompt: Annotated[str | None, BeforeValidator(_template), _ASKING] = None
+    request: Annotated[dict[str, pydantic.JsonValue] | None, _ASKING] = None
+    concurrency: Annotated[int, Use.EXECUTION | Use.CHAT] = Field(4, ge=1, le=256)
+    max_calls: Annotated[NonNegativeInt | None, Use.EXECUTION | Use.CHAT | Use.ANY_READER] = None
 
     @classmethod
     def named(cls, use: Use) -> list[str]:
@@ -145,6 +173,10 @@ class Settings(pydantic.BaseModel):
             for name, field in cls.model_fields.items()
             if any(isinstance(mark, Use) and mark & use for mark in field.metadata)
         ]
+
+    @classmethod
+    def for_chat_only(cls) -> list[str]:
+        return [name for name in cls.named(Use.CHAT) if name not in cls.named(Use.WRAP)]
 
     @classmethod
     def layered(cls, *layers: Mapping[str, Any]) -> Self:
@@ -176,14 +208,16 @@ class ScoringSettings(Settings):
     """What `run` and `evaluate` share."""
 
     whole_words: Annotated[bool, Use.RECIPE] = False
-    eval: Annotated[list[Source], BeforeValidator(_as_list), Use.CONTENT] = []
-    max_eval: PositiveInt | None = None
-    columns: Annotated[dict[str, str] | None, Use.WRAP] = None
-    skip_invalid: Annotated[bool, Use.WRAP] = False
+    eval: Annotated[list[Source], BeforeValidator(_as_list), Use.CONTENT | Use.ANY_READER] = []
+    max_eval: Annotated[PositiveInt | None, Use.ANY_READER] = None
+    columns: Annotated[dict[str, str] | None, Use.WRAP | Use.ANY_READER] = None
+    skip_invalid: Annotated[bool, Use.WRAP | Use.ANY_READER] = False
     sweep: str | None = None
-    scorer: Annotated[str | None, Use.INHERITED | Use.WRAP] = None
-    encoding: Annotated[str | None, Use.CONTENT | Use.WRAP] = None
-    shortcut: Annotated[str | None, AfterValidator(stored_name), Use.RECIPE | Use.WRAP] = None
+    scorer: Annotated[str | None, Use.INHERITED | Use.WRAP | Use.ANY_READER] = None
+    encoding: Annotated[str | None, Use.CONTENT | Use.WRAP | Use.ANY_READER] = None
+    shortcut: Annotated[str | None, AfterValidator(stored_name), Use.RECIPE | Use.WRAP | Use.ANY_READER] = (
+        None
+    )
 
     @property
     def scorer_name(self) -> str:
@@ -191,7 +225,8 @@ class ScoringSettings(Settings):
 
 
 class EvaluateSettings(ScoringSettings):
-    calibrate: Source | None = None
+    distractors: Annotated[PositiveInt | None, Use.ANY_READER] = None
+    calibrate: Annotated[Source | None, Use.ANY_READER] = None
     fit_confidence: Source | None = None
 
 
@@ -226,6 +261,17 @@ class RunSettings(ScoringSettings):
     def forms(self) -> tuple[str, ...]:
         """The plugin forms that the preset asks for, in order of preference."""
         return _PRESET_FORMS.get(self.preset or "", ())
+
+    def check_trainable(self) -> None:
+        if self.model.startswith(CHAT_PREFIX):
+            raise DebiasQAError(
+                f"{self.model} cannot be trained. Use `debiasqa evaluate` or `debiasqa audit`."
+            )
+        fields = type(self).model_fields
+        if chat := [name for name in self.for_chat_only() if getattr(self, name) != fields[name].default]:
+            raise DebiasQAError(
+                f"`{chat[0]}` is for a language model, and {self.model} is trained. Leave it out."
+            )
 
     @classmethod
     def resolve(cls, file: str | os.PathLike[str] | None, given: Mapping[str, Any]) -> Self:

@@ -27,12 +27,14 @@ class SetSpans(pydantic.BaseModel):
     ends: list[NonNegativeInt | None]
     """Exclusive. Both offsets are None for "no answer"."""
     f1: list[Annotated[float, Field(ge=0, le=100)]]
+    generated: bool = False
+    """Whether some answers are no span. They may quote the data, so only the predictions file has them."""
     texts: dict[str, str] = {}
-    """By id, the answers of a function that are no span of their passage."""
+    """Where version 0.2.0 kept such answers, by id. It is only read."""
 
     @pydantic.model_validator(mode="after")
     def _in_step(self) -> Self:
-        if len({len(column) for name, column in self if name != "texts"}) > 1:
+        if len({len(column) for _, column in self if isinstance(column, list)}) > 1:
             raise ValueError("its lists differ in length")
         return self
 

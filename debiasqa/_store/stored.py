@@ -12,6 +12,7 @@ from typing import Any
 import pydantic
 
 from debiasqa._data.corpus import Corpus, load
+from debiasqa._data.distractors import with_distractors
 from debiasqa._data.example import Example
 from debiasqa._data.memory import Data
 from debiasqa._data.sampling import fingerprint
@@ -27,7 +28,7 @@ from debiasqa._validation import validated
 MODELS = "models"
 """A suite's folder of trained models, beside its results. Git is told to leave it out."""
 _SOURCES = f"{MODELS}/sources.json"
-_PATHS = pydantic.TypeAdapter(dict[str, str])
+_TEXTS = pydantic.TypeAdapter(dict[str, str])
 
 
 class Question(pydantic.BaseModel):
@@ -71,6 +72,8 @@ class StoredSet:
     def examples(self, corpus: Corpus) -> list[Example]:
         """The questions that were answered, in their slices. Refuses any other data."""
         examples = answered(corpus, self.spans.ids)
+        if count := self.result.config.get("distractors"):
+            examples = with_distractors(examples, count, corpus.examples)
         if fingerprint(examples) != self.data.sha256:
             raise DebiasQAError(
                 f"{corpus.name} has changed since {self.folder.path} was scored on it: "
@@ -81,15 +84,25 @@ class StoredSet:
         return ranked(examples, self.result.config.get("shortcut"), by_lot=by_lot)
 
     def texts(self, examples: Sequence[Example]) -> dict[str, str]:
-        texts = {}
+        texts, generated = {}, self._generated()
         for example, start, end in zip(examples, self.spans.starts, self.spans.ends, strict=True):
             if (start, end) == (None, None):
-                texts[example.id] = self.spans.texts.get(example.id, "")
+                texts[example.id] = generated.get(example.id, "")
             elif start is not None and end is not None and start <= end <= len(example.context):
                 texts[example.id] = example.context[start:end]
             else:
                 raise DebiasQAError(f"The stored answer to '{example.id}' is no span of the passage.")
         return texts
+
+    def _generated(self) -> dict[str, str]:
+        if not self.spans.generated:
+            return self.spans.texts
+        try:
+            return _TEXTS.validate_json(self.folder.predicted(self.name).read_bytes())
+        except (OSError, ValueError) as error:
+            raise DebiasQAError(
+                f"The generated answers in {self.folder.predicted(self.name)} are missing or damaged."
+            ) from error
 
     def questions(self) -> list[Question] | None:
         """None where only offsets were stored, as in a `bench` cell."""
@@ -125,7 +138,7 @@ def _read_sources(out: Path) -> dict[str, str]:
     with suppress(OSError, ValueError):
         return {
             key: path
-            for key, path in _PATHS.validate_json((out / _SOURCES).read_bytes()).items()
+            for key, path in _TEXTS.validate_json((out / _SOURCES).read_bytes()).items()
             if is_local(path)
         }
     return {}

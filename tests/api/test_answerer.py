@@ -91,10 +91,8 @@ def test_documents_rank_by_their_lead_over_no_answer_and_share_one_softmax(answe
     assert answerer.answer_documents("what?", [" ", "\u200b"]) == []
 
 
-def test_documents_obey_the_null_threshold_and_name_a_bad_item(finished, answerer):
+def test_documents_obey_the_null_threshold_and_must_be_a_list(finished, answerer):
     assert Answerer(finished[0], null_threshold=-1e6).answer_documents("what?", ["oak"]) == []
-    with pytest.raises(DebiasQAError, match="context of item 1 must be some text, not None"):
-        answerer.answer_documents("what?", ["oak", None])
     with pytest.raises(DebiasQAError, match="list of passages, not a str"):
         answerer.answer_documents("what?", "oak")
 

@@ -8,14 +8,16 @@ from debiasqa import DebiasQAError
 from debiasqa._api import keywords
 from debiasqa._store import settings
 
+CHAT = {"prompt", "request", "concurrency", "max_calls"}
+
 
 @pytest.mark.parametrize(
     ("typed", "names"),
     [
-        (keywords.RunKeywords, settings.RunSettings.model_fields.keys()),
+        (keywords.RunKeywords, settings.RunSettings.model_fields.keys() - CHAT),
         (keywords.EvaluateKeywords, settings.EvaluateSettings.model_fields.keys() - {"model"}),
         (keywords.AnswerKeywords, settings.AnswerSettings.model_fields.keys() - {"model"}),
-        (keywords.ModelKeywords, settings.Settings.model_fields.keys() - {"model"}),
+        (keywords.ModelKeywords, settings.Settings.model_fields.keys() - {"model", *CHAT}),
         (keywords.WrapKeywords, settings.RunSettings.named(settings.Use.WRAP)),
     ],
 )

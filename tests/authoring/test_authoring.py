@@ -123,7 +123,7 @@ def test_the_command_fails_on_the_broken_rule_alone(invoke, install):
 
 def test_a_plugin_for_a_newer_interface_is_explained(install):
     install(mine=with_hook("loss", lambda self: None, interface=99))
-    with pytest.raises(DebiasQAError, match=r"needs version 99.*has version 3\. Upgrade debiasqa"):
+    with pytest.raises(DebiasQAError, match=r"needs version 99.*has version 4\. Upgrade debiasqa"):
         load("mine")
 
 

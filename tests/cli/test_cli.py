@@ -104,7 +104,9 @@ def test_plugins_list_shows_options_with_their_defaults(invoke):
     ("name", "kind"), [("run", RunSettings), ("evaluate", EvaluateSettings), ("predict", AnswerSettings)]
 )
 def test_every_setting_has_a_flag(name, kind):
-    assert set(kind.model_fields) <= {parameter.name for parameter in main.get_command(None, name).params}
+    assert kind.model_fields.keys() - set(kind.for_chat_only() if name == "run" else ()) <= {
+        parameter.name for parameter in main.get_command(None, name).params
+    }
 
 
 def test_every_public_name_loads():

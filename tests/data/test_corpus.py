@@ -28,7 +28,7 @@ from tests.data.samples import CAFE, CELLS, CODE, FLAT, HEADER, as_csv, as_lines
         ({"question": "\n "}, "blank question"),
         ({"question": "Half \ud83d?"}, "question holds half of a Unicode surrogate pair"),
         ({"context": None}, "blank passage"),
-        ({"context": ["a", "b"]}, "passage is not text"),
+        ({"context": {"a": "b"}}, "passage is not text"),
         ({"sentence_starts": [0, 30, 10]}, "sentence_starts are not ascending offsets into the passage"),
         ({"sentence_starts": [0, 900]}, "sentence_starts are not ascending offsets into the passage"),
     ],

@@ -40,6 +40,24 @@ def test_worked_answers(language, prediction, golds, em, f1):
     assert score_answer(prediction, golds, language) == pytest.approx((em, f1))
 
 
+@pytest.mark.parametrize(
+    ("reply", "golds", "right"),
+    [
+        ("It was **the Denver  Broncos**.", ["Panthers", "Denver Broncos"], 1),
+        ("Broncos of Denver", ["Denver Broncos"], 0),
+        ("It has 212 steps", ["12"], 0),
+        ("Ann’s boat, in the US", ["Ann"], 1),
+        ("Ann’s boat, in the US", ["U.S."], 1),
+        ("他住在北京市。", ["北京"], 1),
+        ("The end.", ["the"], 0),
+        ("", [], 1),
+        ("Oak", [], 0),
+    ],
+)
+def test_contains_looks_for_a_gold_answers_whole_words(reply, golds, right):
+    assert score_answer(reply, golds, "contains") == (right, right)
+
+
 def test_a_gold_that_normalises_to_nothing_follows_the_sets_version():
     dot = replace(example("dot"), answers=(".", "Paris"))
     only_dot = replace(example("only"), answers=(".",))

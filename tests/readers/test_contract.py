@@ -1,5 +1,6 @@
 """What every kind of reader must do, through the functions that take one."""
 
+import json
 import os
 import pickle
 from pathlib import Path
@@ -17,7 +18,7 @@ EXAMPLES = tiny.examples(13, seed=2)
 
 
 def second_word(question, context):
-    return context.split()[1]
+    return (context if isinstance(context, str) else context[-1]).split()[1]
 
 
 def own_words(question, context):
@@ -25,10 +26,12 @@ def own_words(question, context):
 
 
 @pytest.fixture(
-    params=[STORED / "start", STORED / "confident", STORED / "export", second_word, own_words],
-    ids=["checkpoint", "run", "export", "function", "free text"],
+    params=[STORED / "start", STORED / "confident", STORED / "export", second_word, own_words, "openai:mock"],
+    ids=["checkpoint", "run", "export", "function", "free text", "language model"],
 )
 def model(request):
+    if request.param == "openai:mock":
+        request.getfixturevalue("chat").reply = lambda prompt: " ".join(prompt.split()[-2:])
     return request.param
 
 
@@ -45,9 +48,28 @@ def test_answers_keep_their_order_and_do_not_depend_on_each_other(model):
 def test_an_evaluation_scores_the_same_answers_and_can_be_verified(model, recipe, tmp_path):
     result = debiasqa.evaluate(model, eval=recipe["eval"], out=tmp_path)
     answers = debiasqa.predict(model, input=recipe["eval"], whole_words=False)
-    assert debiasqa.score(recipe["eval"], answers)["scores"] == result["scores"]
+    assert debiasqa.score(recipe["eval"], answers, scorer=result["scorer"])["scores"] == result["scores"]
     assert debiasqa.leaderboard(tmp_path, verify=True)["verified"] == 1
     assert debiasqa.compare(tmp_path, answers)["sets"]["test"]["changed"] == []
+
+
+def test_documents_are_answered_evaluated_verified_and_audited(model, recipe, tmp_path):
+    texts = [example.context for example in EXAMPLES[:3]]
+    for answer in Answerer(model).answer_documents("what oak?", texts, top_k=2):
+        assert answer.start is None or texts[answer.document][answer.start : answer.end] == answer.text
+    rows = [
+        {"question": e.question, "documents": [e.context, *texts], "answers": e.answers} for e in EXAMPLES
+    ]
+    (data := tmp_path / "lists.json").write_text(json.dumps(rows))
+    result = debiasqa.evaluate(model, eval=data, out=tmp_path / "out")
+    assert (
+        debiasqa.score(data, debiasqa.predict(model, input=data, whole_words=False), scorer=result["scorer"])[
+            "scores"
+        ]
+        == result["scores"]
+    )
+    assert debiasqa.leaderboard(tmp_path / "out", verify=True)["verified"] == 1
+    assert debiasqa.audit(data, model=model, max_eval=2)["model"]["questions"] == 2
 
 
 def test_it_can_be_audited(model, recipe):
@@ -65,7 +87,7 @@ def test_a_table_is_not_taken_for_a_list_of_passages(model):
         Answerer(model).answer_documents("what oak?", pd.DataFrame({"oak": ["Elm fir."]}))
 
 
-def test_a_function_is_not_asked_again_and_takes_no_plugin(recipe, caplog):
+def test_a_function_is_not_asked_again_and_passes_over_plugins_for_logits(recipe, caplog):
     answers = {}
     first = debiasqa.evaluate(second_word, eval=recipe["eval"], answers=answers, plugins="reread")
     assert "`plugins` has no effect on a function" in caplog.text
@@ -76,8 +98,8 @@ def test_a_function_is_not_asked_again_and_takes_no_plugin(recipe, caplog):
     for table in (pd.DataFrame(rows), iter(rows)):
         [scores] = debiasqa.evaluate(second_word, eval=table)["scores"].values()
         assert scores["all"]["f1"] == 100
-    with pytest.raises(DebiasQAError, match="gives no scores"):
-        Answerer(second_word).answer_documents("what?", ["Elm oak."])
+    debiasqa.audit(recipe["eval"], model=second_word, plugins="cfeqa", options={"cfeqa.alpha": 1})
+    assert "`plugins` and `options` have no effect on a function" in caplog.text
 
 
 @pytest.mark.parametrize(("chosen", "effective"), [(None, "1"), ("0", "0")])

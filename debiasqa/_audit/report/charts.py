@@ -11,6 +11,7 @@ from matplotlib.figure import Figure
 from debiasqa._evaluation.figures import canvas, data_uri, svg
 
 _INK, _MUTED = "#2456a6", "#a9b1bd"
+_REFERENCES = "#1b7a43", "#b3441e"
 
 
 def spread_plot(spread: Mapping[str, Any], label: str) -> str:
@@ -23,9 +24,9 @@ def spread_plot(spread: Mapping[str, Any], label: str) -> str:
     return _data_uri(figure)
 
 
-def f1_plot(f1: Mapping[str, Mapping[str, float]], as_written: float, heading: str, changed: str) -> str:
+def f1_plot(model: Mapping[str, Any], heading: str, changed: str) -> str:
     """Draw F1 against the answer's position, with intervals."""
-    figure, axes = canvas(heading, "F1")
+    (figure, axes), f1 = canvas(heading, "F1"), model["f1"]
     value, low, high = (np.array([cell[key] for cell in f1.values()]) for key in ("value", "low", "high"))
     x = np.arange(len(f1))
     errors = (value - low, high - value)
@@ -38,7 +39,9 @@ def f1_plot(f1: Mapping[str, Mapping[str, float]], as_written: float, heading: s
         capsize=4,
         label=f"{changed}, 95% interval",
     )
-    axes.axhline(as_written, color=_MUTED, linestyle="--", label="As written", zorder=1)
+    axes.axhline(model["f1_as_written"]["value"], color=_MUTED, linestyle="--", label="As written", zorder=1)
+    for (name, score), color in zip(model["references"].items(), _REFERENCES, strict=False):
+        axes.axhline(score["value"], color=color, linestyle=":", label=name.capitalize(), zorder=1)
     axes.set_xticks(x, list(f1))
     axes.set_xlim(-0.5, len(f1) - 0.5)
     axes.set_ylim(-2, 102)

@@ -9,11 +9,10 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-import platformdirs
 import pyarrow as pa
 
 from debiasqa._errors import DebiasQAError
-from debiasqa._files import atomic, checksum, remove
+from debiasqa._files import atomic, cache_folder, checksum, remove
 from debiasqa._readers.span.tokens import Ints
 
 Columns = dict[str, Ints]
@@ -27,7 +26,7 @@ _log = logging.getLogger("debiasqa")
 
 def cached(key: object, build: Callable[[], list[Columns]]) -> list[Columns]:
     """Read the tables stored under `key`, or build and store them. A cache that fails costs only time."""
-    folder = _root() / hashlib.sha256(repr(key).encode()).hexdigest()[:32]
+    folder = cache_folder("windows") / hashlib.sha256(repr(key).encode()).hexdigest()[:32]
     if folder.exists():
         with suppress(OSError, ValueError):
             return _read(folder)
@@ -51,10 +50,6 @@ def cached(key: object, build: Callable[[], list[Columns]]) -> list[Columns]:
     return tables
 
 
-def _root() -> Path:
-    return Path(os.environ.get("DEBIASQA_CACHE") or platformdirs.user_cache_dir("debiasqa"), "windows")
-
-
 def _read(folder: Path) -> list[Columns]:
     files = sorted(folder.glob("*.arrow"))
     if checksum(files) != (folder / _CHECKSUM).read_text():
@@ -69,7 +64,9 @@ def _read(folder: Path) -> list[Columns]:
 def _prune() -> None:
     size = 0
     with suppress(OSError):  # Another process is pruning too.
-        for folder in sorted(_root().iterdir(), key=lambda folder: -folder.stat().st_mtime_ns):
+        for folder in sorted(
+            cache_folder("windows").iterdir(), key=lambda folder: -folder.stat().st_mtime_ns
+        ):
             size += sum(file.stat().st_size for file in folder.glob("*.arrow"))
             if size > _MOST_BYTES:
                 remove(folder)

@@ -7,10 +7,12 @@ from collections.abc import Sequence
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Self
 
+from debiasqa._data.documents import has_documents
 from debiasqa._data.example import Example
 from debiasqa._plugins.record import PluginRecord
 from debiasqa._readers.reader import Answer, Description, Reader, Request
 from debiasqa._readers.span.answers import best_answer
+from debiasqa._readers.span.documents import CANDIDATES, joined, passages
 from debiasqa._readers.span.network import Network
 from debiasqa._readers.span.words import whole_words
 from debiasqa._store.identity import model_hash
@@ -30,6 +32,7 @@ class SpanReader(Reader):
     plugins: Sequence[PluginRecord] = ()
     cache: bool = False
     """Whether the windows of a large set are kept on disk."""
+    language: str = "en"
 
     has_logits = True
 
@@ -40,6 +43,8 @@ class SpanReader(Reader):
     def answer_each(
         cls, readers: Sequence[Self], examples: Sequence[Example], request: Request
     ) -> list[list[Answer]]:
+        if has_documents(examples):
+            return cls._over_documents(readers, examples, request)
         first, stacks = readers[0], [stack for reader in readers for stack in reader.stacks]
         network, (rank, processes) = first.network, first.network.process
         windows = network.windower.cut(examples, cache=first.cache)
@@ -53,6 +58,28 @@ class SpanReader(Reader):
         }
         answers = {number: each for part in network.gather(answered) for number, each in part.items()}
         return [[answers[number][i] for number in range(len(examples))] for i in range(len(readers))]
+
+    @classmethod
+    def _over_documents(
+        cls, readers: Sequence[Self], examples: Sequence[Example], request: Request
+    ) -> list[list[Answer]]:
+        """Each document is read alone, so a plugin's orders count only by what they leave out."""
+        singles = passages(examples, readers[0].language)
+        wider = request._replace(n_best=max(request.n_best, CANDIDATES), features=False)
+        each = cls.answer_each(readers, list(singles.values()), wider) if singles else [[] for _ in readers]
+        answered = [dict(zip(singles, answers, strict=True)) for answers in each]
+        return [
+            [
+                joined(example, reader._kept(example), answers, request, reader.language)
+                for example in examples
+            ]
+            for reader, answers in zip(readers, answered, strict=True)
+        ]
+
+    def _kept(self, example: Example) -> list[int]:
+        if not (self.stacks and self.network.rereads):
+            return list(range(len(example.documents or ())))
+        return sorted({number for order in self.stacks[0].orders(example) for number in order})
 
     def describe(self) -> Description:
         network = self.network

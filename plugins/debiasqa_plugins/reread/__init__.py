@@ -1,4 +1,4 @@
-"""Rereading a passage from each of its sentences."""
+"""Rereading a passage from each of its sentences, or a list from each of its documents."""
 
 from __future__ import annotations
 
@@ -6,18 +6,25 @@ import torch
 from pydantic import Field
 from torch import Tensor
 
-from debiasqa import Context, Plugin, PluginOptions, hookimpl
+from debiasqa import Context, Example, Plugin, PluginOptions, hookimpl
 
 
 class Reread(Plugin):
-    """Reread: at prediction, read the passage once from each sentence, and average the logits."""
+    """Reread: at prediction, read once from each sentence or document, and join the readings."""
 
     class Options(PluginOptions):
         max_readings: int = Field(8, ge=1, le=64)
-        """The most readings of a window. With more sentences, they start at evenly spaced ones."""
+        """The most readings of a window or a list. With more parts, they start at evenly spaced ones."""
 
     options: Options
-    interface = 2
+    interface = 4
+
+    @hookimpl
+    def orders(self, example: Example) -> list[list[int]]:
+        count = len(example.documents or ())
+        readings = min(count, self.options.max_readings)
+        firsts = (reading * count // readings for reading in range(readings))
+        return [[(first + place) % count for place in range(count)] for first in firsts]
 
     @hookimpl
     def views(self, ctx: Context) -> Tensor:

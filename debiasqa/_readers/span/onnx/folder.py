@@ -64,6 +64,7 @@ class ExportedModel(Model):
             session=Session(self._folder / GRAPH_FILE),
             views_session=Session(views) if (views := self._folder / VIEWS_FILE).exists() else None,
         )
-        finish = Finish(export.null_threshold, export.confidence.weights if export.confidence else None)
-        reader = SpanReader(network, (), getattr(settings, "whole_words", False), self.name, export.plugins)
+        finish = Finish(export.null_threshold, export.confidence)
+        whole_words = getattr(settings, "whole_words", False)
+        reader = SpanReader(network, (), whole_words, self.name, export.plugins, language=settings.language)
         return LoadedModel(reader, finish.with_threshold(settings.null_threshold))

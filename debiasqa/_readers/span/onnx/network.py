@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import importlib
 import os
 from collections.abc import Sequence
 from dataclasses import dataclass
 from pathlib import Path
 from typing import TYPE_CHECKING, Any
 
-from debiasqa._errors import DebiasQAError
+from debiasqa._errors import optional
 from debiasqa._readers.span.batching import Array, Batch
 from debiasqa._readers.span.network import Network
 
@@ -58,7 +57,4 @@ class Session:
 def require(package: str) -> Any:
     # onnxruntime's builds report to Microsoft by default. It reads this once, when it starts.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
-    try:
-        return importlib.import_module(package)
-    except ImportError as error:
-        raise DebiasQAError(f'Exports need {package}. From a clone, run: pip install ".[onnx]"') from error
+    return optional(package, "onnx")

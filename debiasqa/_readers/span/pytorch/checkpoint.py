@@ -105,11 +105,7 @@ class Checkpoint(Model):
     def ready(self, settings: Settings) -> tuple[Stack, TorchNetwork]:
         """The plugins and the network of a model that has nothing left to calibrate."""
         stack = self.plugins(settings.plugins, settings.options)
-        if pending := self.uncalibrated(stack):
-            raise DebiasQAError(
-                f"Plugin '{pending[0].name}' is not calibrated for this model with these options. "
-                "Calibrate and save it first, with `debiasqa evaluate --calibrate SRC --out DIR`."
-            )
+        self._refuse_uncalibrated([member.name for member in (*self.uncalibrated(stack), *stack.unmeasured)])
         runtime = Runtime.start(settings.device, settings.precision, compiled=settings.compile, join=False)
         with seeded(0):
             return stack, self.network(settings, runtime, [stack])
@@ -119,7 +115,8 @@ class Checkpoint(Model):
     ) -> SpanReader:
         added = [record for record in stack.records() if record.name not in self._fixed]
         whole_words = getattr(settings, "whole_words", False)
-        return SpanReader(network, [stack], whole_words, self.name, [*self._fixed.values(), *added], cache)
+        plugins = [*self._fixed.values(), *added]
+        return SpanReader(network, [stack], whole_words, self.name, plugins, cache, settings.language)
 
     def plugin_state(self, stack: Stack) -> dict[str, Tensor]:
         """The state to save again, which includes that of training plugins that were not loaded."""
@@ -144,9 +141,7 @@ class Checkpoint(Model):
             )
         if fitted and not is_as_saved:
             _log.warning("Confidence was fitted for other plugins or options, so there is none.")
-        return Finish(threshold, fitted.weights if fitted and is_as_saved else None).with_threshold(
-            null_threshold
-        )
+        return Finish(threshold, fitted if fitted and is_as_saved else None).with_threshold(null_threshold)
 
     @property
     def _fixed(self) -> dict[str, PluginRecord]:

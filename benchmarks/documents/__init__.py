@@ -1,0 +1,1 @@
+"""Measurements on questions with several documents. docs/results.md has the commands."""

@@ -1,0 +1,28 @@
+"""Carrying out the cells of a language model, which has no training."""
+
+from __future__ import annotations
+
+from collections.abc import Sequence
+from pathlib import Path
+
+from debiasqa._bench.plan import Cell
+from debiasqa._readers.chat import ChatModel
+from debiasqa._readers.span.pytorch.runtime import Runtime
+from debiasqa._runs.inputs import Inputs, Selection
+from debiasqa._runs.sequence import Task, execute
+from debiasqa._store.folder import RunFolder
+from debiasqa._store.settings import EvaluateSettings
+
+
+def score_chat(
+    cells: Sequence[Cell], source: Selection, scored: Selection, out: Path, runtime: Runtime
+) -> None:
+    """The cells of one evaluation set. They go in one pass, and so share a bound on their calls."""
+    model, tasks = ChatModel(cells[0].settings.model), []
+    for cell in cells:
+        names = cell.settings.model_fields_set & EvaluateSettings.model_fields.keys()
+        settings = model.settings(EvaluateSettings, {name: getattr(cell.settings, name) for name in names})
+        stack = model.plugins(settings.plugins, settings.options)
+        tasks.append(Task(settings, Inputs([scored], source if stack.unmeasured else None), stack))
+    for cell, (result, spans, rows) in zip(cells, execute(tasks, model, runtime), strict=True):
+        RunFolder(out / cell.path).finish(cell.published(result), rows, spans)
