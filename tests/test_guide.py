@@ -6,14 +6,14 @@ import pandas as pd
 import pytest
 
 from tests import tiny
-from tests.helpers import example
+from tests.helpers import example, lists, sees_last
 
 
-def follow(invoke, page, model):
+def follow(invoke, page, model, **names):
     """Run a page's code with a tiny model. Gives its Python names, and what each command printed."""
     text = (Path(__file__).parents[1] / page).read_text(encoding="utf-8")
     text = re.sub(r"distilbert/[\w-]+", lambda _: model, text)
-    names, printed = {}, []
+    printed = []
     for kind, code in re.findall(r"```(python|console)\n(.*?)```", text, re.DOTALL):
         if kind == "python":
             exec(code, names)
@@ -45,3 +45,20 @@ def test_the_guide_runs_as_written(invoke, tiny_model, tmp_path, monkeypatch, ca
     assert "B - A" in compared
     assert "'answer': " in capsys.readouterr().out
     assert len(pd.read_csv("errors.csv")) == len(names["test"]) == 20
+
+
+@pytest.mark.slow
+def test_the_guide_to_documents_runs_as_written(invoke, chat, tiny_model, tmp_path, monkeypatch, capsys):
+    monkeypatch.chdir(tmp_path)
+    chat.reply, rows = sees_last, {row["question"]: row for row in lists(24)}
+    _, [audited, _, _, compared, ranked, _] = follow(
+        invoke,
+        "docs/documents.md",
+        tiny_model,
+        questions=[(question, row["answers"][0]) for question, row in rows.items()],
+        retrieve=lambda question: rows[question]["documents"],
+    )
+    assert "leans on order" in audited
+    assert "B is better" in compared
+    assert "calibration error" in ranked
+    assert capsys.readouterr().out == "code0 0\n"

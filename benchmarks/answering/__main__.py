@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 import debiasqa
-from benchmarks.answering import agreement, documents, speed
+from benchmarks.answering import agreement, speed
 from benchmarks.answering.old_pipeline import OldPipeline
 from debiasqa._cli.output import print_json
 from debiasqa._data.corpus import load
@@ -17,7 +17,7 @@ from debiasqa._data.sampling import sample
 
 
 @click.command()
-@click.argument("part", type=click.Choice(["agreement", "speed", "documents", "memory"]))
+@click.argument("part", type=click.Choice(["agreement", "speed", "memory"]))
 @click.argument("data")
 @click.option("--model", default="distilbert/distilbert-base-cased-distilled-squad", show_default=True)
 @click.option("--questions", type=click.IntRange(10), default=200, show_default=True)
@@ -27,12 +27,10 @@ from debiasqa._data.sampling import sample
 def main(
     part: str, data: str, model: str, questions: int, old: str | None, exports: tuple[str, ...], threads: int
 ) -> None:
-    """Measure answering on a fixed sample of DATA. The part documents needs SQuAD's own layout."""
+    """Measure answering on a fixed sample of DATA."""
     examples = sample(load(data).examples, questions)
     figures: Any
-    if part == "documents":
-        figures = documents.top_one_f1(model, Path(data), examples)
-    elif part == "memory":
+    if part == "memory":
         figures = speed.memory(model, examples, questions)
     elif old is None:
         raise click.UsageError(f"The part {part} needs --old.")
