@@ -27,6 +27,7 @@ from debiasqa._readers.span.logits import Reading
 from debiasqa._readers.span.network import Network
 from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
 from debiasqa._runs.inputs import draw_training, read
+from debiasqa._store.result import Result
 from debiasqa._store.settings import RunSettings, Settings
 from debiasqa_plugins.cfeqa import _ALPHAS, _smoothed_mean
 
@@ -85,7 +86,7 @@ def by_sentence(seen: Logits) -> Callable[[Logits], Array]:
 def main(run: Path, train: str, unused: str) -> None:
     """Print each candidate's α, and its change in F1 on all questions and on those of sentence 1."""
     model = Checkpoint(run)
-    assert model.result is not None
+    assert isinstance(model.result, Result)
     settings = RunSettings.layered(
         {key: model.result.config[key] for key in ("answer_sentence", "max_train")}
     )

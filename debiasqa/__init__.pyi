@@ -25,6 +25,8 @@ from ._plugins.base import PluginOptions as PluginOptions
 from ._plugins.base import Tuning as Tuning
 from ._plugins.base import hookimpl as hookimpl
 from ._plugins.registry import list_plugins as list_plugins
+from ._publish.publish import publish as publish
 from ._readers.reader import Answer as Answer
+from ._serve.serve import serve as serve
 from ._shortcuts.base import Shortcut as Shortcut
 from ._shortcuts.rotation import random_rotation as random_rotation

@@ -21,6 +21,10 @@ class BadInput(DebiasQAError, ValueError):
     """A question, a passage or an option of one call. Code written for transformers expects a ValueError."""
 
 
+class TooLarge(BadInput):
+    """A request past one of the server's limits."""
+
+
 def first_line(error: BaseException) -> str:
     """Shorten another library's error, to quote it in one of ours."""
     lines = str(error).strip().splitlines()

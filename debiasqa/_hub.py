@@ -6,15 +6,90 @@ A cached copy is used without a request, so that nothing waits where there is no
 from __future__ import annotations
 
 import errno
+import os
+from collections.abc import Callable, Mapping
 from contextlib import suppress
-from typing import Literal
+from dataclasses import dataclass, field
+from pathlib import Path, PurePosixPath
+from typing import Any, Literal, TypeVar
 
-from debiasqa._errors import causes
+from debiasqa._errors import DebiasQAError, causes, first_line, is_out_of_memory
 
 Kind = Literal["model", "dataset"]
+T = TypeVar("T")
 
 _TIMEOUT_SECONDS = 5
 _FIRST_FILE = {"model": "config.json", "dataset": "README.md"}
+
+
+@dataclass(frozen=True)
+class Loading:
+    """What a caller of `pipeline` can pass on to transformers."""
+
+    access: Mapping[str, Any] = field(default_factory=dict, repr=False)
+    """How the files are reached, such as `token` and `cache_dir`."""
+    config: Any = None
+    keywords: Mapping[str, Any] = field(default_factory=dict)
+    """Others for `from_pretrained`."""
+
+
+class Incomplete(DebiasQAError):
+    """A model lacks files. If it came from the cache, the Hub may have them."""
+
+
+def cache_first(name: str, read: Callable[..., T], access: Mapping[str, Any]) -> T:
+    """Have `read`, which is like a `from_pretrained`, take a folder, the Hub's cache, or else the Hub."""
+    folder = os.path.expanduser(name)  # noqa: PTH111 (pathlib raises on an unknown ~user)
+    is_local = Path(folder).is_dir()
+    if not is_local and (Path(folder).exists() or name.startswith((".", "/", "~"))):
+        raise DebiasQAError(
+            f"There is no model folder at {name}. Pass a folder or a Hugging Face model name."
+        )
+    try:
+        if is_local:
+            return read(folder, local_files_only=True)
+        repository, revision = pinned(name)
+        where = {"revision": revision, **access}
+        if where.get("local_files_only"):
+            return read(repository, **where)
+        if not where.get("force_download"):
+            with suppress(OSError, ValueError, Incomplete):  # The cache lacks all of it, or a part.
+                return read(repository, **where | {"local_files_only": True})
+        check_access(name, "model", where.get("token"))
+        return read(repository, **where)
+    except Exception as error:
+        if isinstance(error, DebiasQAError) or is_out_of_memory(error):
+            raise
+        cause = (
+            not is_local and explain(error, name, "model")
+        ) or f"{first_line(error).rstrip('.')}. Mend that"
+        raise DebiasQAError(
+            f"Cannot load the model '{name}': {cause}, or pass a folder that holds a model."
+        ) from error
+
+
+def model_file(name: str, file: str, access: Mapping[str, Any]) -> Path | None:
+    """One file of a model, from its folder or from the Hub. None if it has no such file."""
+
+    def read(place: str, subfolder: str = "", **where: Any) -> Path | None:
+        if Path(place).is_dir():
+            return Path(place, file) if Path(place, file).is_file() else None
+        from huggingface_hub import _CACHED_NO_EXIST, hf_hub_download, try_to_load_from_cache
+        from huggingface_hub.errors import RemoteEntryNotFoundError
+
+        path = str(PurePosixPath(subfolder, file))
+        if try_to_load_from_cache(place, path, where.get("cache_dir"), where["revision"]) is _CACHED_NO_EXIST:
+            return None
+        with suppress(RemoteEntryNotFoundError):
+            return Path(hf_hub_download(place, path, **where))
+        return None
+
+    return cache_first(name, read, access)
+
+
+def commit_of(cached: Path) -> str:
+    """The cache keeps a model's files in a folder named after their commit."""
+    return next(folder.name for folder in cached.parents if folder.parent.name == "snapshots")
 
 
 def pinned(name: str) -> tuple[str, str | None]:
@@ -23,7 +98,7 @@ def pinned(name: str) -> tuple[str, str | None]:
     return repository, revision or None
 
 
-def check_access(name: str, kind: Kind) -> None:
+def check_access(name: str, kind: Kind, token: str | bool | None = None) -> None:
     """Make a download's first request, once. The libraries would retry it for minutes, and hide its error."""
     from huggingface_hub import get_hf_file_metadata, hf_hub_url
     from huggingface_hub.errors import EntryNotFoundError
@@ -31,7 +106,7 @@ def check_access(name: str, kind: Kind) -> None:
     repository, revision = pinned(name)
     url = hf_hub_url(repository, _FIRST_FILE[kind], repo_type=kind, revision=revision)
     with suppress(EntryNotFoundError):
-        get_hf_file_metadata(url, timeout=_TIMEOUT_SECONDS)
+        get_hf_file_metadata(url, token=token, timeout=_TIMEOUT_SECONDS)
 
 
 def explain(error: BaseException, name: str, kind: Kind) -> str | None:

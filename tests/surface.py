@@ -17,6 +17,7 @@ from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 import debiasqa
 import debiasqa.hookspecs
 import debiasqa.testing
+from debiasqa._api.pipeline_inputs import Options
 from debiasqa._cli import main
 
 STORED = Path(__file__).parent / "stored"
@@ -70,7 +71,6 @@ def keywords():
         "evaluate takes": lambda: debiasqa.evaluate(START, wrong=1),
         "export takes": lambda: debiasqa.export(START, out="unused", wrong=1),
         "Answerer takes": lambda: debiasqa.Answerer(START, wrong=1),
-        "pipeline takes": lambda: debiasqa.pipeline(model=START, wrong=1),
         "wrap takes": lambda: debiasqa.wrap(model, tokenizer, train=TRAIN, wrong=1),
         "preset": lambda: debiasqa.run(preset="wrong"),
         "shortcut": lambda: debiasqa.audit(TRAIN, shortcut="wrong"),
@@ -81,6 +81,7 @@ def keywords():
             call()
         listed = str(refusal.value).partition("Choose from: ")[2].rstrip(".")
         yield from (f"{what} {name}" for name in listed.split(", "))
+    yield from (f"pipeline takes {field.name}" for field in dataclasses.fields(Options))
 
 
 def returned(out):
@@ -105,6 +106,7 @@ def returned(out):
         "confidence": debiasqa.evaluate(run, eval=TEST, fit_confidence=TRAIN, device="cpu")["confidence"],
         "predict": debiasqa.predict(run, input=TEST, device="cpu"),
         "export": debiasqa.export(run, out=out / "export"),
+        "publish": debiasqa.publish(run, out=out / "published", audit="none"),
         "score": debiasqa.score(TEST, run / "predictions/test.json"),
         "compare": debiasqa.compare(run, gold),
         "audit": debiasqa.audit(TRAIN, model=run, device="cpu"),

@@ -1,5 +1,6 @@
 import re
 import shlex
+import shutil
 from pathlib import Path
 
 import pandas as pd
@@ -62,3 +63,16 @@ def test_the_guide_to_documents_runs_as_written(invoke, chat, tiny_model, tmp_pa
     assert "B is better" in compared
     assert "calibration error" in ranked
     assert capsys.readouterr().out == "code0 0\n"
+
+
+@pytest.mark.slow
+def test_the_guide_to_shipping_runs_as_written(invoke, finished, recipe, tmp_path, monkeypatch, capsys):
+    """Its `py` and `shell` blocks need a server or another framework, and are not run here."""
+    monkeypatch.chdir(tmp_path)
+    shutil.copytree(finished[0], "runs/mine")
+    shutil.copy(recipe["eval"], "test.json")
+    Path("notes").mkdir()
+    Path("notes/café.txt").write_text("The café opened in 1969.\n\nThe café seats 40.", encoding="utf-8")
+    _, [_, exported] = follow(invoke, "docs/shipping.md", "")
+    assert "answers to 13 questions" in exported
+    assert capsys.readouterr().out.endswith(" from café.txt\n")

@@ -3,8 +3,6 @@
 import errno
 import shutil
 import socket
-import threading
-from http.server import BaseHTTPRequestHandler, HTTPServer
 
 import datasets
 import huggingface_hub.constants
@@ -14,41 +12,7 @@ from debiasqa import DebiasQAError
 from debiasqa._data.corpus import load
 from debiasqa._readers.span.pytorch.pretrained import load_model
 from tests.data.samples import EXAMPLES, FLAT, as_lines
-
-COMMIT = "c0ffee" + "0" * 34
-
-
-def point_at(monkeypatch, port):
-    template = f"http://127.0.0.1:{port}" + "/{repo_id}/resolve/{revision}/{filename}"
-    monkeypatch.setattr(huggingface_hub.constants, "HUGGINGFACE_CO_URL_TEMPLATE", template)
-    monkeypatch.setattr(huggingface_hub.constants, "ENDPOINT", f"http://127.0.0.1:{port}")
-
-
-@pytest.fixture
-def hub(monkeypatch, tmp_path):
-    """A server that answers every request with `hub.answer`, and lists them. The caches start empty."""
-
-    class Handler(BaseHTTPRequestHandler):
-        def do_HEAD(self):
-            server.requests.append(self.path)
-            status, code = server.answer
-            self.send_response(status)
-            self.send_header("X-Error-Code", code)
-            self.end_headers()
-
-        def log_message(self, *_):
-            pass
-
-    with HTTPServer(("127.0.0.1", 0), Handler) as server:
-        server.requests, server.answer = [], (500, "")
-        point_at(monkeypatch, server.server_port)
-        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", False)
-        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_CACHE", str(tmp_path / "hub"))
-        monkeypatch.setattr(datasets.config, "HF_DATASETS_CACHE", tmp_path / "datasets")
-        threading.Thread(target=server.serve_forever, args=(0.01,), daemon=True).start()
-        yield server
-        server.shutdown()
-
+from tests.hub_server import COMMIT, point_at
 
 both_kinds = pytest.mark.parametrize(
     "fetch",

@@ -9,7 +9,7 @@ from typing import Any
 import click
 
 import debiasqa
-from benchmarks.answering import agreement, speed
+from benchmarks.answering import agreement, serving, speed
 from benchmarks.answering.old_pipeline import OldPipeline
 from debiasqa._cli.output import print_json
 from debiasqa._data.corpus import load
@@ -17,7 +17,7 @@ from debiasqa._data.sampling import sample
 
 
 @click.command()
-@click.argument("part", type=click.Choice(["agreement", "speed", "memory"]))
+@click.argument("part", type=click.Choice(["agreement", "speed", "memory", "serving"]))
 @click.argument("data")
 @click.option("--model", default="distilbert/distilbert-base-cased-distilled-squad", show_default=True)
 @click.option("--questions", type=click.IntRange(10), default=200, show_default=True)
@@ -32,6 +32,8 @@ def main(
     figures: Any
     if part == "memory":
         figures = speed.memory(model, examples, questions)
+    elif part == "serving":
+        figures = serving.under_load(model, examples)
     elif old is None:
         raise click.UsageError(f"The part {part} needs --old.")
     else:

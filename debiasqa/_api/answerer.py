@@ -49,6 +49,8 @@ class Answerer:
                 "Fit one with `debiasqa evaluate MODEL --eval SRC --fit-confidence SRC --out DIR`."
             )
         self._model = LoadedModel(reader, replace(finish, min_confidence=self._settings.min_confidence))
+        # A run that was trained to abstain has a threshold.
+        self._warns_of_abstaining = finish.null_threshold is None and not getattr(opened, "result", None)
 
     def answer(self, question: str, context: str, *, n_best: int = 1, overlapping: bool = True) -> Answer:
         """Answer one question from a passage of any length. `overlapping=False` keeps the n best apart."""
@@ -82,7 +84,14 @@ class Answerer:
             {"min_confidence": self._settings.min_confidence and not self._model.finish.weights(lists=lists)},
             f"until confidence is also fitted on {'lists of documents' if lists else 'single passages'}",
         )
-        return self._model.answer(examples, request)
+        answers = self._model.answer(examples, request)
+        if self._warns_of_abstaining and any((answer.null_margin or 0) > 0 for answer in answers):
+            self._warns_of_abstaining = False
+            _log.warning(
+                'The model rates "no answer" above its own answer, but has no null threshold, so it answers '
+                "anyway. If it was trained to abstain, as on SQuAD 2.0, pass `null_threshold=0`."
+            )
+        return answers
 
 
 def _request(argument: str, count: object, overlapping: bool, label: str | None = None) -> Request:

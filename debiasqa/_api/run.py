@@ -23,7 +23,7 @@ from debiasqa._runs.inputs import read_for_run
 from debiasqa._runs.sequence import Task, execute, load_stack
 from debiasqa._store.folder import RunFolder, output_path, rows_path
 from debiasqa._store.identity import plugin_defaults
-from debiasqa._store.result import Result
+from debiasqa._store.result import Result, Saved
 from debiasqa._store.settings import RunSettings, Use
 from debiasqa._training.trackers import tracker_classes
 from debiasqa._validation import public
@@ -86,7 +86,7 @@ def run(
     return finished.report(table, runtime)
 
 
-def _kept_threshold(start: Result | None, settings: RunSettings) -> float | None:
+def _kept_threshold(start: Saved | None, settings: RunSettings) -> float | None:
     """The training questions all have answers, so no null threshold can be chosen on them."""
     threshold = start.plain.null_threshold if start else None
     if threshold is not None or settings.preset == "adapt":

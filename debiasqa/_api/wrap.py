@@ -18,6 +18,7 @@ from debiasqa._api.keywords import Plugins, WrapKeywords
 from debiasqa._data.memory import Data
 from debiasqa._errors import DebiasQAError, choices
 from debiasqa._readers.span.batching import Batch, Source, collate
+from debiasqa._readers.span.pytorch.adapters import unwrapped
 from debiasqa._readers.span.pytorch.backbone import Backbone
 from debiasqa._readers.span.pytorch.calibration import tuning_size
 from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
@@ -120,7 +121,7 @@ class Wrapped:
             return read_epochs(load_teacher(model, network), [windows])
 
         self._stack.prepare(preparation([windows], teach))
-        hooked = HookedModel(Backbone(source.model), self._stack)
+        hooked = HookedModel(Backbone(unwrapped(source.model)), self._stack)
         self.model: nn.Module = _Model(hooked, windows).to(source.model.device)
         self.dataset = _Windows(windows)
         self.collator = self.dataset.collate

@@ -23,6 +23,8 @@ _COMMANDS = (
     "evaluate",
     "predict",
     "export",
+    "publish",
+    "serve",
     "score",
     "compare",
     "audit",

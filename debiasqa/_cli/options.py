@@ -49,6 +49,9 @@ shortcut = click.option(
     metavar="NAME",
     help="position, or overlap: sentence 1 is then the one most like the question. audit also has order.",
 )
+min_confidence = click.option(
+    "--min-confidence", type=float, metavar="P", help='Say "no answer" below this confidence.'
+)
 rows = click.option("--rows", metavar="FILE", help="Write one row for each question, as .csv or .jsonl.")
 skip_invalid = click.option(
     "--skip-invalid",
@@ -67,7 +70,9 @@ set_options = click.option(
     callback=lambda _, __, values: pairs(values, "plugin.option=1.5"),
     help="Set a plugin's option. Repeatable.",
 )
-device = click.option("--device", metavar="DEVICE", help="auto (CUDA when present), cpu, cuda or cuda:N.")
+device = click.option(
+    "--device", metavar="DEVICE", help="auto (CUDA when present), cpu, cuda, cuda:N or mps."
+)
 precision = click.option(
     "--precision",
     type=click.Choice(["auto", "fp32", "tf32", "bf16", "fp16"]),

@@ -24,7 +24,7 @@ from debiasqa._cli.output import console, print_json
 @click.option(
     "--overlapping/--no-overlapping", default=True, help="Whether those spans may overlap (they may)."
 )
-@click.option("--min-confidence", type=float, metavar="P", help='Say "no answer" below this confidence.')
+@options.min_confidence
 @options.columns
 @options.encoding
 @options.skip_invalid

@@ -8,7 +8,6 @@ from dataclasses import dataclass
 
 import numpy as np
 from numpy.typing import NDArray
-from scipy.special import ndtri, stdtrit
 
 Floats = NDArray[np.float64]
 
@@ -67,6 +66,8 @@ class Bootstrap:
 
     def _widen(self, margin: float) -> float:
         """Correct for the bootstrap's overconfidence on few passages."""
+        from scipy.special import ndtri, stdtrit  # Answering from an export does without scipy.
+
         n, tail = self._passages, (1 + _CONFIDENCE) / 2
         if n < 2:
             return 100.0

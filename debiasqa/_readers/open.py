@@ -6,15 +6,22 @@ import os
 from collections.abc import MutableMapping
 from typing import Any
 
+from debiasqa._hub import Loading
 from debiasqa._readers.chat import ChatModel
 from debiasqa._readers.function import FunctionModel
 from debiasqa._readers.model import Model
 from debiasqa._store.folder import RunFolder
+from debiasqa._store.published import published_on_hub
 from debiasqa._store.settings import CHAT_PREFIX
 from debiasqa._validation import warn_unused
 
 
-def open_model(model: Any, tokenizer: Any = None, answers: MutableMapping[str, str] | None = None) -> Model:
+def open_model(
+    model: Any,
+    tokenizer: Any = None,
+    answers: MutableMapping[str, str] | None = None,
+    loading: Loading | None = None,
+) -> Model:
     """A function, a language model, an export, a run folder, a QA checkpoint or a loaded model."""
     if callable(model) and not hasattr(model, "base_model"):  # A transformers model is callable too.
         warn_unused({"tokenizer": tokenizer is not None}, "on a function")
@@ -34,4 +41,7 @@ def open_model(model: Any, tokenizer: Any = None, answers: MutableMapping[str, s
                 return ChatModel(result.model.name, result)
     from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
 
-    return Checkpoint(model, tokenizer)
+    access = loading.access if loading else {}
+    return Checkpoint(
+        model, tokenizer, loading, published_on_hub(model, access) if isinstance(model, str) else None
+    )

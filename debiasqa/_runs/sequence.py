@@ -28,6 +28,7 @@ from debiasqa._readers.model import LoadedModel, Model
 from debiasqa._readers.span.pytorch.calibration import calibrate, plan_tunings, tune
 from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
 from debiasqa._readers.span.pytorch.network import TorchNetwork
+from debiasqa._readers.span.pytorch.portable import needs
 from debiasqa._readers.span.pytorch.runtime import Runtime
 from debiasqa._readers.span.pytorch.seeds import seeded
 from debiasqa._readers.span.pytorch.sweep import Variant
@@ -123,7 +124,7 @@ def execute(
             ready = [_calibrate(model, network, task) for task in tasks]
             # The model is saved before it is evaluated, so that it outlasts a failure there.
             if folder and (first.inputs.train or first.inputs.confidence or first.uncalibrated):
-                runtime.on_main(partial(_save, model, network, ready[0].stack, folder))
+                runtime.on_main(partial(_save, model, network, first, ready[0], folder))
                 has_model = True
         elif isinstance(model, TextModel):
             claim()
@@ -223,11 +224,18 @@ def _measure(model: TextModel, tasks: Sequence[Task]) -> list[_Ready]:
     return ready
 
 
-def _save(model: Checkpoint, network: TorchNetwork, stack: Stack, folder: RunFolder) -> None:
+def _save(model: Checkpoint, network: TorchNetwork, task: Task, ready: _Ready, folder: RunFolder) -> None:
+    finish = ready.lineup.main.finish
+    beside = needs(
+        ready.stack.records(),
+        dict(task.settings),
+        threshold=bool(task.inputs.threshold) or finish.null_threshold is not None,
+        confidence=bool(task.inputs.confidence or finish.confidence),
+    )
     remove(folder.model)  # From an earlier attempt at this same run.
     with atomic_tensors(folder.model, folder=True) as draft:
-        network.pretrained.save(draft)
-    write_tensors(folder.plugin_state, model.plugin_state(stack))
+        network.pretrained.save(draft, beside)
+    write_tensors(folder.plugin_state, model.plugin_state(ready.stack))
 
 
 def _result(

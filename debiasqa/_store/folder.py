@@ -14,10 +14,11 @@ from debiasqa._errors import DebiasQAError
 from debiasqa._evaluation.analysis import Rows, is_rows_file, write_rows
 from debiasqa._files import PARTIAL, checksum, expanded, file_name, remove, write_json, write_text
 from debiasqa._store.identity import Identity, changes, digest, of_run
-from debiasqa._store.result import Export, Result, RunManifest, read_record
+from debiasqa._store.result import Export, Result, RunManifest, Saved, read_record
 from debiasqa._store.spans import SetSpans, write_spans
 
 TEACHERS = ".teachers"
+PUBLISHED = "debiasqa.json"
 
 
 class RunFolder:
@@ -35,6 +36,8 @@ class RunFolder:
         self.result = path / "result.json"
         self.export = path / "export.json"
         """Only in a folder that `export` wrote."""
+        self.published = path / PUBLISHED
+        """Only in a folder that `publish` wrote, which has the model's files at its top."""
         self._plot = path / "risk-coverage.svg"
         self._unfinished = path / ".unfinished"
         """Says that the outputs here are those of an attempt that failed, and not the user's."""
@@ -111,9 +114,16 @@ class RunFolder:
     def read_export(self) -> Export:
         return read_record(self.export, Export)
 
-    def result_of_model(self) -> Result | None:
-        """The finished run that the folder holds with its model. None if it is no run folder."""
-        if (self.path / "config.json").exists():
+    def result_of_model(self) -> Saved | None:
+        """The finished or published run that the folder holds with its model. None if it holds none."""
+        if self.published.exists():
+            return read_record(self.published, Saved)
+        if self._is_foreign_onnx():
+            raise DebiasQAError(
+                f"{self.path} holds an ONNX model that debiasqa did not write. Pass the model that it came "
+                "from, or make an export of that with `debiasqa export MODEL --out DIR`."
+            )
+        if (self.path / "config.json").exists() or (self.path / "adapter_config.json").exists():
             return None
         if self.result.exists():
             result = self.read_result()
@@ -143,13 +153,20 @@ class RunFolder:
             )
         return None
 
+    def _is_foreign_onnx(self) -> bool:
+        """Such as Optimum's."""
+        kinds = {file.suffix for pattern in ("*", "onnx/*") for file in self.path.glob(pattern)}
+        return (
+            ".onnx" in kinds and (self.path / "config.json").exists() and not kinds & {".safetensors", ".bin"}
+        )
+
     def checksums(self) -> tuple[str, dict[str, str]]:
         """Of the weights, and of each file of the model and its plugins."""
         files = (*sorted(self.model.iterdir()), self.plugin_state)
         by_path = {file.relative_to(self.path).as_posix(): checksum([file]) for file in files}
         return checksum(self.model.glob("*.safetensors")), by_path
 
-    def check_model(self, result: Result) -> None:
+    def check_model(self, result: Saved) -> None:
         """Earlier releases summed the weights alone, but always wrote the files named here."""
         unsummed = dict.fromkeys(f"model/{name}.json" for name in ("config", "tokenizer", "tokenizer_config"))
         damaged = [
@@ -157,10 +174,8 @@ class RunFolder:
             for name, sha256 in (result.files_sha256 or unsummed).items()
             if not (self.path / name).is_file() or sha256 not in (None, checksum([self.path / name]))
         ]
-        if not result.files_sha256 and result.weights_sha256 not in (
-            None,
-            checksum(self.model.glob("*.safetensors")),
-        ):
+        weights = None if result.files_sha256 else getattr(result, "weights_sha256", None)
+        if weights and weights != checksum(self.model.glob("*.safetensors")):
             damaged.append(self.model)
         if damaged:
             raise DebiasQAError(
@@ -225,6 +240,13 @@ def output_path(given: str | os.PathLike[str], argument: str = "out") -> Path:
                 f"{path} lies among the files of the run in {run.path}. Choose another `{argument}`."
             )
     return path
+
+
+def new_folder(given: str | os.PathLike[str]) -> Path:
+    folder = output_path(given)
+    if folder.exists() and (folder.is_file() or any(folder.iterdir())):
+        raise DebiasQAError(f"{folder} is not empty. Choose a new folder as `out`.")
+    return folder
 
 
 def rows_path(given: str | os.PathLike[str] | None) -> Path | None:

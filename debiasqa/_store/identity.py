@@ -36,6 +36,8 @@ _MODEL_FILES = (
     "tokenizer*",
     "vocab*",
     "merges.txt",
+    "adapter_*",
+    "debiasqa.json",
 )
 _LATER_FILES = ("*.model", "*.index.json", "added_tokens.json", "special_tokens_map.json")
 """The rest of what transformers reads. They have a hash of their own, as stored identities lack them."""

@@ -1,4 +1,4 @@
-"""The formats of `result.json`, `run.json` and `export.json`."""
+"""The formats of `result.json`, `run.json`, `export.json` and `debiasqa.json`."""
 
 from __future__ import annotations
 
@@ -114,13 +114,27 @@ class CellRecord(_Record):
     """The cell's identity, but for its data."""
 
 
-class Result(Outcome):
+class Saved(Outcome):
+    """All that decides a model's answers, besides its tensors. `debiasqa.json` holds one."""
+
     format_version: int = FORMAT_VERSION
-    command: Literal["run", "evaluate"]
-    out: str | None
     config: dict[str, Any]
     plugins: list[PluginRecord]
     model: ModelRecord
+    without_inference_plugins: Outcome | None
+    confidence: Confidence | None = None
+    files_sha256: dict[str, str] = {}
+    """Of files of the model and its plugins, by their paths in the folder."""
+
+    @property
+    def plain(self) -> Outcome:
+        """Without inference plugins, whether or not it has any."""
+        return self.without_inference_plugins or self
+
+
+class Result(Saved):
+    command: Literal["run", "evaluate"]
+    out: str | None
     data: dict[str, DataRecord]
     """By role, such as "train", "validation" or "calibrate", or by "eval/" and the set's name."""
     seed: int | None
@@ -133,21 +147,12 @@ class Result(Outcome):
     timings: dict[str, float]
     training: Training | None
     tuned: list[Tuned] = []
-    without_inference_plugins: Outcome | None
     sweep: list[SweepPoint]
     cell: CellRecord | None = None
-    confidence: Confidence | None = None
     starting_model: Outcome | None = None
     """With validation, how a model that already answered questions did before it was tuned."""
     weights_sha256: str | None = None
     """Of the weights in the `model` folder beside this result."""
-    files_sha256: dict[str, str] = {}
-    """Of each file of the model and its plugins, by its path in the run folder."""
-
-    @property
-    def plain(self) -> Outcome:
-        """Without inference plugins, whether or not it has any."""
-        return self.without_inference_plugins or self
 
 
 class RunManifest(_Record):
@@ -156,6 +161,16 @@ class RunManifest(_Record):
     format_version: int = FORMAT_VERSION
     config: dict[str, Any]
     identity: dict[str, Any]
+
+
+class Agreement(_Record):
+    """How an export's answers compare with its model's. Figures are in percent."""
+
+    data: str
+    questions: int
+    same: float
+    model_f1: float
+    export_f1: float
 
 
 class Export(pydantic.BaseModel):
@@ -172,6 +187,9 @@ class Export(pydantic.BaseModel):
     padding_id: int
     logit_error: float
     """Against the source model on the demo's questions, as a share of the logits' spread."""
+    agreement: Agreement | None = None
+    float_layers: int = 0
+    """How many of the encoder's matrices an int8 export leaves in float32."""
     sha256: str
 
 

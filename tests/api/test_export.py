@@ -7,6 +7,7 @@ import torch
 
 import debiasqa
 from debiasqa import Answerer, DebiasQAError
+from debiasqa._readers.span.onnx.network import Session
 from tests import tiny
 from tests.helpers import ITEMS, roughly, with_hook
 
@@ -51,12 +52,12 @@ def test_an_export_works_wherever_its_source_does(exported, recipe):
 
 
 @pytest.mark.processes
-def test_answering_from_it_does_not_import_torch(exported):
+def test_answering_from_it_imports_no_large_library(exported):
     script = """
 import sys, debiasqa
 print(debiasqa.predict(sys.argv[1], question="what?", context="oak")["answers"][0]["n_best"][0]["text"])
 print(debiasqa.pipeline(model=sys.argv[1])("what?", "elm")["answer"])
-print({"torch", "transformers"} & set(sys.modules))
+print({"torch", "transformers", "scipy", "pyarrow"} & set(sys.modules))
 """
     done = subprocess.run(
         [sys.executable, "-c", script, exported[1]], capture_output=True, text=True, check=True
@@ -74,10 +75,58 @@ def test_a_plugin_on_embeddings_goes_inside_too(recipe, tmp_path, architecture):
     same_answers(tmp_path / "run", tmp_path / "onnx")
 
 
-def test_int8_is_close_and_no_answer_depends_on_its_neighbours(finished, tmp_path):
-    assert 1e-4 < debiasqa.export(finished[0], out=tmp_path, int8=True)["logit_error"] < 0.1
+def test_int8_is_judged_by_its_answers_and_none_depends_on_its_neighbours(finished, recipe, tmp_path):
+    document = debiasqa.export(finished[0], out=tmp_path, int8=True, check=recipe["eval"])
+    assert 1e-4 < document["logit_error"] < 0.1
+    found = document["agreement"]
+    assert (found["questions"], found["model_f1"]) == (13, finished[1]["scores"]["test"]["all"]["f1"])
+    assert (
+        found["export_f1"] == debiasqa.evaluate(tmp_path, eval=recipe["eval"])["scores"]["test"]["all"]["f1"]
+    )
     answerer = Answerer(tmp_path)
     assert [a.logit for a in answerer.answer_many(PAIRS)] == [answerer.answer(*pair).logit for pair in PAIRS]
+
+
+def spiked(layers):
+    """A model with one huge, unread activation in these layers, and its own answers as data."""
+    model = tiny.model(dropout=False)
+    for layer in (model.bert.encoder.layer[number] for number in layers):
+        layer.intermediate.dense.bias.data[0], layer.output.dense.weight.data[:, 0] = 1e4, 0
+    given = {"tokenizer": tiny.tokenizer()}
+    pairs = [(e.question, e.context) for e in tiny.examples(20)]
+    answers = Answerer(model, whole_words=False, device="cpu", **given).answer_many(pairs)
+    rows = [
+        {"question": question, "context": context, "answer": a.text, "answer_start": a.start}
+        for (question, context), a in zip(pairs, answers, strict=True)
+    ]
+    return given | {"model": model, "check": rows, "int8": True}
+
+
+def test_the_layer_that_int8_would_spoil_stays_in_float(tmp_path, monkeypatch):
+    """Saved as a model over 1.5 GB is, with its weights in a file of their own."""
+    save = torch.onnx.ONNXProgram.save
+    monkeypatch.setattr(torch.onnx.ONNXProgram, "save", lambda *given: save(*given, external_data=True))
+    given = spiked([1])
+    document = debiasqa.export(out=tmp_path / "int8", **given)
+    assert document["float_layers"] >= 1
+    assert document["agreement"]["export_f1"] >= 99
+    debiasqa.export(out=tmp_path / "float", **given | {"int8": False})
+    small, large = ((tmp_path / name / "model.onnx.data").stat().st_size for name in ("int8", "float"))
+    assert small < large
+    assert Answerer(tmp_path / "int8").answer("what?", "oak").text == "oak"
+
+    monkeypatch.setattr("debiasqa._readers.span.onnx.int8._FLOAT_SHARES", [0])
+    with pytest.raises(DebiasQAError, match=r"int8 costs \d+\.\d F1 on 20 questions"):
+        debiasqa.export(out=tmp_path / "refused", **given)
+    assert not (tmp_path / "refused").exists()
+
+
+def test_onnxruntime_keeps_to_the_cpu_mask(exported, monkeypatch):
+    monkeypatch.delenv("OMP_NUM_THREADS")
+    monkeypatch.setattr("os.cpu_count", lambda: 64)
+    monkeypatch.setattr("os.sched_getaffinity", lambda _: {4, 5, 6}, raising=False)
+    session = Session(exported[1] / "model.onnx")._session
+    assert session.get_session_options().intra_op_num_threads == 3
 
 
 @pytest.mark.parametrize(
@@ -116,5 +165,5 @@ def test_damage_a_taken_folder_and_a_missing_extra_are_named(exported, tmp_path,
     with pytest.raises(DebiasQAError, match="are damaged"):
         Answerer(copy)
     monkeypatch.setitem(sys.modules, "onnxruntime", None)
-    with pytest.raises(DebiasQAError, match=r"need onnxruntime.*\[onnx\]"):
+    with pytest.raises(DebiasQAError, match=r"needs onnxruntime.*\[onnx\]"):
         Answerer(exported[1])

@@ -3,13 +3,16 @@
 import itertools
 import json
 from pathlib import Path
+from types import SimpleNamespace
 
 import datasets
 import pytest
 import torch
+from transformers import AutoConfig, AutoModelForQuestionAnswering
 
 import debiasqa
 from debiasqa import DebiasQAError
+from tests import tiny
 from tests.helpers import ITEMS, roughly
 
 MODEL = Path(__file__).parents[1] / "stored/format-1/finished/model"
@@ -35,6 +38,12 @@ def test_every_form_of_input_gives_the_same_answers(qa):
         qa(ITEMS),
         qa(*ITEMS),
         qa(**columns),
+        qa(columns),
+        qa(X=ITEMS),
+        qa(data=ITEMS),
+        qa.predict(ITEMS),
+        qa.transform(X=ITEMS),
+        qa([SimpleNamespace(question_text=item["question"], context_text=item["context"]) for item in ITEMS]),
         qa(*columns.values()),
         qa(table),
         qa(ITEMS, batch_size=2),
@@ -78,7 +87,6 @@ def test_a_run_folder_brings_its_plugins(finished):
         ({"doc_stride": 60, "context": "oak " * 99}, "item 0 leaves 59 tokens"),
         ({"max_seq_len": 999}, "`max_seq_len` must be a whole number from 5 to 64"),
         ({"top_k": 0}, "`top_k` must be"),
-        ({"top_n": 2}, "Did you mean 'top_k'"),
     ],
 )
 def test_bad_input_is_named_and_is_a_value_error_too(qa, given, message):
@@ -96,3 +104,64 @@ def test_a_word_is_widened_no_further_than_its_window(tiny_model):
     # A window holds 3 tokens, so the first ends with "elm" and the second starts with its "s".
     qa = debiasqa.pipeline(model=tiny_model, device="cpu", max_seq_len=8, doc_stride=0, max_answer_len=1)
     assert {found["answer"] for found in qa("what?", "oaks elms fig", top_k=9)} == {"oaks", "elm", "s", "fig"}
+
+
+def test_it_shows_its_model_tokenizer_task_and_device(qa):
+    assert (qa.task, qa.framework, qa.device) == ("question-answering", "pt", torch.device("cpu"))
+    inputs = qa.tokenizer("what?", "oak elm", return_tensors="pt")
+    expected = AutoModelForQuestionAnswering.from_pretrained(MODEL)(**inputs).start_logits
+    assert torch.equal(qa.model(**inputs).start_logits, expected)
+
+
+def test_an_unknown_option_is_ignored_with_a_warning_and_a_common_one_without(qa, caplog):
+    assert qa(ITEMS, truncation=True, max_length=8, padding="max_length") == qa(ITEMS)
+    assert caplog.text == ""
+    assert qa(ITEMS, top_n=2) == qa(ITEMS)
+    assert "no option 'top_n', and ignores it. Did you mean 'top_k'" in caplog.text
+
+
+@pytest.mark.parametrize(
+    "given", [{"device": 0}, {"device_map": {"": 0}}, {"model_kwargs": {"device_map": 0}}]
+)
+def test_a_numbered_gpu_gives_way_to_the_cpu(monkeypatch, caplog, given):
+    monkeypatch.setattr(torch.cuda, "is_available", lambda: False)
+    assert debiasqa.pipeline(model=MODEL, **given).device == torch.device("cpu")
+    assert "runs on the CPU" in caplog.text
+
+
+@pytest.mark.parametrize("named", [False, True])
+def test_a_config_takes_the_place_of_the_models_own(tmp_path, named):
+    config = AutoConfig.from_pretrained(MODEL, num_hidden_layers=1, hidden_act="relu")
+    config.save_pretrained(tmp_path)
+    qa = debiasqa.pipeline("question-answering", MODEL, tmp_path if named else config, MODEL, device="cpu")
+    assert (qa.model.config.hidden_act, len(qa.model.base_model.encoder.layer)) == ("relu", 1)
+
+
+def test_model_kwargs_reach_the_model(qa):
+    keywords = {"attn_implementation": "eager", "output_attentions": False, "layer_norm_eps": 1e-11}
+    other = debiasqa.pipeline(model=MODEL.parent, device="cpu", plugins="none", model_kwargs=keywords)
+    assert (other.model.config._attn_implementation, other.model.config.layer_norm_eps) == ("eager", 1e-11)
+    assert other(ITEMS) == roughly(qa(ITEMS))
+    half = {"torch_dtype": torch.bfloat16, "subfolder": "model"}
+    assert debiasqa.pipeline(model=MODEL.parent, device="cpu", model_kwargs=half)(ITEMS) != qa(ITEMS)
+
+
+def test_save_pretrained_keeps_the_plugins_and_can_write_again(tiny_model, tmp_path):
+    qa = debiasqa.pipeline(model=tiny_model, plugins="reread", device="cpu")
+    for _ in range(2):
+        qa.save_pretrained(tmp_path)
+    saved, plain = (debiasqa.pipeline(model=model, device="cpu")(ITEMS) for model in (tmp_path, tiny_model))
+    assert saved == qa(ITEMS) != plain
+
+
+def test_huge_logits_give_a_finite_score():
+    model = tiny.model()
+    model.qa_outputs.weight.data *= 1e6
+    assert (
+        0 <= debiasqa.pipeline(model=model, tokenizer=tiny.tokenizer(), device="cpu")(ITEMS[0])["score"] <= 1
+    )
+
+
+def test_only_a_passage_with_one_span_is_padded(qa):
+    assert [found["answer"] for found in qa("what?", "oak", top_k=3)] == ["oak", ""]
+    assert {found["answer"] for found in qa("what?", "oak elm", top_k=9)} == {"oak", "elm", "oak elm"}

@@ -9,8 +9,6 @@ from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
 
-import pyarrow as pa
-
 from debiasqa._errors import DebiasQAError
 from debiasqa._files import atomic, cache_folder, checksum, remove
 from debiasqa._readers.span.tokens import Ints
@@ -26,6 +24,8 @@ _log = logging.getLogger("debiasqa")
 
 def cached(key: object, build: Callable[[], list[Columns]]) -> list[Columns]:
     """Read the tables stored under `key`, or build and store them. A cache that fails costs only time."""
+    import pyarrow as pa  # Answering from an export does without it.
+
     folder = cache_folder("windows") / hashlib.sha256(repr(key).encode()).hexdigest()[:32]
     if folder.exists():
         with suppress(OSError, ValueError):
@@ -51,6 +51,8 @@ def cached(key: object, build: Callable[[], list[Columns]]) -> list[Columns]:
 
 
 def _read(folder: Path) -> list[Columns]:
+    import pyarrow as pa
+
     files = sorted(folder.glob("*.arrow"))
     if checksum(files) != (folder / _CHECKSUM).read_text():
         _log.warning("The cached windows in %s are damaged, and are made again.", folder)

@@ -11,7 +11,7 @@ from debiasqa._progress import progress
 from debiasqa._readers.span.batching import Array, Batch, collate, pieces, prediction_batches
 from debiasqa._readers.span.windows import Windows
 
-TOKEN_BUDGET = {"cpu": 1536, "cuda": 32768}
+TOKEN_BUDGET = {"cpu": 1536, "cuda": 32768, "mps": 8192}
 """Tokens in a prediction batch. A CPU is fastest while a batch's activations stay in its cache."""
 _CHUNK = 2048
 """The questions whose logits are held at once."""

@@ -16,6 +16,8 @@ Ints = NDArray[np.integer[Any]]
 
 COLUMNS = ("id", "type", "start", "end", "sentence", "word")
 """The columns of a run of tokens. The last four place a token in its passage, and are -1 outside one."""
+_UNASSIGNED = "\U0010fffd"
+"""A character that no vocabulary has."""
 
 
 class Tokens:
@@ -41,6 +43,17 @@ class Tokens:
         # The post-processor has shown the layout, and would now only trim offsets. A byte-level one trims a
         # character for a space that the pre-tokenizer made up, so `_trimmed` does that job.
         self._backend.post_processor = None
+        # Text such as "</s>" is read as its characters. A unigram vocabulary still finds the token there.
+        self._backend.encode_special_tokens = True
+        self._special = [
+            id_ for id_, token in self._backend.get_added_tokens_decoder().items() if token.special
+        ]
+        self._unknown = next((token.id for token in self._backend.model.tokenize(_UNASSIGNED)), padding_id)
+
+    def __setstate__(self, state: dict[str, Any]) -> None:
+        """A pickled tokenizer forgets this setting."""
+        vars(self).update(state)
+        self._backend.encode_special_tokens = True
 
     @classmethod
     def of(cls, tokenizer: Any) -> Tokens:
@@ -52,7 +65,7 @@ class Tokens:
         return [
             (
                 np.concatenate(
-                    [self._opening, _run(encoding.ids[:limit], self._question_type), self._middle]
+                    [self._opening, self._text_run(encoding.ids[:limit], self._question_type), self._middle]
                 ),
                 len(encoding) > limit,
             )
@@ -62,7 +75,7 @@ class Tokens:
     def passages(self, examples: Sequence[Example]) -> list[Ints]:
         runs = []
         for example, encoding in zip(examples, self._encode([e.context for e in examples]), strict=True):
-            run = _run(encoding.ids, self._passage_type)
+            run = self._text_run(encoding.ids, self._passage_type)
             run[:, 2:4] = _trimmed(example.context, encoding.offsets)
             run[:, 4] = np.searchsorted(example.sentence_starts, run[:, 2], side="right") - 1
             run[:, 5] = encoding.word_ids
@@ -71,6 +84,11 @@ class Tokens:
 
     def lengths(self, texts: list[str]) -> list[int]:
         return list(map(len, self._encode(texts)))
+
+    def _text_run(self, ids: Sequence[int], type_: int) -> Ints:
+        run = _run(ids, type_)
+        run[np.isin(run[:, 0], self._special), 0] = self._unknown
+        return run
 
     def _encode(self, texts: list[str]) -> Any:
         # The tokenizer refuses a lone surrogate. A "?" in its place keeps every offset.

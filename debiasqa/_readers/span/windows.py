@@ -21,7 +21,7 @@ from debiasqa._store.settings import Settings
 
 _log = logging.getLogger("debiasqa")
 
-_LAYOUT = 2
+_LAYOUT = 3
 """Part of the cache key. Raise it whenever the same input would give other tables."""
 _WORTH_CACHING = 1000
 _CHUNK = 1024

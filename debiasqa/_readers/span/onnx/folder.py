@@ -2,7 +2,9 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Mapping
+from importlib.metadata import requires, version
 from pathlib import Path
 from typing import Any
 
@@ -12,7 +14,7 @@ from debiasqa._errors import DebiasQAError
 from debiasqa._files import checksum
 from debiasqa._readers.finishing import Finish
 from debiasqa._readers.model import LoadedModel, Model, S
-from debiasqa._readers.span.onnx.network import GRAPH_FILE, VIEWS_FILE, OnnxNetwork, Session
+from debiasqa._readers.span.onnx.network import GRAPH_FILE, VIEWS_FILE, OnnxNetwork, sessions
 from debiasqa._readers.span.reader import SpanReader
 from debiasqa._readers.span.tokens import Tokens
 from debiasqa._readers.span.windows import Windower, WindowShape
@@ -21,6 +23,27 @@ from debiasqa._store.settings import Settings
 from debiasqa._validation import warn_unused
 
 TOKENIZER_FILE = "tokenizer.json"
+_TO_ANSWER = (
+    "chardet",
+    "click",
+    "fastapi",
+    "filelock",
+    "lazy-loader",
+    "numpy",
+    "onnxruntime",
+    "pydantic",
+    "rich",
+    "sentencex",
+    "tokenizers",
+    "uvicorn",
+)
+
+
+def requirements() -> str:
+    """What answering and serving from an export need, in the ranges that debiasqa itself declares."""
+    declared = (line.partition(";")[0].strip() for line in requires("debiasqa") or ())
+    lines = sorted({line for line in declared if re.split(r"[^\w-]", line)[0] in _TO_ANSWER})
+    return "\n".join([f"# Also install debiasqa {version('debiasqa')} or later, with --no-deps.", *lines, ""])
 
 
 def files_checksum(folder: Path) -> str:
@@ -61,8 +84,7 @@ class ExportedModel(Model):
             precision="int8" if export.int8 else "fp32",
             # int8 scales a whole batch at once, which would make an answer depend on its neighbours.
             batch_limit=1 if export.int8 else settings.micro_batch_size,
-            session=Session(self._folder / GRAPH_FILE),
-            views_session=Session(views) if (views := self._folder / VIEWS_FILE).exists() else None,
+            **sessions(self._folder),
         )
         finish = Finish(export.null_threshold, export.confidence)
         whole_words = getattr(settings, "whole_words", False)

@@ -39,8 +39,7 @@ class Session:
     def __init__(self, graph: Path) -> None:
         runtime = require("onnxruntime")
         options = runtime.SessionOptions()
-        threads = os.environ.get("OMP_NUM_THREADS", "")  # As torch does. 0 is one for each core.
-        options.intra_op_num_threads = int(threads) if threads.isdecimal() else 0
+        options.intra_op_num_threads = _threads()
         self._graph = graph.absolute()
         self._session = runtime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
@@ -49,9 +48,29 @@ class Session:
         return Session, (self._graph,)
 
     def __call__(self, batch: Batch[Array]) -> Array:
+        return self.outputs(batch)[0]
+
+    def outputs(self, batch: Batch[Array]) -> list[Array]:
         inputs = {wanted.name: getattr(batch, wanted.name) for wanted in self._session.get_inputs()}
-        output: Array = self._session.run(None, inputs)[0]
-        return output
+        return list(self._session.run(None, inputs))
+
+
+def sessions(folder: Path) -> dict[str, Any]:
+    """An `OnnxNetwork`'s own fields, from an export's folder."""
+    views = folder / VIEWS_FILE
+    return {
+        "session": Session(folder / GRAPH_FILE),
+        "views_session": Session(views) if views.exists() else None,
+    }
+
+
+def _threads() -> int:
+    """Left to choose, onnxruntime pins a thread to each of the machine's cores, whatever the CPU mask."""
+    asked = os.environ.get("OMP_NUM_THREADS", "")  # As torch does.
+    if asked.isdecimal() and int(asked):
+        return int(asked)
+    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
+    return 0 if allowed == os.cpu_count() else allowed or 0
 
 
 def require(package: str) -> Any:

@@ -22,8 +22,8 @@ from debiasqa._readers.span.pytorch.hooked import infer, views
 from debiasqa._readers.span.pytorch.network import TorchNetwork
 
 _INPUTS = ("input_ids", "token_types", "mask", "sentence_index", "word_index", "offsets")
-_TOLERANCE = {False: 1e-3, True: 0.3}
-"""By whether it is int8: how far the logits may be off, as a share of their spread."""
+_TOLERANCE = 1e-3
+"""How far the logits may be off, as a share of their spread."""
 
 
 class _Graph(nn.Module):
@@ -64,21 +64,6 @@ def write_graph(network: TorchNetwork, stack: Stack, batches: Sequence[Batch[Arr
     raise fault
 
 
-def quantize(network: TorchNetwork, stack: Stack, batches: Sequence[Batch[Array]], path: Path) -> float:
-    """Turn the encoder's weights to int8, in place. Returns how far the logits are then from torch's."""
-    onnx, quantization = require("onnx"), require("onnxruntime.quantization")
-    graph = onnx.load(path)
-    del graph.graph.value_info[:]  # The quantizer infers shapes anew, and trips over the exporter's.
-    narrow = {tensor.name for tensor in graph.graph.initializer if min(tensor.dims, default=0) <= 2}
-    head = [node.name for node in graph.graph.node if node.op_type == "MatMul" and node.input[1] in narrow]
-    with _hushed():
-        # Weights keep to 7 bits, because processors without VNNI would overflow with 8.
-        quantization.quantize_dynamic(
-            graph, path, ["MatMul"], per_channel=True, reduce_range=True, nodes_to_exclude=head
-        )
-    return _check(network, stack, batches, path, int8=True)
-
-
 def _write_and_check(
     network: TorchNetwork, stack: Stack, batches: Sequence[Batch[Array]], path: Path
 ) -> float:
@@ -88,14 +73,16 @@ def _write_and_check(
         if any(np.any(network.views(stack, batch) != session(batch)) for batch in batches):
             raise DebiasQAError("The export's views differ from the plugin's.")
     _write(network, stack, batches[0], "logits", path)
-    return _check(network, stack, batches, path, int8=False)
+    if not (off := logit_error(network, stack, batches, path)) <= _TOLERANCE:
+        raise DebiasQAError(f"The export's logits differ from the model's by {off:.1%} of their spread.")
+    return off
 
 
 def _write(network: TorchNetwork, stack: Stack, batch: Batch[Array], output: str, path: Path) -> None:
     sizes = {0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC}
     # Without our CPU kernels, which ONNX does not have.
     graph = _Graph(Backbone(network.pretrained.model), stack, output).eval()
-    with _hushed(), torch.no_grad():
+    with hushed(), torch.no_grad():
         program = torch.onnx.export(
             graph,
             tuple(torch.from_numpy(getattr(batch, name)) for name in _INPUTS),
@@ -111,9 +98,8 @@ def _write(network: TorchNetwork, stack: Stack, batch: Batch[Array], output: str
     program.save(path)
 
 
-def _check(
-    network: TorchNetwork, stack: Stack, batches: Sequence[Batch[Array]], path: Path, *, int8: bool
-) -> float:
+def logit_error(network: TorchNetwork, stack: Stack, batches: Sequence[Batch[Array]], path: Path) -> float:
+    """How far the graph's logits are from torch's, as a share of their spread."""
     session = Session(path)
     ours, theirs = (
         np.concatenate([model(batch).swapaxes(1, 2)[can_bound(batch)] for batch in batches])
@@ -121,16 +107,11 @@ def _check(
     )
     ruled_out = ours < -1e4  # By a plugin.
     off = float(np.sqrt(np.mean((ours[~ruled_out] - theirs[~ruled_out]) ** 2)) / ours[~ruled_out].std())
-    if not (off <= _TOLERANCE[int8] and (theirs[ruled_out] < -1e3).all()):
-        raise DebiasQAError(
-            f"The export's logits differ from the model's by {off:.1%} of their spread."
-            + " Export it without `int8=True`." * int8
-        )
-    return off
+    return off if (theirs[ruled_out] < -1e3).all() else np.inf
 
 
 @contextmanager
-def _hushed() -> Iterator[None]:
+def hushed() -> Iterator[None]:
     """The exporter and the quantizer report at length on what the check then settles."""
     level = logging.root.manager.disable
     logging.disable(logging.ERROR)

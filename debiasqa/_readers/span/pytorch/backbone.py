@@ -55,7 +55,7 @@ _PASS: ContextVar[_Pass | None] = ContextVar("pass", default=None)
 
 
 def _full_precision(like: Tensor) -> AbstractContextManager[object]:
-    device = "cuda" if like.is_cuda else "cpu"
+    device = "cpu" if like.is_meta else like.device.type
     return torch.autocast(device, enabled=False) if torch.is_autocast_enabled(device) else nullcontext()
 
 

@@ -6,12 +6,14 @@ import copy
 import logging
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
+from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
 from torch import Tensor
 
 from debiasqa._errors import DebiasQAError
+from debiasqa._hub import Loading
 from debiasqa._plugins.discovery import name_of
 from debiasqa._plugins.record import PluginRecord
 from debiasqa._plugins.registry import LoadedPlugin, load, options_by_plugin
@@ -37,12 +39,20 @@ class Checkpoint(Model):
 
     takes_plugins = True
 
-    def __init__(self, model: Any, tokenizer: Any = None) -> None:
-        self._given = ModelSource(model, tokenizer)
-        self._folder = RunFolder.at(self._given.name)
+    def __init__(
+        self,
+        model: Any,
+        tokenizer: Any = None,
+        loading: Loading | None = None,
+        folder: RunFolder | None = None,
+    ) -> None:
+        """`folder` is where the files of a published model on the Hub were put."""
+        self._given = ModelSource(model, tokenizer, loading or Loading())
+        self._folder = folder or RunFolder.at(self._given.name)
         self.result = result = self._folder.result_of_model()
         """None unless it is a run's."""
         super().__init__(self._given.name, result.config if result else {}, result.plugins if result else [])
+        self._is_bare = result is None
         _warn_of_lost_threshold(self._folder)
 
     @cached_property
@@ -50,12 +60,15 @@ class Checkpoint(Model):
         if self.result is None:
             return self._given
         self._folder.check_model(self.result)
-        return ModelSource(self._folder.model, self._given.tokenizer)
+        return (
+            self._given if self._folder.published.exists() else replace(self._given, model=self._folder.model)
+        )
 
     def with_plugins(self, stack: Stack) -> Self:
         """The same weights, with the plugins of `stack` that shaped training in place of any run's."""
         other, trained = copy.copy(self), Stack(member for member in stack.members if member.role.trains)
         other.source, other.result, other._state = self.source, None, trained.saved_state()
+        other._is_bare = False
         other._records = {record.name: record for record in trained.records()}
         return other
 
@@ -87,6 +100,12 @@ class Checkpoint(Model):
         network = TorchNetwork.of(
             self.source.load(trained=trained), WindowShape.of(settings), runtime, settings.micro_batch_size
         )
+        if trained and self._is_bare and (needs := network.pretrained.needs):
+            _log.warning(
+                "%s is a run's model alone, so it answers without that run's %s. Open the run's folder, or "
+                "make one folder with everything: `debiasqa publish RUN --out DIR`.",
+                *(self.name, ", ".join(needs)),
+            )
         for stack in stacks:
             network.attach(stack)
             for member in filter(self._has_state, stack.members):
@@ -162,7 +181,7 @@ class Checkpoint(Model):
         try:
             saved = load(spec, saved=record.options)
         except DebiasQAError as error:
-            without = "pass `plugins='none'`" if record.role.is_inference else f"open {self._folder.model}"
+            without = "pass `plugins='none'`" if record.role.is_inference else "load it with transformers"
             raise DebiasQAError(
                 f"{self._folder.path} answers with plugin '{record.name}' from {record.package} "
                 f"{record.version}, which does not load here. Install it or give its file in `plugins`, or "

@@ -112,4 +112,5 @@ def _add(totals: dict[str, Tensor], sums: Mapping[str, Tensor], member: LoadedPl
                 f"Plugin '{member.name}' returned '{name}' from calibrate() in two shapes, "
                 f"{list(value.shape)} and {list(totals[name].shape)}. Pad it to ModelInfo.max_positions."
             )
-        totals[name] = value.double() + totals.get(name, 0)
+        # Apple's GPUs have no float64.
+        totals[name] = (value.float() if value.is_mps else value.double()) + totals.get(name, 0)

@@ -2,22 +2,21 @@
 
 from __future__ import annotations
 
+import copy
 import logging
 import os
-from collections.abc import Callable, Iterator
-from contextlib import suppress
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
-from typing import Any, TypeVar
+from typing import Any
 
 import torch
 
-from debiasqa._errors import DebiasQAError, first_line, is_out_of_memory
+from debiasqa._errors import DebiasQAError, optional
 from debiasqa._host import shared_override
-from debiasqa._hub import check_access, explain, pinned
-
-T = TypeVar("T")
+from debiasqa._hub import Incomplete, Loading, cache_first, commit_of
+from debiasqa._store.published import MARK
 
 _log = logging.getLogger("debiasqa")
 
@@ -31,71 +30,76 @@ class Pretrained:
     trained: bool = False
     """Whether it came with a span head."""
 
-    def save(self, folder: Path) -> None:
+    @property
+    def needs(self) -> list[str]:
+        """What the run that saved these weights answered with, besides them."""
+        return list(getattr(self.model.config, MARK, {}).get("needs", []))
+
+    def save(self, folder: Path, needs: Sequence[str] | None = None) -> None:
+        """`needs` go into config.json, so that a copy of the model alone can tell what it lacks."""
+        if needs is not None:
+            setattr(self.model.config, MARK, {"needs": list(needs)})
         with quiet():
             self.model.save_pretrained(folder)
             self.tokenizer.save_pretrained(folder)
 
 
-def load_model(name: str, *, trained: bool, tokenizer: Any = None) -> Pretrained:
+def load_model(
+    name: str, *, trained: bool, tokenizer: Any = None, loading: Loading | None = None
+) -> Pretrained:
     """Load a model in float32. Unless it must be `trained` already, a missing span head is made new."""
-    return cache_first(name, partial(_load, trained=trained, tokenizer=tokenizer))
+    loading = loading or Loading()
+    read = partial(_load, trained=trained, tokenizer=tokenizer, loading=loading)
+    return cache_first(name, read, loading.access)
 
 
-def cache_first(name: str, read: Callable[..., T]) -> T:
-    """Have `read`, which is like a `from_pretrained`, take a folder, the Hub's cache, or else the Hub."""
-    folder = os.path.expanduser(name)  # noqa: PTH111 (pathlib raises on an unknown ~user)
-    is_local = Path(folder).is_dir()
-    if not is_local and (Path(folder).exists() or name.startswith((".", "/", "~"))):
-        raise DebiasQAError(
-            f"There is no model folder at {name}. Pass a folder or a Hugging Face model name."
-        )
+def read_tokenizer(name: str, **where: Any) -> Any:
+    from transformers import AutoTokenizer
+
     try:
-        if is_local:
-            return read(folder, local_files_only=True)
-        repository, revision = pinned(name)
-        with suppress(OSError, ValueError, _NoTokenizer):  # The cache lacks all of it, or a part.
-            return read(repository, revision=revision, local_files_only=True)
-        check_access(name, "model")
-        return read(repository, revision=revision)
-    except Exception as error:
-        if isinstance(error, DebiasQAError) or is_out_of_memory(error):
-            raise
-        cause = (
-            not is_local and explain(error, name, "model")
-        ) or f"{first_line(error).rstrip('.')}. Mend that"
-        raise DebiasQAError(
-            f"Cannot load the model '{name}': {cause}, or pass a folder that holds a model."
-        ) from error
+        with quiet():
+            return AutoTokenizer.from_pretrained(name, trust_remote_code=False, **where)
+    except (ImportError, ValueError) as error:
+        if "tiktoken" in str(error):  # What transformers tries next, when it cannot read an spm.model.
+            for package in ("sentencepiece", "google.protobuf"):
+                optional(package, "sentencepiece")
+        raise
 
 
-class _NoTokenizer(DebiasQAError):
-    pass
-
-
-def _load(name: str, trained: bool, tokenizer: Any, **where: Any) -> Pretrained:
-    from transformers import AutoConfig, AutoModelForQuestionAnswering, AutoTokenizer
+def _load(name: str, trained: bool, tokenizer: Any, loading: Loading, **where: Any) -> Pretrained:
+    from transformers import AutoConfig, AutoModelForQuestionAnswering
     from transformers.utils.hub import cached_file
 
     with quiet():
-        config = AutoConfig.from_pretrained(name, trust_remote_code=False, **where)
+        config = copy.deepcopy(loading.config) or AutoConfig.from_pretrained(
+            name, trust_remote_code=False, **where
+        )
+        if isinstance(config, str | os.PathLike):
+            config = cache_first(
+                os.fspath(config),
+                partial(AutoConfig.from_pretrained, trust_remote_code=False),
+                loading.access,
+            )
         made_for = config.architectures or []
         if trained and made_for and not any("QuestionAnswering" in kind for kind in made_for):
             raise untrained(name)
-        config.num_labels = 2
+        of_config = {key: value for key, value in loading.keywords.items() if hasattr(config, key)}
+        config.update(of_config | {"num_labels": 2})
         if tokenizer is None:
-            tokenizer = AutoTokenizer.from_pretrained(name, trust_remote_code=False, **where)
+            tokenizer = read_tokenizer(name, **where)
         model, report = AutoModelForQuestionAnswering.from_pretrained(
             name,
             config=config,
             dtype=torch.float32,
             ignore_mismatched_sizes=True,
             output_loading_info=True,
+            # With peft installed, transformers looks for an adapter, and would ask the Hub in any case.
+            adapter_kwargs={"local_files_only": where.get("local_files_only", False)},
+            **{key: value for key, value in loading.keywords.items() if key not in of_config},
             **where,
         )
-    # The cache keeps a model's files in a folder named after their commit.
     revision = (
-        None if Path(name).is_dir() else Path(str(cached_file(name, "config.json", **where))).parent.name
+        None if Path(name).is_dir() else commit_of(Path(str(cached_file(name, "config.json", **where))))
     )
     new = sorted({*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])})
     if trained and new:
@@ -113,7 +117,7 @@ def check_tokenizer(name: str, tokenizer: Any, model: Any) -> None:
         )
     # With no tokenizer files, transformers makes one that knows the special tokens only.
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
-        raise _NoTokenizer(f"'{name}' has no tokenizer files. Save the tokenizer beside the model.")
+        raise Incomplete(f"'{name}' has no tokenizer files. Save the tokenizer beside the model.")
     if len(tokenizer) > (rows := model.get_input_embeddings().weight.shape[0]):
         raise DebiasQAError(
             f"The tokenizer of '{name}' has {len(tokenizer):,} tokens, but the model embeds {rows:,}. "

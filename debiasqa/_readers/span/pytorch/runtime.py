@@ -73,13 +73,15 @@ class Runtime:
     def device_name(self) -> str:
         if self.is_cuda:
             return f"cuda ({torch.cuda.get_device_name(self.device)})"
+        if self.device.type == "mps":
+            return "mps"
         return f"cpu ({torch.cpu.get_capabilities().get('cpu_name')}, {torch.get_num_threads()} threads)"
 
     def move(self, batch: Batch[Array]) -> Batch[Tensor]:
         tensors = batch.map(torch.from_numpy)
         if self.is_cuda:
             return tensors.map(lambda tensor: tensor.pin_memory().to(self.device, non_blocking=True))
-        return tensors
+        return tensors.map(lambda tensor: tensor.to(self.device)) if self.device.type == "mps" else tensors
 
     def gather(self, value: T) -> list[T]:
         """Every process's value, by rank."""
@@ -158,15 +160,17 @@ def with_tf32() -> Iterator[None]:
 
 
 def choose_device(name: str) -> torch.device:
-    if not re.fullmatch(r"auto|cpu|cuda(:(0|[1-9]\d?))?", name):
-        raise DebiasQAError(f"`device` cannot be '{name}'. Choose auto, cpu, cuda or cuda:N.")
+    if not re.fullmatch(r"auto|cpu|mps(:0)?|cuda(:(0|[1-9]\d?))?", name):
+        raise DebiasQAError(f"`device` cannot be '{name}'. Choose auto, cpu, cuda, cuda:N or mps.")
     if name == "auto":
         wanted = os.environ.get("ACCELERATE_USE_CPU", "").lower() != "true"
         return torch.device("cuda" if wanted and torch.cuda.is_available() else "cpu")
-    device = torch.device(name)
+    device = torch.device(name.replace("mps:0", "mps"))
     if device.type == "cuda" and not torch.cuda.is_available():
         cause = "no GPU was found" if torch.version.cuda else "this build of torch has no CUDA support"
         raise DebiasQAError(f"`device='{name}'` needs a CUDA GPU, but {cause}. Pass `device='cpu'`.")
+    if device.type == "mps" and not torch.backends.mps.is_available():
+        raise DebiasQAError("`device='mps'` needs an Apple GPU, but none was found. Pass `device='cpu'`.")
     if device.index is not None and device.index >= torch.cuda.device_count():
         raise DebiasQAError(f"There is no {name}: the last GPU is cuda:{torch.cuda.device_count() - 1}.")
     return device

@@ -19,13 +19,16 @@ def set_seed(seed: int, device: torch.device = CPU) -> None:
     torch.default_generator.manual_seed(seed)
     if device.type == "cuda":
         torch.cuda.default_generators[_index(device)].manual_seed(seed)
+    elif device.type == "mps":
+        torch.mps.manual_seed(seed)
 
 
 @contextmanager
 def seeded(seed: int, device: torch.device = CPU) -> Iterator[None]:
     """Seed the generators, and afterwards give the caller back its own states."""
     python, numpy = random.getstate(), np.random.get_state()
-    with torch.random.fork_rng([_index(device)] if device.type == "cuda" else []):
+    devices = [_index(device)] if device.type == "cuda" else [0] if device.type == "mps" else []
+    with torch.random.fork_rng(devices, device_type="mps" if device.type == "mps" else "cuda"):
         set_seed(seed, device)
         try:
             yield

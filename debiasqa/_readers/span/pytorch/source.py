@@ -4,19 +4,20 @@ from __future__ import annotations
 
 import copy
 import os
-from dataclasses import dataclass
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 from typing import Any
 
 import torch
 
 from debiasqa._errors import DebiasQAError
+from debiasqa._hub import Loading, cache_first, model_file
+from debiasqa._readers.span.pytorch.adapters import load_adapter, merged, unwrapped
 from debiasqa._readers.span.pytorch.pretrained import (
     Pretrained,
-    cache_first,
     check_tokenizer,
     load_model,
-    quiet,
+    read_tokenizer,
     untrained,
 )
 from debiasqa._readers.span.pytorch.tensors import tensor_checksum
@@ -29,6 +30,7 @@ class ModelSource:
     model: Any
     tokenizer: Any = None
     """A loaded tokenizer or the name of one. A model that is given by name has its own."""
+    loading: Loading = field(default_factory=Loading)
 
     def __post_init__(self) -> None:
         if self.is_named:
@@ -58,19 +60,20 @@ class ModelSource:
                 raise DebiasQAError(
                     f"This run began from {self.name}. Repeat the whole call, with resume=True."
                 )
-            return load_model(self.name, trained=trained, tokenizer=self._tokenizer())
+            load = load_adapter if self._is_adapter() else load_model
+            pretrained = load(self.name, trained=trained, tokenizer=self._tokenizer(), loading=self.loading)
+            return replace(pretrained, model=merged(pretrained.model))
         from transformers import AutoModelForQuestionAnswering
 
-        if has_head := any("QuestionAnswering" in kind.__name__ for kind in type(self.model).__mro__):
-            model = copy.deepcopy(self.model).float()
+        model = merged(copy.deepcopy(unwrapped(self.model)).float())
+        if has_head := any("QuestionAnswering" in kind.__name__ for kind in type(model).__mro__):
             model.zero_grad()
         elif trained:
             raise untrained(self.name)
         else:
-            config = copy.deepcopy(self.model.config)
-            config.num_labels = 2
-            model = AutoModelForQuestionAnswering.from_config(config, dtype=torch.float32)
-            model.base_model.load_state_dict(self.model.base_model.state_dict(), strict=False)
+            encoder, model.config.num_labels = model.base_model, 2
+            model = AutoModelForQuestionAnswering.from_config(model.config, dtype=torch.float32)
+            model.base_model.load_state_dict(encoder.state_dict(), strict=False)
         tokenizer = self._tokenizer()
         check_tokenizer(self.name, tokenizer, model)
         return Pretrained(model, tokenizer, None, trained=has_head)
@@ -80,10 +83,10 @@ class ModelSource:
             return self.tokenizer
         if self.is_named and self.name.partition("@")[0] == os.fspath(self.tokenizer):
             return None
-        from transformers import AutoTokenizer
+        return cache_first(os.fspath(self.tokenizer), read_tokenizer, self.loading.access)
 
-        def read(name: str, **where: Any) -> Any:
-            with quiet():
-                return AutoTokenizer.from_pretrained(name, trust_remote_code=False, **where)
-
-        return cache_first(os.fspath(self.tokenizer), read)
+    def _is_adapter(self) -> bool:
+        access = self.loading.access
+        return not model_file(self.name, "config.json", access) and bool(
+            model_file(self.name, "adapter_config.json", access)
+        )

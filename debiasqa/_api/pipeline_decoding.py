@@ -1,0 +1,51 @@
+"""Spans and scores as the old pipeline gave them."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import numpy as np
+
+from debiasqa._api.pipeline_inputs import Options
+from debiasqa._readers.span.decoding import pair_up, ranked, span_scores
+from debiasqa._readers.span.logits import Reading
+from debiasqa._readers.span.windows import Windows
+from debiasqa._readers.span.words import whole_words
+
+Found = dict[str, Any]
+
+
+def decode(windows: Windows, reading: Reading, options: Options) -> list[Found]:
+    """A span's score is the product of two softmaxes within its window, over the passage and "no answer".
+
+    Each window offers its best spans. Those with the same text, in any letter case, add up their scores and
+    take the offsets of the first.
+    """
+    tokens = span_scores(windows, reading, 1)
+    passage = whole_words(tokens) if options.align_to_words else tokens
+    offered = 2 * options.top_k + 10 if options.align_to_words else options.top_k
+    by_text: dict[str, Found] = {}
+    null = 1.0
+    for row, [logits] in zip(reading.rows, reading.logits, strict=True):
+        if (logits.max(-1) == -np.inf).any():  # A plugin has ruled the window out.
+            continue
+        logs = logits - logits.max(-1, keepdims=True)
+        logs -= np.log(np.exp(logs).sum(-1, keepdims=True))
+        null = min(null, float(np.exp(logs[:, 0].sum())))
+        head, length = windows.rows["head_length"][row], windows.rows["passage_length"][row]
+        shift = windows.rows["passage"][row] - windows.rows["passage"][reading.rows.start]
+        scores = pair_up(logs[:, head : head + length], max(1, min(options.max_answer_len, length)))
+        for first, last in zip(*ranked(scores, offered), strict=True):
+            # As in transformers, a word is widened no further than the window.
+            start = int(max(passage.starts[shift + first], tokens.starts[shift]))
+            end = int(min(passage.ends[shift + last], tokens.ends[shift + length - 1]))
+            text = passage.example.context[start:end]
+            answer = by_text.setdefault(
+                text.lower(), {"score": 0.0, "start": start, "end": end, "answer": text}
+            )
+            answer["score"] += float(np.exp(scores[first, last - first]))
+    answers = list(by_text.values())
+    # A passage of one word still gives a list where several answers are asked for.
+    if options.handle_impossible_answer or len(answers) < min(2, options.top_k):
+        answers.append({"score": null * options.handle_impossible_answer, "start": 0, "end": 0, "answer": ""})
+    return sorted(answers, key=lambda answer: -answer["score"])[: options.top_k]

@@ -1,0 +1,1 @@
+"""`publish`: one folder with a model's behaviour and its card."""

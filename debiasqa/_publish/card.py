@@ -1,0 +1,40 @@
+"""The model card. It has figures and names, and no question, passage or path."""
+
+from __future__ import annotations
+
+from typing import Any
+
+import jinja2
+from huggingface_hub import ModelCardData
+
+from debiasqa._evaluation.slices import flat
+from debiasqa._leaderboard.names import describe
+from debiasqa._leaderboard.pages import markdown_text
+from debiasqa._store.result import Result, Saved
+
+
+def card(name: str, record: Saved, result: Result, findings: dict[str, Any] | None) -> str:
+    header = ModelCardData(
+        language=record.config["language"],
+        base_model=record.model.name.partition("@")[0] if record.model.revision else None,
+        library_name="transformers",
+        pipeline_tag="question-answering",
+        tags=["debiasqa"],
+    )
+    template = jinja2.Environment(
+        loader=jinja2.PackageLoader("debiasqa._publish", "."),
+        finalize=markdown_text,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    ).get_template("card.md.jinja")
+    body = template.render(
+        name=name,
+        record=record,
+        result=result,
+        methods=[(describe(plugin).title, plugin) for plugin in record.plugins],
+        scores={set_: flat(slices) for set_, slices in result.scores.items()},
+        findings=findings,
+    )
+    return f"---\n{header.to_yaml()}\n---\n\n{body}"

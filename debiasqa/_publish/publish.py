@@ -1,0 +1,107 @@
+"""Writing the folder, and uploading it."""
+
+from __future__ import annotations
+
+import logging
+import os
+from collections.abc import Iterator
+from contextlib import contextmanager
+from typing import Any
+
+from debiasqa._audit.audit import DEFAULT_MAX_EVAL
+from debiasqa._audit.audit import audit as run_audit
+from debiasqa._data.memory import Data
+from debiasqa._errors import DebiasQAError, first_line
+from debiasqa._files import write_text
+from debiasqa._publish.card import card
+from debiasqa._readers.open import open_model
+from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
+from debiasqa._readers.span.pytorch.portable import Portable
+from debiasqa._readers.span.pytorch.tensors import atomic_tensors
+from debiasqa._store.folder import new_folder
+from debiasqa._store.result import Result
+from debiasqa._store.settings import Settings
+from debiasqa._validation import public as public_function
+from debiasqa._validation import warn_unused
+
+_log = logging.getLogger("debiasqa")
+
+
+@public_function
+def publish(
+    run: str | os.PathLike[str],
+    *,
+    out: str | os.PathLike[str],
+    hub: str | None = None,
+    public: bool = False,
+    audit: Data | None = None,
+    max_eval: int = DEFAULT_MAX_EVAL,
+    device: str = "auto",
+) -> dict[str, Any]:
+    """Write a run as one folder with all of its behaviour, a model card, and none of its data.
+
+    Args:
+        run: A run folder.
+        out: A new folder. transformers loads it, and debiasqa also restores the plugins, the null threshold
+            and the confidence from it.
+        hub: Also upload it to this repository, such as "owner/name". A new one is private.
+        public: Make a new repository public.
+        audit: The questions on which the card's audit is run, or "none". Unless given, the run's first
+            evaluation set.
+        max_eval: How many of them to ask in each position.
+        device: Where the audit runs.
+
+    Returns:
+        `out`, the `files` in it, and the `url` on the Hub or None.
+    """
+    folder, model = new_folder(out), open_model(run)
+    if not (isinstance(model, Checkpoint) and isinstance(result := model.result, Result)):
+        raise DebiasQAError(f"{model.name} is no run folder with a model. Pass one that `run` wrote.")
+    warn_unused({"public": public and not hub}, "without `hub`")
+    settings = model.settings(Settings, {"device": "cpu"})
+    stack, network = model.ready(settings)
+    portable = Portable.of(model.reader(network, stack, settings), model.finish(stack, None), result)
+    if hub:
+        with _uploading(hub) as api:  # Before the audit, so that a wrong name or token shows at once.
+            hub = api.create_repo(hub, private=not public, exist_ok=True).repo_id
+    findings = _findings(run, result, audit, max_eval=max_eval, device=device)
+    with atomic_tensors(folder.resolve(), folder=True) as draft:
+        portable.write(draft)
+        write_text(draft / "README.md", card(hub or folder.resolve().name, portable.record, result, findings))
+    url = None
+    if hub:
+        with _uploading(hub, f" The folder is complete: `hf upload {hub} {folder}` tries again.") as api:
+            url = str(api.upload_folder(repo_id=hub, folder_path=folder).repo_url)
+    return {"out": str(folder), "files": sorted(file.name for file in folder.iterdir()), "url": url}
+
+
+def _findings(
+    run: str | os.PathLike[str], result: Result, data: Data | None, **how: Any
+) -> dict[str, Any] | None:
+    if isinstance(data, str) and data == "none":
+        return None
+    if data is not None:
+        return run_audit(data, model=run, **how)
+    try:
+        if not (sources := result.config.get("eval")):
+            raise DebiasQAError("The run names no evaluation set.")
+        reading: dict[str, Any] = {
+            name: result.config.get(name) for name in ("columns", "encoding", "scorer", "shortcut")
+        }
+        return run_audit(sources[0], model=run, **reading, **how)
+    except DebiasQAError as error:
+        _log.warning("The card has no audit. %s Name other questions with `audit`.", error)
+        return None
+
+
+@contextmanager
+def _uploading(name: str, remedy: str = "") -> Iterator[Any]:
+    from huggingface_hub import HfApi
+
+    try:
+        yield HfApi()
+    except Exception as error:  # The client's own kinds, and those of its HTTP library.
+        raise DebiasQAError(
+            f"Cannot upload to '{name}' ({first_line(error)}). Check the name and the network, and run "
+            f"`hf auth login` with a token that may write.{remedy}"
+        ) from error
