@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from contextlib import closing
+from contextlib import closing, nullcontext
 from pathlib import Path
 from typing import Any
 
@@ -23,28 +23,38 @@ from debiasqa._data.sampling import sample
 @click.option("--questions", type=click.IntRange(10), default=200, show_default=True)
 @click.option("--old", metavar="PYTHON", help="The Python of an environment with transformers 4.57.")
 @click.option("--export", "exports", metavar="DIR", multiple=True, help="Also time this export. Repeatable.")
+@click.option("--bf16", is_flag=True, help="Also time the model in bf16.")
+@click.option("--openvino", metavar="DIR", help="Also time OpenVINO on this float32 export's graph.")
 @click.option("--threads", type=click.IntRange(1), default=2, show_default=True)
 def main(
-    part: str, data: str, model: str, questions: int, old: str | None, exports: tuple[str, ...], threads: int
+    part: str,
+    data: str,
+    model: str,
+    questions: int,
+    old: str | None,
+    exports: tuple[str, ...],
+    bf16: bool,
+    openvino: str | None,
+    threads: int,
 ) -> None:
     """Measure answering on a fixed sample of DATA."""
     examples = sample(load(data).examples, questions)
     figures: Any
-    if part == "memory":
-        figures = speed.memory(model, examples, questions)
-    elif part == "serving":
-        figures = serving.under_load(model, examples)
-    elif old is None:
-        raise click.UsageError(f"The part {part} needs --old.")
-    else:
-        with closing(OldPipeline(old, model)) as peer:
-            if part == "speed":
-                models = {"ours": model} | {Path(export).name: export for export in exports}
-                figures = speed.race(peer, models, sample(examples, 40), examples, threads)
-            else:
-                given = agreement.arguments(examples)
-                ours = debiasqa.pipeline(model=model, device="cpu")(**given)
-                figures = agreement.compare(examples, peer.call(threads, **given)[0], ours)
+    with closing(OldPipeline(old, model)) if old else nullcontext() as peer:
+        if part == "memory":
+            figures = speed.memory(model, examples, questions)
+        elif part == "serving":
+            figures = serving.under_load(model, examples)
+        elif part == "speed":
+            models = {"ours": {"model": model}} | {Path(export).name: {"model": export} for export in exports}
+            models |= {"bf16": {"model": model, "dtype": "bfloat16"}} if bf16 else {}
+            figures = speed.race(peer, models, sample(examples, 40), examples, threads, openvino)
+        elif peer:
+            given = agreement.arguments(examples)
+            ours = debiasqa.pipeline(model=model, device="cpu")(**given)
+            figures = agreement.compare(examples, peer.call(threads, **given)[0], ours)
+        else:
+            raise click.UsageError(f"The part {part} needs --old.")
     print_json(figures)
 
 

@@ -1,7 +1,8 @@
-"""Seconds for one question and for a list, in alternation with the old pipeline."""
+"""Seconds for one question and for a list, with all sides taking turns."""
 
 from __future__ import annotations
 
+import importlib
 import os
 import resource
 import time
@@ -17,24 +18,32 @@ import debiasqa
 from benchmarks.answering.agreement import arguments
 from benchmarks.answering.old_pipeline import OldPipeline
 from debiasqa import Example
+from debiasqa._readers.span.batching import collate
 
 _LISTS = 4
 """The list is asked in this many parts, so that a drift in the machine's speed falls on all sides alike."""
 
 
 def race(
-    old: OldPipeline,
-    models: Mapping[str, str],
+    old: OldPipeline | None,
+    models: Mapping[str, Mapping[str, Any]],
     single: Sequence[Example],
     many: Sequence[Example],
     threads: int,
+    openvino: str | None = None,
 ) -> dict[str, Any]:
+    """`models` are arguments of `pipeline`. Leads are over the old one, or else over the first of them."""
     torch.set_num_threads(threads)
     os.environ["OMP_NUM_THREADS"] = str(threads)
-    rivals: dict[str, Callable[..., float]] = {"old": lambda **given: old.call(threads, **given)[1]}
+    rivals: dict[str, Callable[..., float]] = (
+        {"old": lambda **given: old.call(threads, **given)[1]} if old else {}
+    )
     rivals |= {
-        name: partial(_timed, debiasqa.pipeline(model=path, device="cpu")) for name, path in models.items()
+        name: partial(_timed, debiasqa.pipeline(device="cpu", **given)) for name, given in models.items()
     }
+    if openvino:
+        rivals["OpenVINO, the graph alone"] = _openvino(openvino, threads)
+    first = next(iter(rivals))
     _alternate(rivals, [single[:1], single[:4]])
     one = _alternate(rivals, [[example] for example in single])
     parts = _alternate(rivals, [many[start::_LISTS] for start in range(_LISTS)])
@@ -42,12 +51,27 @@ def race(
         name: {
             "median ms": round(1000 * float(np.median(one[name]))),
             "95th percentile ms": round(1000 * float(np.percentile(one[name], 95))),
-            "lead on one": round(float(np.median(np.divide(one["old"], one[name]))), 2),
+            "lead on one": round(float(np.median(np.divide(one[first], one[name]))), 2),
             "list seconds": round(sum(parts[name]), 1),
-            "lead on the list": round(sum(parts["old"]) / sum(parts[name]), 2),
+            "lead on the list": round(sum(parts[first]) / sum(parts[name]), 2),
         }
         for name in rivals
     }
+
+
+def _openvino(export: str, threads: int) -> Callable[..., float]:
+    """It chooses its own precision, which is bf16 on a processor that has it."""
+    core = importlib.import_module("openvino").Core()
+    graph = core.compile_model(f"{export}/model.onnx", "CPU", {"INFERENCE_NUM_THREADS": threads})
+    windower = debiasqa.pipeline(model=export)._reader.network.windower
+
+    def seconds(question: list[str], context: list[str]) -> float:
+        windows = windower.cut([Example("0", *pair, (0,)) for pair in zip(question, context, strict=True)])
+        batches = [collate(windows, np.array([row])) for row in range(len(windows))]
+        inputs = [{port: getattr(batch, port.any_name) for port in graph.inputs} for batch in batches]
+        return _timed(lambda: list(map(graph, inputs)))
+
+    return seconds
 
 
 def memory(model: str, examples: Sequence[Example], questions: int) -> dict[int, int]:

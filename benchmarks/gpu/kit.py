@@ -30,7 +30,7 @@ _MOST_BYTES = 64 << 20
 # What a usual PyTorch image lacks, with those of its needs that may be missing or too old there.
 _WHEELS = (
     *("pydantic", "pydantic-core", "annotated-types", "typing-extensions", "typing-inspection"),
-    *("chardet", "datasets", "dill", "multiprocess", "lazy-loader", "platformdirs", "sentencex"),
+    *("chardet", "lazy-loader", "platformdirs", "sentencex"),
 )
 _PLATFORMS = [f"manylinux{tag}_x86_64" for tag in ("2014", *(f"_2_{minor}" for minor in range(17, 35)))]
 

@@ -9,7 +9,7 @@ from typing import Any
 
 import click
 
-from benchmarks.speed import evaluation, preparing, step, training
+from benchmarks.speed import evaluation, memory, preparing, step, training
 from benchmarks.speed.setting import Setting
 from benchmarks.speed.timing import Row, spread
 from debiasqa import DebiasQAError
@@ -19,7 +19,7 @@ from debiasqa._readers.span.pytorch.runtime import Runtime
 from debiasqa._runs.inputs import read
 from debiasqa._store.settings import RunSettings
 
-_PARTS = ("training", "step", "evaluation", "preparing")
+_PARTS = ("training", "memory", "step", "evaluation", "preparing")
 
 
 @click.command()
@@ -48,6 +48,7 @@ def main(data: str, steps: int | None, rounds: int, prepare: int, only: Sequence
         setting = Setting(settings, runtime, ours, peer, examples, scratch)
         parts = {
             "training": lambda: training.against_the_trainer(setting, steps, rounds),
+            "memory": lambda: memory.against_the_trainer(setting, steps),
             "step": lambda: step.plugin_costs(setting, max(1, steps // 4), 2 * rounds + 1),
             "evaluation": lambda: evaluation.against_two_passes(setting, steps * settings.batch_size, rounds),
             "preparing": lambda: preparing.growth(examples, settings.model, scratch, prepare, rounds),
@@ -57,9 +58,9 @@ def main(data: str, steps: int | None, rounds: int, prepare: int, only: Sequence
 
     libraries = ", ".join(f"{name} {version(name)}" for name in ("torch", "transformers"))
     click.echo(f"{settings.model} on {runtime.device_name}, {runtime.precision}; {libraries}\n")
-    click.echo("| Work | Peer | Seconds | Peer's seconds | Ratio | Target | |\n" + "|---" * 7 + "|")
+    click.echo("| Work | Peer | Ours | The peer's | Ratio | Target | |\n" + "|---" * 7 + "|")
     for row in rows:
-        ratio = f"{spread(row.ratios)} × {'as fast' if row.speedup else 'the time'}"
+        ratio = f"{spread(row.ratios)} × {'as fast' if row.speedup else 'as much'}"
         target = f"{'≥' if row.speedup else '≤'} {row.target}"
         cells = (row.work, row.peer, spread(row.ours), spread(row.theirs), ratio, target)
         click.echo(f"| {' | '.join(cells)} | {'met' if row.met else 'missed'} |")

@@ -38,7 +38,7 @@ def against_the_trainer(setting: Setting, steps: int, rounds: int) -> list[Row]:
     seconds = alternate({"stock": stock.train, "ours": ours, "tuned": tuned.train}, rounds, setting.runtime)
     return [
         Row("Training with lm", "Trainer, padded to 384", seconds["ours"], seconds["stock"], True, 3),
-        Row("Training with lm", "Trainer, grouped by length", seconds["ours"], seconds["tuned"], True, 1.2),
+        Row("Training with lm", "Trainer, grouped by length", seconds["ours"], seconds["tuned"], True, 2),
     ]
 
 

@@ -37,6 +37,8 @@ _log = logging.getLogger("debiasqa")
 _FEWEST_STEPS = {False: 30, True: 5}
 """By whether the model answers questions already."""
 _VALIDATIONS_PER_EPOCH = 4
+_WIDE = 768
+"""The narrowest model for which bf16 on a CPU was measured to pay."""
 
 
 @dataclass(frozen=True)
@@ -91,6 +93,8 @@ def fit(
 
     questions = f"{len(train.examples) - len(unfit):,}"
     _log.info("Training %s on %s questions, on %s.", settings.model, questions, runtime.device_name)
+    if settings.precision == "auto" and runtime.wastes_bf16 and network.backbone.info(0).hidden_size >= _WIDE:
+        _log.info("This processor has bf16 instructions. `precision='bf16'` may train about twice as fast.")
     trainer = Trainer(HookedModel(network.backbone, stack), recipe_of(settings), runtime)
     names = settings.track if runtime.is_main else []
     with tracking(names, checkpoints.path.with_name("logs"), settings.model_dump(mode="json")) as track:

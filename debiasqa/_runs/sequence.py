@@ -121,6 +121,7 @@ def execute(
             claim()
             if folder and train and not (fitted := _train(network, first, folder)):
                 return [Finished(runtime.on_main(folder.read_result), {}, {})]
+            network = network.for_answering()
             ready = [_calibrate(model, network, task) for task in tasks]
             # The model is saved before it is evaluated, so that it outlasts a failure there.
             if folder and (first.inputs.train or first.inputs.confidence or first.uncalibrated):

@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import json
 import platform
-from importlib.metadata import version
+from contextlib import suppress
+from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
 from typing import Any, Literal, TypeVar
 
@@ -195,7 +196,11 @@ class Export(pydantic.BaseModel):
 
 def versions() -> dict[str, str]:
     libraries = ("debiasqa", "torch", "transformers", "tokenizers", "accelerate", "datasets", "sentencex")
-    return {"python": platform.python_version()} | {name: version(name) for name in libraries}
+    found = {"python": platform.python_version()}
+    for name in libraries:
+        with suppress(PackageNotFoundError):  # Only data from the Hub needs datasets.
+            found[name] = version(name)
+    return found
 
 
 def _read_versioned(path: Path) -> dict[str, Any]:

@@ -30,17 +30,26 @@ def test_dropout_drops_its_share_independently_and_keeps_the_mean(p):
 
 
 @pytest.mark.parametrize("additive", [False, True])
-def test_attention_is_torchs_but_for_the_dropout(monkeypatch, additive):
-    monkeypatch.setattr(cpu_kernels, "dropout", lambda weights, p: weights * p)
+def test_attention_is_torchs_but_for_the_dropout(additive):
     inputs = [torch.randn(2, 3, 5, 4, requires_grad=True) for _ in range(3)]
     mask = (torch.arange(5) < torch.tensor([[5], [3]]))[:, None, None]
     mask = mask.float().log() if additive else mask
-    expected = with_gradients(
-        lambda *qkv: functional.scaled_dot_product_attention(*qkv, mask) * 0.25, *inputs
-    )
-    with CpuKernels():
-        got = with_gradients(lambda *qkv: functional.scaled_dot_product_attention(*qkv, mask, 0.25), *inputs)
-    torch.testing.assert_close(got, expected)
+
+    def ours(query, key, value):
+        torch.manual_seed(1)
+        with CpuKernels():
+            return functional.scaled_dot_product_attention(query, key, value, mask, 0.25)
+
+    # With the identity as values, the output is the matrix itself, and shows what was dropped.
+    identity = torch.eye(5).expand(2, 3, 5, 5)
+    kept = ours(*inputs[:2], identity) != 0
+    assert 0.6 < kept[0].float().mean() < 0.9
+    assert not kept[0, ..., :3].equal(kept[1, ..., :3])
+
+    def plain(query, key, value):
+        return (functional.scaled_dot_product_attention(query, key, identity, mask) * kept / 0.75) @ value
+
+    torch.testing.assert_close(with_gradients(ours, *inputs), with_gradients(plain, *inputs))
 
 
 @pytest.mark.skipif(not torch.backends.mkldnn.is_available(), reason="this torch has no oneDNN")
@@ -62,7 +71,7 @@ def test_mixed_precision_keeps_its_types_and_its_mask(monkeypatch):
     mask = (torch.arange(5) < 3)[None, None, None]
     with torch.autocast("cpu", torch.bfloat16), CpuKernels():
         x = functional.linear(torch.randn(2, 3, 5, 4), torch.randn(4, 4))
-        weights = functional.scaled_dot_product_attention(x, x, torch.eye(5), mask, 0.25)
+        weights = functional.scaled_dot_product_attention(x, x, torch.eye(5).expand(2, 3, 5, 5), mask, 0.25)
         dropped = functional.dropout(x, 0.25)
     assert x.dtype == weights.dtype == dropped.dtype == torch.bfloat16
     assert weights[..., :3].any()

@@ -4,6 +4,7 @@ import random
 import threading
 from concurrent.futures import ThreadPoolExecutor
 from contextlib import nullcontext
+from dataclasses import replace
 from unittest.mock import Mock
 
 import numpy as np
@@ -12,6 +13,7 @@ import torch
 
 import debiasqa
 from debiasqa import Answerer, DebiasQAError
+from debiasqa._readers.span.batching import collate
 from debiasqa._readers.span.pytorch import cpu_kernels
 from debiasqa._readers.span.pytorch.processes import Group
 from debiasqa._readers.span.pytorch.runtime import Runtime, with_tf32
@@ -178,3 +180,38 @@ def test_the_private_kernel_has_a_switch_and_a_fallback(monkeypatch):
     assert choose() == torch.backends.mkldnn.is_available()
     monkeypatch.setattr(cpu_kernels, "_product", Mock(side_effect=AttributeError))
     assert not choose()
+
+
+def test_batches_read_ahead_in_threads_give_the_same_logits_and_stop_with_the_caller(monkeypatch):
+    monkeypatch.setattr("debiasqa._readers.span.logits._CHUNK", 5)
+    system = tiny.System("reread")
+    network, windows = replace(system.network, batch_limit=2), system.windows(tiny.examples(23))
+    plain, ahead = (list(replace(network, threads=n).read(windows, [system.stack])) for n in (0, 2))
+    assert [reading.number for reading in ahead] == list(range(23))
+    assert all(np.array_equal(a.logits, b.logits) for a, b in zip(plain, ahead, strict=True))
+    before = threading.active_count()
+    readings = replace(network, threads=2).read(windows, [system.stack])
+    next(readings)
+    assert threading.active_count() > before
+    readings.close()
+    assert threading.active_count() == before
+
+
+@pytest.mark.parametrize("architecture", tiny.ARCHITECTURES)
+def test_weights_cast_once_give_the_logits_of_mixed_precision_and_leave_the_model(architecture):
+    system = tiny.System(architecture=architecture, runtime=Runtime(torch.device("cpu"), "bf16"))
+    batch, once = collate(system.windows(tiny.examples(3)), np.arange(3)), system.network.for_answering()
+    assert np.array_equal(once.logits([], batch), system.network.logits([], batch))
+    assert torch.bfloat16 in {parameter.dtype for parameter in once.backbone.parameters()}
+    assert {parameter.dtype for parameter in once.pretrained.model.parameters()} == {torch.float32}
+
+
+@pytest.mark.parametrize(
+    ("has", "precision", "told"), [(True, "auto", 1), (True, "fp32", 0), (False, "auto", 0)]
+)
+def test_a_run_mentions_bf16_where_it_would_pay(recipe, tmp_path, monkeypatch, caplog, has, precision, told):
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": has})
+    monkeypatch.setattr("debiasqa._runs.fitting._WIDE", 16)
+    caplog.set_level("INFO", "debiasqa")
+    debiasqa.run(out=tmp_path, precision=precision, **recipe)
+    assert caplog.text.count("`precision='bf16'`") == told

@@ -98,7 +98,7 @@ def test_the_cache_follows_content_and_mends_itself(tmp_path, monkeypatch):
     for _ in range(2):
         torch.testing.assert_close(whole(cut(examples)), expected)
     assert len(builds) == 1
-    next(tmp_path.rglob("1.arrow")).write_bytes(b"damaged")
+    next(tmp_path.rglob("1-head.npy")).write_bytes(b"damaged")
     torch.testing.assert_close(whole(cut(examples)), expected)
     cut(examples[1:])
     cut(examples, advance=3)

@@ -35,7 +35,7 @@ def cached(tmp_path, monkeypatch):
 
 def test_zeroed_windows_in_the_cache_are_made_again(finished, recipe, cached, caplog):
     debiasqa.evaluate(finished[0], eval=recipe["eval"], device="cpu")
-    zero_the_middle(next(cached.rglob("0.arrow")), 2000)
+    zero_the_middle(next(cached.rglob("0-id.npy")), 2000)
     assert (
         debiasqa.evaluate(finished[0], eval=recipe["eval"], device="cpu")["scores"] == finished[1]["scores"]
     )
@@ -51,7 +51,9 @@ def test_the_cache_drops_what_was_used_least_recently(cached, monkeypatch):
         folders += set(cached.iterdir()) - set(folders)
         os.utime(folders[-1], (seed, seed))
     system.windows(tiny.examples(20, 0))
-    monkeypatch.setattr(cache, "_MOST_BYTES", sum(file.stat().st_size for file in cached.rglob("*.arrow")))
+    monkeypatch.setattr(
+        cache, "_MOST_BYTES", sum(file.stat().st_size for file in cached.rglob("*") if file.is_file())
+    )
     system.windows(tiny.examples(5, 2))
     assert [folder.exists() for folder in folders] == [True, False]
 

@@ -1,13 +1,16 @@
-"""Tables of integers, kept as memory-mapped Arrow files under a hash of what they were made from."""
+"""Tables of integers, kept as memory-mapped NumPy files under a hash of what they were made from."""
 
 from __future__ import annotations
 
 import hashlib
 import logging
 import os
+from collections import defaultdict
 from collections.abc import Callable
 from contextlib import suppress
 from pathlib import Path
+
+import numpy as np
 
 from debiasqa._errors import DebiasQAError
 from debiasqa._files import atomic, cache_folder, checksum, remove
@@ -24,8 +27,6 @@ _log = logging.getLogger("debiasqa")
 
 def cached(key: object, build: Callable[[], list[Columns]]) -> list[Columns]:
     """Read the tables stored under `key`, or build and store them. A cache that fails costs only time."""
-    import pyarrow as pa  # Answering from an export does without it.
-
     folder = cache_folder("windows") / hashlib.sha256(repr(key).encode()).hexdigest()[:32]
     if folder.exists():
         with suppress(OSError, ValueError):
@@ -36,10 +37,9 @@ def cached(key: object, build: Callable[[], list[Columns]]) -> list[Columns]:
         with atomic(folder) as draft:
             draft.mkdir()
             for number, columns in enumerate(tables):
-                batch = pa.record_batch(columns)
-                with pa.ipc.new_file(str(draft / f"{number}.arrow"), batch.schema) as writer:
-                    writer.write_batch(batch)
-            (draft / _CHECKSUM).write_text(checksum(draft.glob("*.arrow")))
+                for name, column in columns.items():
+                    np.save(draft / f"{number}-{name}.npy", column)
+            (draft / _CHECKSUM).write_text(checksum(draft.glob("*.npy")))
     except DebiasQAError as error:
         if not folder.exists():  # Otherwise another process stored the same tables first.
             _log.warning("Windows were not cached. %s DEBIASQA_CACHE moves the cache.", error)
@@ -51,16 +51,17 @@ def cached(key: object, build: Callable[[], list[Columns]]) -> list[Columns]:
 
 
 def _read(folder: Path) -> list[Columns]:
-    import pyarrow as pa
-
-    files = sorted(folder.glob("*.arrow"))
+    files = sorted(folder.glob("*.npy"))
     if checksum(files) != (folder / _CHECKSUM).read_text():
         _log.warning("The cached windows in %s are damaged, and are made again.", folder)
         raise ValueError(folder)
     with suppress(OSError):
         os.utime(folder)
-    batches = [pa.ipc.open_file(pa.memory_map(str(file))).get_batch(0) for file in files]
-    return [{name: batch[name].to_numpy() for name in batch.schema.names} for batch in batches]
+    tables: dict[str, Columns] = defaultdict(dict)
+    for file in files:
+        number, _, name = file.stem.partition("-")
+        tables[number][name] = np.asarray(np.load(file, mmap_mode="r"))
+    return list(tables.values())
 
 
 def _prune() -> None:
@@ -69,6 +70,6 @@ def _prune() -> None:
         for folder in sorted(
             cache_folder("windows").iterdir(), key=lambda folder: -folder.stat().st_mtime_ns
         ):
-            size += sum(file.stat().st_size for file in folder.glob("*.arrow"))
+            size += sum(file.stat().st_size for file in folder.iterdir())
             if size > _MOST_BYTES:
                 remove(folder)

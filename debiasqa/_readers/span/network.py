@@ -34,6 +34,8 @@ class Network(ABC):
     precision: str
     device: str = "cpu"
     batch_limit: int | None = None
+    threads: int = 0
+    """How many batches are under way at once, beside the caller's own work."""
     rereads: bool = True
     """Whether plugins' views are read."""
 
@@ -60,7 +62,13 @@ class Network(ABC):
         """Each example's logits, which are -inf wherever neither an answer nor "no answer" can be."""
         model = partial(self._checked_logits, stacks)
         return read(
-            windows, model, device=self.device, batch_limit=self.batch_limit, share=share, label=label
+            windows,
+            model,
+            device=self.device,
+            batch_limit=self.batch_limit,
+            share=share,
+            label=label,
+            threads=self.threads,
         )
 
     def spans(self, windows: Windows, reading: Reading, stacks: Sequence[Stack]) -> list[Spans]:

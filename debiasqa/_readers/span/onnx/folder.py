@@ -82,8 +82,9 @@ class ExportedModel(Model):
             architecture=export.model.architecture,
             revision=export.model.revision,
             precision="int8" if export.int8 else "fp32",
-            # int8 scales a whole batch at once, which would make an answer depend on its neighbours.
-            batch_limit=1 if export.int8 else settings.micro_batch_size,
+            # onnxruntime is fastest so. And int8 scales a whole batch at once, which would make an answer
+            # depend on its neighbours.
+            batch_limit=1 if export.int8 else settings.micro_batch_size or 1,
             **sessions(self._folder),
         )
         finish = Finish(export.null_threshold, export.confidence)

@@ -119,7 +119,7 @@ class Checkpoint(Model):
     def load(self, settings: Settings) -> LoadedModel:
         stack, network = self.ready(settings)
         finish = self.finish(stack, settings.null_threshold)
-        return LoadedModel(self.reader(network, stack, settings), finish)
+        return LoadedModel(self.reader(network.for_answering(), stack, settings), finish)
 
     def ready(self, settings: Settings) -> tuple[Stack, TorchNetwork]:
         """The plugins and the network of a model that has nothing left to calibrate."""

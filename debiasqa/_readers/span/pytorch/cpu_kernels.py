@@ -12,8 +12,10 @@ from collections.abc import Callable, Sequence
 from functools import cache
 from typing import Any
 
+import numpy as np
 import torch
 from torch import Tensor
+from torch.autograd.function import once_differentiable
 from torch.nn import functional
 from torch.overrides import TorchFunctionMode
 
@@ -33,18 +35,29 @@ class CpuKernels(TorchFunctionMode):
         return func(*args, **(kwargs or {})) if result is None else result
 
 
-def dropout(x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor | None:
-    """Dropout that cuts four decisions from each 64-bit random number, where torch draws one for each.
+class _Masks:
+    """Dropout masks that can be drawn again. Each 64-bit random number gives four, where torch's gives one.
 
     p is rounded up to a multiple of 2^-16, so there is never less dropout than asked for.
     """
-    dropped = math.ceil(p * _LEVELS)
-    if not training or inplace or not 0 < dropped < _LEVELS:
+
+    def __init__(self, p: float) -> None:
+        self._dropped = math.ceil(p * _LEVELS)
+        self._seed = int(torch.randint(2**62, ()))
+        self.scale = _LEVELS / (_LEVELS - self._dropped)
+
+    def like(self, x: Tensor, number: int = 0) -> Tensor:
+        """1 for each element that is kept. Equal numbers give equal masks."""
+        words = np.random.SFC64([self._seed, number]).random_raw((x.numel() + 3) // 4)
+        kept = words.view(np.uint16)[: x.numel()] >= self._dropped
+        return torch.from_numpy(kept.view(np.uint8)).view(x.shape).to(x.dtype)
+
+
+def dropout(x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor | None:
+    if not training or inplace or not 0 < p < 1 - 1 / _LEVELS:
         return None
-    words = torch.empty((x.numel() + 3) // 4, dtype=torch.int64).random_(-(2**63), None)
-    draws = words.view(torch.int16)[: x.numel()].view(x.shape)
-    keep = torch.from_numpy(draws.numpy() >= dropped - _LEVELS // 2).view(torch.uint8)
-    return x * keep.to(x.dtype).mul_(_LEVELS / (_LEVELS - dropped))
+    masks = _Masks(p)
+    return x * masks.like(x).mul_(masks.scale)
 
 
 def attention(
@@ -60,12 +73,54 @@ def attention(
     """Attention with dropout, for which torch has no fused CPU kernel."""
     if not 0 < dropout_p < 1 - 1 / _LEVELS or is_causal or unusual:
         return None
-    scores = (query * (query.shape[-1] ** -0.5 if scale is None else scale)) @ key.mT
-    if attn_mask is not None:
-        lowest = torch.finfo(scores.dtype).min
-        scores += torch.where(attn_mask, 0.0, lowest) if attn_mask.dtype == torch.bool else attn_mask
-    weights = dropout(scores.softmax(-1), dropout_p)
-    return None if weights is None else weights @ value
+    if query.ndim != 4 or not query.shape[:2] == key.shape[:2] == value.shape[:2]:
+        return None
+    bias = query.new_zeros(()) if attn_mask is None else attn_mask
+    if bias.requires_grad:
+        return None
+    if bias.dtype == torch.bool:
+        bias = torch.where(bias, 0.0, torch.finfo(query.dtype).min)
+    bias = bias.to(query.dtype).expand(*query.shape[:-1], key.shape[-2])
+    scale = query.shape[-1] ** -0.5 if scale is None else scale
+    output: Tensor = _Attention.apply(  # type: ignore[no-untyped-call]
+        query, key.to(query.dtype), value.to(query.dtype), bias, scale, _Masks(dropout_p)
+    )
+    return output
+
+
+class _Attention(torch.autograd.Function):
+    """One window at a time, so that its matrix stays in the cache. The backward pass makes the matrix again.
+
+    Kept for every layer, those matrices would be most of the memory of training.
+    """
+
+    @staticmethod
+    def forward(
+        ctx: Any, query: Tensor, key: Tensor, value: Tensor, bias: Tensor, scale: float, masks: _Masks
+    ) -> Tensor:
+        ctx.save_for_backward(query, key, value, bias)
+        ctx.scale, ctx.masks = scale, masks
+        outputs = []
+        for number, (q, k, v, b) in enumerate(zip(query, key, value, bias, strict=True)):
+            weights = torch.baddbmm(b, q, k.mT, alpha=scale).softmax(-1)
+            outputs.append(weights.mul_(masks.like(weights, number)) @ v)
+        return torch.stack(outputs).mul_(masks.scale)
+
+    @staticmethod
+    @once_differentiable
+    def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
+        by_window = []
+        for number, (q, k, v, b, g) in enumerate(
+            zip(*ctx.saved_tensors, gradient * ctx.masks.scale, strict=True)
+        ):
+            weights = torch.baddbmm(b, q, k.mT, alpha=ctx.scale).softmax(-1)
+            kept = ctx.masks.like(weights, number).mul_(weights)
+            # The softmax's derivative: with t = weights × their gradient, it is t - weights × Σt.
+            scores = (g @ v.mT).mul_(kept)
+            scores.addcmul_(weights, scores.sum(-1, keepdim=True), value=-1)
+            by_window.append((scores @ k, scores.mT @ q, kept.mT @ g))
+        for_query, for_key, for_value = map(torch.stack, zip(*by_window, strict=True))
+        return for_query.mul_(ctx.scale), for_key.mul_(ctx.scale), for_value, None, None, None
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | None:

@@ -2,8 +2,10 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Mapping, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import torch
 from torch import Tensor
@@ -48,6 +50,8 @@ class TorchNetwork(Network):
             precision=runtime.precision,
             device=runtime.device.type,
             batch_limit=batch_limit,
+            # Compiling is not safe in threads, and a limit on the batch says that memory is short.
+            threads=2 if runtime.is_cuda and not (runtime.compiled or batch_limit) else 0,
             pretrained=pretrained,
             backbone=backbone,
             runtime=runtime,
@@ -59,6 +63,19 @@ class TorchNetwork(Network):
 
     def gather(self, value: T) -> list[T]:
         return self.runtime.gather(value)
+
+    def for_answering(self) -> TorchNetwork:
+        """Once the weights can no longer change, those that bf16 would cast in every call are cast once."""
+        if (self.device, self.precision, self.runtime.compiled) != ("cpu", "bf16", False):
+            return self
+        model = self.pretrained.model
+        shared: dict[int, Any] = {id(parameter): parameter for parameter in model.parameters()}
+        for layer in model.base_model.modules():
+            for parameter in layer.parameters() if type(layer) is torch.nn.Linear else ():
+                shared[id(parameter)] = torch.nn.Parameter(parameter.detach().bfloat16(), requires_grad=False)
+        return replace(
+            self, backbone=Backbone(copy.deepcopy(model, shared), self.runtime.encoder_mode).eval()
+        )
 
     def attach(self, stack: Stack) -> None:
         """Set new plugins up for this model."""

@@ -66,6 +66,14 @@ class Runtime:
         return self.device.type == "cuda"
 
     @property
+    def wastes_bf16(self) -> bool:
+        """Whether it computes in float32 on a processor that has bf16 instructions."""
+        has = torch.cpu.get_capabilities().get
+        return (self.device.type, self.precision) == ("cpu", "fp32") and bool(
+            has("avx512_bf16") or has("amx_bf16")
+        )
+
+    @property
     def dtype(self) -> torch.dtype:
         return _HALF.get(self.precision, torch.float32)
 
