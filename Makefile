@@ -34,7 +34,7 @@ gpu:
 	$(PYTHON) -m benchmarks.gpu
 
 leaderboard: .venv/ready
-	rm -rf benchmarks/leaderboard/plots
+	rm -rf benchmarks/leaderboard/plots benchmarks/leaderboard/tables
 	$(BIN)/debiasqa leaderboard benchmarks/results --out benchmarks/leaderboard --lead bert-base-uncased
 
 .venv/ready: pyproject.toml constraints.txt

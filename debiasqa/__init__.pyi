@@ -15,6 +15,7 @@ from ._context import Embedding as Embedding
 from ._context import ModelInfo as ModelInfo
 from ._context import Preparation as Preparation
 from ._context import Targets as Targets
+from ._context import Teacher as Teacher
 from ._data.example import Document as Document
 from ._data.example import Example as Example
 from ._errors import DebiasQAError as DebiasQAError
@@ -29,4 +30,5 @@ from ._publish.publish import publish as publish
 from ._readers.reader import Answer as Answer
 from ._serve.serve import serve as serve
 from ._shortcuts.base import Shortcut as Shortcut
+from ._shortcuts.registry import list_shortcuts as list_shortcuts
 from ._shortcuts.rotation import random_rotation as random_rotation

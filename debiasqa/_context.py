@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Sequence
+from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
 
@@ -68,25 +68,46 @@ class Targets:
 
 
 @dataclass(frozen=True, kw_only=True)
+class Teacher:
+    """Call it with a training batch's context for its logits, [windows, 2, tokens]."""
+
+    losses: Mapping[str, float]
+    """Its mean span loss on each question of the first epoch, by id."""
+    mistakes: Set[str]
+    """The ids of those for which, in some window, its best start or end is not the label."""
+    _logits: Callable[[Context], Tensor]
+
+    def __call__(self, ctx: Context) -> Tensor:
+        return self._logits(ctx)
+
+
+@dataclass(frozen=True, kw_only=True)
 class Preparation:
     """What a plugin can ask for before training."""
 
     examples: Sequence[Example]
     """Those of the first epoch."""
     _probabilities: Callable[[str], Tensor]
-    _teacher: Callable[[str | None], Callable[[Context], Tensor]]
+    _ranks: Callable[[str], Tensor]
+    _teacher: Callable[..., Teacher]
 
     def answer_chances(self, shortcut: str = "position") -> Tensor:
         """For each training answer, what `Context.answer_prior` gives its first token. On the CPU."""
         return self._probabilities(shortcut)
 
-    def teacher(self, model: str | None = None) -> Callable[[Context], Tensor]:
-        """A function from a training batch's context to a teacher's logits, [windows, 2, tokens].
+    def answer_ranks(self, shortcut: str = "position") -> Tensor:
+        """For each training answer, what `Context.answer_ranks` gives its windows. On the CPU."""
+        return self._ranks(shortcut)
 
-        `model` is a run folder or a QA checkpoint with the same vocabulary. Without one, the run's model
-        is first trained with no plugin. The teacher reads each window once, and is not kept.
+    def teacher(self, model: str | None = None, **settings: float) -> Teacher:
+        """A model that has read each training window once. It is not kept, but its logits are.
+
+        `model` is a run folder or a QA checkpoint with the same vocabulary. Without one, the run's model is
+        first trained with no plugin, and with `settings` such as `epochs` and `lr` in place of the run's.
         """
-        return self._teacher(model)
+        if model is not None and settings:
+            raise ValueError(f"the teacher {model} is trained already, so it takes no settings")
+        return self._teacher(model, **dict(sorted(settings.items())))
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -110,6 +131,8 @@ class Context:
 
     _embed_words: Callable[[Tensor], Tensor]
     _prior: Callable[[Context, Unit, str], Tensor] | None
+    _ranks: Callable[[Context, str], Tensor] | None = None
+    _encode: Callable[[Tensor, Tensor], Tensor] | None = None
     _embeddings: Tensor | None = None
     _hidden: Tensor | None = None
     _token_types: Tensor | None = None
@@ -160,6 +183,22 @@ class Context:
         of training windows with that label. Under another `shortcut`, sentences count by their rank in it.
         """
         return _present(self._prior, "ctx.answer_prior exists only in training")(self, unit, shortcut)
+
+    def answer_ranks(self, shortcut: str = "position") -> Tensor:
+        """[windows]: the shortcut's rank, from 0, for the sentence in which the answer starts, or else -1."""
+        return _present(self._ranks, "ctx.answer_ranks exists only in training")(self, shortcut)
+
+    def encode(self, *, input_ids: Tensor | None = None, mask: Tensor | None = None) -> Tensor:
+        """The model's own logits for this batch with other tokens, or attending only where `mask` is true.
+
+        The shapes must stay. After `embed`, that hook's changes apply to this pass too.
+        """
+        for name, given, like in (("input_ids", input_ids, self.input_ids), ("mask", mask, self.mask)):
+            if given is not None and (given.shape, given.dtype) != (like.shape, like.dtype):
+                raise ValueError(f"the {name} for ctx.encode must have the shape and type of ctx.{name}")
+        return _present(self._encode, "this context has no model")(
+            self.input_ids if input_ids is None else input_ids, self.mask if mask is None else mask
+        )
 
 
 def _present(value: T | None, lack: str) -> T:

@@ -29,6 +29,8 @@ __all__ = [
     "orders",
     "prepare",
     "setup",
+    "step",
+    "tally",
     "targets",
     "views",
 ]
@@ -62,6 +64,22 @@ def inference(logits: Tensor, ctx: Context) -> Tensor | None:
 @_hookspec
 def targets(targets: Targets, ctx: Context) -> Targets | None:
     """Weight the span loss, or give it soft targets. Chained, in training only."""
+
+
+@_hookspec
+def tally(losses: Tensor, ctx: Context) -> Mapping[str, Tensor] | None:
+    """Return named sums over this micro-batch for `step`, with the same names and shapes every time.
+
+    `losses` are each window's span loss, [windows], before any `targets` hook and without a gradient.
+    """
+
+
+@_hookspec
+def step(totals: Mapping[str, Tensor]) -> None:
+    """Called after each optimizer step, with those sums added over all its micro-batches and processes.
+
+    Change buffers here, and in no other training hook, so that splitting a batch changes nothing.
+    """
 
 
 @_hookspec

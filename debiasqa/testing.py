@@ -14,17 +14,22 @@ import torch
 
 from debiasqa._authoring.fixture import Fixture, TinyRun, build
 from debiasqa._authoring.rules import RULES, Fault
+from debiasqa._authoring.shortcut_rules import SHORTCUT_RULES
 from debiasqa._context import Context, Phase
+from debiasqa._data.corpus import load
+from debiasqa._data.distractors import with_distractors
 from debiasqa._data.example import Example
 from debiasqa._errors import DebiasQAError, choices
 from debiasqa._plugins.base import Plugin
 from debiasqa._plugins.registry import adopt
 from debiasqa._plugins.stack import Stack
 from debiasqa._readers.span.pytorch.hooked import encode
+from debiasqa._shortcuts.registry import load_shortcut
 
-__all__ = ["CHECKS", "check_plugin", "make_context"]
+__all__ = ["CHECKS", "SHORTCUT_CHECKS", "check_plugin", "check_shortcut", "make_context"]
 
 CHECKS = tuple(RULES)
+SHORTCUT_CHECKS = tuple(SHORTCUT_RULES)
 
 
 def check_plugin(
@@ -48,6 +53,20 @@ def check_plugin(
                 RULES[name](new)
             except (DebiasQAError, RuntimeError) as error:  # torch raises the latter in a backward pass.
                 raise Fault(str(error)) from error
+
+
+def check_shortcut(shortcut: str, check: str | None = None) -> None:
+    """Run one of `SHORTCUT_CHECKS`, or all, on a shortcut's name or `path/to/file.py:Class`, as above."""
+    if check is not None and check not in SHORTCUT_RULES:
+        raise DebiasQAError(f"There is no check '{check}'. {choices(check, SHORTCUT_CHECKS)}")
+    loaded, examples = load_shortcut(shortcut), load("demo:test").examples
+    if loaded.on_documents:
+        examples = with_distractors(examples[:20], 2, examples)
+    for name in [check] if check else SHORTCUT_CHECKS:
+        try:
+            SHORTCUT_RULES[name](loaded, examples)
+        except DebiasQAError as error:
+            raise Fault(str(error)) from error
 
 
 def make_context(

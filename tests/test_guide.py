@@ -1,3 +1,4 @@
+import json
 import re
 import shlex
 import shutil
@@ -13,7 +14,7 @@ from tests.helpers import example, lists, sees_last
 def follow(invoke, page, model, **names):
     """Run a page's code with a tiny model. Gives its Python names, and what each command printed."""
     text = (Path(__file__).parents[1] / page).read_text(encoding="utf-8")
-    text = re.sub(r"distilbert/[\w-]+", lambda _: model, text)
+    text = re.sub(r"(distilbert|cross-encoder)/[\w-]+", lambda _: model, text)
     printed = []
     for kind, code in re.findall(r"```(python|console)\n(.*?)```", text, re.DOTALL):
         if kind == "python":
@@ -27,12 +28,14 @@ def follow(invoke, page, model, **names):
     return names, printed
 
 
+@pytest.mark.slow
 def test_the_readme_runs_as_written(invoke, tiny_model, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     rows = [(e.context, e.question, e.answers[0]) for e in map(example, range(40))]
     pd.DataFrame(rows, columns=["context", "question", "answer"]).to_csv("mine.csv", index=False)
     _, printed = follow(invoke, "README.md", tiny_model)
-    assert "--plugins rotate" in printed[0]
+    assert "without cfeqa" in printed[0]
+    assert "--plugins rotate" in printed[1]
     assert Path("audit.html").exists()
     assert Path("runs/mine/result.json").exists()
 
@@ -76,3 +79,30 @@ def test_the_guide_to_shipping_runs_as_written(invoke, finished, recipe, tmp_pat
     _, [_, exported] = follow(invoke, "docs/shipping.md", "")
     assert "answers to 13 questions" in exported
     assert capsys.readouterr().out.endswith(" from café.txt\n")
+
+
+@pytest.mark.slow
+def test_the_guide_to_the_trainer_runs_as_written(invoke, recipe, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    for name, role in (("train", "train"), ("validation", "eval"), ("test", "eval")):
+        shutil.copy(recipe[role], f"{name}.json")
+    follow(invoke, "docs/trainer.md", recipe["model"])
+    assert json.loads(Path("runs/mine/result.json").read_text())["config"]["lr"] == 1e-4
+
+
+def test_every_link_between_pages_leads_somewhere():
+    root, broken = Path(__file__).parents[1], []
+    for page in (*root.glob("*.md"), *root.glob("docs/*.md"), *root.glob("plugins/*/*/README.md")):
+        for file, anchor in re.findall(r"\]\(([^):#]*)#?([^):]*)\)", page.read_text(encoding="utf-8")):
+            target = page.parent / file if file else page
+            headings = (
+                re.findall(r"^#+ (.*)", target.read_text(encoding="utf-8"), re.M)
+                if target.is_file()
+                else None
+            )
+            if headings is None or anchor not in {
+                "",
+                *(re.sub(r"[^\w -]", "", h).lower().replace(" ", "-") for h in headings),
+            }:
+                broken.append(f"{page.relative_to(root)}: {file}#{anchor}")
+    assert broken == []

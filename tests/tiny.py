@@ -53,6 +53,9 @@ FORMS = [
     ("lm", {"lm.form": "clark", "lm.entropy_weight": 0.5}),
     ("reweight", {}),
     ("confreg", {"confreg.shortcut": "overlap"}),
+    ("groupdro", {}),
+    ("groupdro", {"groupdro.shortcut": "overlap"}),
+    ("qfree", {}),
     ("cfeqa", {}),
     ("cfeqa", {"cfeqa.space": "embeddings"}),
     ("cfeqa", {"cfeqa.space": "embeddings", "cfeqa.null_input": "per_position", "cfeqa.tokens": "all"}),
@@ -108,7 +111,7 @@ class System:
 def batch(system, chosen):
     """The model stands in for any teacher."""
     windows = system.windows(chosen)
-    system.stack.prepare(preparation([windows], lambda _: read_epochs(system.network, [windows])))
+    system.stack.prepare(preparation([windows], lambda *_, **__: read_epochs(system.network, [windows])))
     return system.runtime.move(collate(windows, np.arange(len(windows))))
 
 

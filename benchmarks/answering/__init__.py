@@ -1,1 +1,1 @@
-"""debiasqa beside the pipeline of transformers 4.57. docs/answering.md gives the method and the figures."""
+"""Answering and serving, beside the pipeline of transformers 4.57. docs/speed.md has the figures."""

@@ -15,9 +15,8 @@ from debiasqa._plugins.stack import Stack
 from debiasqa._readers.span.pytorch.hooked import HookedModel
 from debiasqa._readers.span.pytorch.network import TorchNetwork
 from debiasqa._readers.span.windows import Windows
-from debiasqa._runs.fitting import recipe_of
 from debiasqa._training.checkpoints import Checkpoints
-from debiasqa._training.loop import Trainer
+from debiasqa._training.loop import Trainer, recipe_of
 
 
 class _NoCheckpoints(Checkpoints):

@@ -13,6 +13,7 @@ from debiasqa._data.memory import Data
 from debiasqa._errors import DebiasQAError
 from debiasqa._evaluation.analysis import analyse, write_rows
 from debiasqa._evaluation.metrics import score_examples
+from debiasqa._evaluation.own_slices import OwnSlices, members, read_slices, warn_of_absent
 from debiasqa._evaluation.predictions import in_order_of, read_predictions
 from debiasqa._evaluation.scorers import choose_scorer
 from debiasqa._shortcuts.registry import DEFAULT_SHORTCUT, ranked
@@ -36,6 +37,7 @@ def score(
     encoding: str | None = None,
     shortcut: str = DEFAULT_SHORTCUT,
     rows: str | os.PathLike[str] | None = None,
+    slices: OwnSlices | None = None,
 ) -> dict[str, Any]:
     """Compute exact match and F1, overall and by answer position.
 
@@ -50,6 +52,7 @@ def score(
         encoding: That of the data's file. Unless given, it is detected.
         shortcut: In whose order sentences are counted for the slices, such as "overlap".
         rows: A .csv or .jsonl file, which gets one row for each question.
+        slices: Your own, by name: a JSON file with a list of question ids, or the ids.
 
     Returns:
         The document that `debiasqa score --json` prints.
@@ -58,6 +61,7 @@ def score(
         DebiasQAError: A file cannot be used, or the two share no question id.
     """
     scorer, table = choose_scorer(language, scorer), rows_path(rows)
+    own = read_slices(slices)
     corpus = load(
         data,
         language=language,
@@ -68,6 +72,7 @@ def score(
     if not corpus.examples:
         raise DebiasQAError(f"{corpus.name} has no usable question. `debiasqa audit` lists its invalid rows.")
     ids = [example.id for example in corpus.examples]
+    warn_of_absent(own, set(ids))
     answers = read_predictions(in_order_of(data, predictions, ids), None if corpus.invalid else ids)
     missing = [example.id for example in corpus.examples if example.id not in answers]
     known = {example.id for example in corpus.examples} | {row.id for row in corpus.invalid}
@@ -101,7 +106,7 @@ def score(
         "repaired": corpus.repaired,
         "invalid": len(corpus.invalid),
         "invalid_rows": [{"id": row.id, "cause": row.cause} for row in corpus.invalid],
-        "scores": {corpus.name: score_examples(examples, answers, scorer)},
+        "scores": {corpus.name: score_examples(examples, answers, scorer, members(own, ids))},
     }
 
 

@@ -2,107 +2,104 @@
 
 from __future__ import annotations
 
+import logging
 import os
-import uuid
+import time
 from collections.abc import Mapping, Sequence
-from dataclasses import replace
+from contextlib import suppress
+from dataclasses import dataclass, fields, replace
 from typing import Any, Unpack
-from weakref import WeakValueDictionary
 
 import numpy as np
 import torch
-from torch import Tensor, nn
-from torch.utils.data import Dataset
+from transformers import TrainerCallback
 
 from debiasqa._api.keywords import Plugins, WrapKeywords
-from debiasqa._data.memory import Data
+from debiasqa._api.wrap_data import WindowSet, located
+from debiasqa._api.wrap_model import WrappedModel
+from debiasqa._data.memory import Data, as_source
 from debiasqa._errors import DebiasQAError, choices
-from debiasqa._readers.span.batching import Batch, Source, collate
+from debiasqa._hub import Loading
+from debiasqa._plugins.stack import Stack
+from debiasqa._readers.span.batching import Array, Batch
+from debiasqa._readers.span.network import Network
 from debiasqa._readers.span.pytorch.adapters import unwrapped
-from debiasqa._readers.span.pytorch.backbone import Backbone
 from debiasqa._readers.span.pytorch.calibration import tuning_size
 from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
-from debiasqa._readers.span.pytorch.hooked import HookedModel
 from debiasqa._readers.span.pytorch.network import TorchNetwork
-from debiasqa._readers.span.pytorch.prior import AnswerPrior
+from debiasqa._readers.span.pytorch.pretrained import Pretrained, load_model
+from debiasqa._readers.span.pytorch.processes import is_launched
 from debiasqa._readers.span.pytorch.runtime import Runtime
+from debiasqa._readers.span.pytorch.seeds import seeded
 from debiasqa._readers.span.pytorch.source import ModelSource
-from debiasqa._readers.span.windows import Windows, WindowShape, joined
-from debiasqa._runs.fitting import cut_epochs
-from debiasqa._runs.inputs import draw_training, read_evals, read_train
+from debiasqa._readers.span.pytorch.tensors import tensor_checksum
+from debiasqa._readers.span.reader import SpanReader
+from debiasqa._readers.span.windows import WindowShape, joined
+from debiasqa._runs.fitting import Fitted, cut_epochs, validate
+from debiasqa._runs.inputs import draw_training, read, read_evals, read_train
 from debiasqa._runs.sequence import Task, execute, load_stack
 from debiasqa._store.folder import RunFolder, output_path
-from debiasqa._store.settings import EvaluateSettings, RunSettings, Use
+from debiasqa._store.identity import model_hash
+from debiasqa._store.result import ModelRecord, Training
+from debiasqa._store.settings import RunSettings, Use
 from debiasqa._training.preparation import Tables, preparation, read_epochs
 from debiasqa._training.teacher import load_teacher
 from debiasqa._validation import public
 
 _SETTINGS = set(RunSettings.named(Use.WRAP))
-_ROWS = 2**31
-_SETS: WeakValueDictionary[int, _Windows] = WeakValueDictionary()
+_OF_THE_LOOP = ("epochs", "batch_size", "lr", "warmup", "weight_decay", "max_grad_norm")
 
 
-class _Model(nn.Module):
-    def __init__(self, hooked: HookedModel, windows: Windows) -> None:
-        super().__init__()
-        self.hooked, self.prior = hooked, AnswerPrior(windows)
+class _Callback(TrainerCallback):
+    """Tells the plugins of each optimizer step, and notes the Trainer's recipe for the result."""
 
-    def forward(
-        self,
-        input_ids: Tensor,
-        token_types: Tensor,
-        mask: Tensor,
-        sentence_index: Tensor,
-        word_index: Tensor,
-        offsets: Tensor,
-        labels: Tensor,
-        window: Tensor,
-    ) -> dict[str, Tensor]:
-        """The "loss", which is a mean over the batch, and each of its terms."""
-        source = _source(window.tolist())
-        batch = Batch(input_ids, token_types, mask, sentence_index, word_index, offsets, labels, source)
-        terms: dict[str, Tensor] = self.hooked(batch, self.prior, int(torch.randint(2**31, ())))
-        return {"loss": torch.stack(list(terms.values())).sum()} | terms
+    def __init__(self, model: WrappedModel, versions: int) -> None:
+        self._model, self._versions = model, versions
+        self.recipe: dict[str, Any] = dict.fromkeys(_OF_THE_LOOP)
+        self.seconds = 0.0
 
+    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._began = time.perf_counter() - self.seconds
 
-class _Windows(Dataset[dict[str, Any]]):
-    """An item's "window" is its row plus this set's key, so any collator and model find the right set.
-
-    It has to be one number, because a Trainer drops whatever the model takes no argument for.
-    """
-
-    def __init__(self, windows: Windows) -> None:
-        self.__setstate__({"windows": windows, "key": uuid.uuid4().int % _ROWS})
-
-    def __setstate__(self, state: dict[str, Any]) -> None:
-        """Also how it arrives in a data loader's process."""
-        self.windows, self.key = state["windows"], state["key"]
-        _SETS[self.key] = self._first = _SETS.get(self.key, self)  # A copy keeps the first one alive.
-
-    def __len__(self) -> int:
-        return len(self.windows)
-
-    def __getitem__(self, index: int) -> dict[str, Any]:
-        """The ids are there for samplers that group by length."""
-        row = range(len(self))[index]
-        ids = collate(self.windows, np.array([row])).input_ids[0].tolist()
-        return {"window": self.key * _ROWS + row, "input_ids": ids}
-
-    def collate(self, items: Sequence[Mapping[str, Any]]) -> dict[str, Tensor]:
-        numbers = [int(item["window"]) for item in items]
-        arrays = dict(zip(Batch._fields[:-1], collate(*_source(numbers)), strict=False)) | {"window": numbers}
-        return {name: torch.as_tensor(array) for name, array in arrays.items()}
+    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
+        self._model.step()
+        epochs, warmup = (
+            state.epoch * self._versions,
+            args.get_warmup_steps(state.max_steps) / state.max_steps,
+        )
+        self.seconds = time.perf_counter() - self._began
+        self.recipe = {
+            "epochs": round(epochs) if epochs >= 1 and abs(epochs - round(epochs)) < 1e-6 else None,
+            "batch_size": args.train_batch_size * args.gradient_accumulation_steps * args.world_size,
+            "lr": args.learning_rate,
+            "warmup": args.warmup_steps if args.warmup_steps < 1 else min(warmup, 1),
+            "weight_decay": args.weight_decay,
+            "max_grad_norm": args.max_grad_norm or None,
+            "seed": args.seed,
+        }
 
 
-def _source(numbers: Sequence[int]) -> Source:
-    keys, rows = np.divmod(numbers, _ROWS)
-    if (keys != keys[0]).any() or keys[0] not in _SETS:
-        raise DebiasQAError("A batch must come from the data set of one `wrap`, which must still exist.")
-    return Source(_SETS[keys[0]].windows, rows)
+@dataclass(frozen=True, kw_only=True)
+class _Gathered(Network):
+    """Logits that a Trainer has collected already."""
+
+    by_row: Mapping[int, Array]
+
+    def logits(self, stacks: Sequence[Stack], batch: Batch[Array]) -> Array:
+        assert batch.source
+        logits = np.zeros((1, len(batch.mask), 2, batch.mask.shape[1]), np.float32)
+        for place, (row, length) in enumerate(
+            zip(batch.source.rows.tolist(), batch.mask.sum(1), strict=True)
+        ):
+            logits[0, place, :, :length] = self.by_row[row][:length].T
+        return logits
+
+    def views(self, stack: Stack | None, batch: Batch[Array]) -> None:
+        return None
 
 
 class Wrapped:
-    """What `wrap` returns: `model`, `dataset` and `collator` for a Trainer, and `save` for afterwards."""
+    """What `wrap` returns: the parts that a Trainer takes, and `save` for afterwards."""
 
     def __init__(self, source: ModelSource, settings: RunSettings) -> None:
         self._source, self._settings, self._stack = source, settings, load_stack(settings)
@@ -113,38 +110,111 @@ class Wrapped:
             source.load(trained=True), WindowShape.of(settings), Runtime.start("cpu", "fp32", join=False)
         )
         network.attach(self._stack)
-        windows = joined(cut_epochs(network.windower, self._stack, self._inputs.train.examples, settings)[0])
+        self._reading = {field.name: getattr(network, field.name) for field in fields(Network)}
+        epochs, self._unfit = cut_epochs(network.windower, self._stack, self._inputs.train.examples, settings)
+        windows = joined(epochs)
 
-        def teach(model: str | None) -> Tables:
+        def teach(model: str | None, **_: float) -> Tables:
             if model is None:
                 raise DebiasQAError("wrap trains no teacher. Name a trained model in the plugin's options.")
-            return read_epochs(load_teacher(model, network), [windows])
+            runtime = Runtime.start(_teachers_device(source.model.device), "fp32", join=False)
+            return read_epochs(load_teacher(model, replace(network, runtime=runtime)), [windows])
 
         self._stack.prepare(preparation([windows], teach))
-        hooked = HookedModel(Backbone(unwrapped(source.model)), self._stack)
-        self.model: nn.Module = _Model(hooked, windows).to(source.model.device)
-        self.dataset = _Windows(windows)
+        self._origin = _origin(source, network.pretrained)
+        self.model = WrappedModel(unwrapped(source.model), self._stack, windows).to(source.model.device)
+        self.dataset = WindowSet(windows)
         self.collator = self.dataset.collate
+        self.callback = _Callback(self.model, settings.epochs)
+        self._held_out: list[WindowSet] = []
+
+    def step(self) -> None:
+        """In a loop of your own, call this after each optimizer step. A Trainer takes `callback` instead."""
+        self.model.step()
 
     @public
-    def save(self, out: str | os.PathLike[str], *, eval: Any = None) -> dict[str, Any]:
-        """Calibrate the plugins, score on any `eval`, and write a run folder. Returns its result."""
-        saved = Checkpoint(self._source.model, self._source.tokenizer).with_plugins(self._stack)
-        shared = {
-            key: getattr(self._settings, key) for key in _SETTINGS & EvaluateSettings.model_fields.keys()
-        }
-        inference = self._stack.inference
-        options = {
-            f"{member.name}.{key}": value for member in inference for key, value in member.options.items()
-        }
-        settings = saved.settings(
-            EvaluateSettings, shared | {"plugins": self._settings.plugins, "options": options, "eval": eval}
+    def eval_dataset(self, source: Data, *, max_eval: int | None = None) -> WindowSet:
+        """Held-out questions as a Trainer's `eval_dataset`, which `compute_metrics` then scores."""
+        examples = read(as_source(source), self._settings, max_eval).examples
+        self._held_out.append(WindowSet(self._reading["windower"].cut(examples), held_out=True))
+        return self._held_out[-1]
+
+    def compute_metrics(self, prediction: Any) -> dict[str, float]:
+        """For a Trainer: "em" and "f1", without the inference plugins, which are not calibrated yet."""
+        *_, logits, numbers = (
+            prediction.predictions if isinstance(prediction.predictions, tuple) else (None, None)
         )
-        stack = saved.plugins(settings.plugins, settings.options)
-        runtime = Runtime.start(str(self._source.model.device), "auto", join=False)
+        if np.ndim(logits) != 3:
+            raise DebiasQAError("compute_metrics needs a set from wrapped.eval_dataset(SRC).")
+        owner, rows = located(numbers.tolist())
+        if len(set(rows.tolist())) < len(owner):
+            raise DebiasQAError(
+                "compute_metrics needs every window of its set. To score fewer, pass `max_eval`."
+            )
+        network = _Gathered(**self._reading, by_row=dict(zip(rows.tolist(), logits, strict=True)))
+        return validate(
+            SpanReader(network, language=self._settings.language), owner.windows.examples, self._settings
+        )
+
+    @public
+    def save(
+        self, out: str | os.PathLike[str], *, eval: Any = None, max_eval: int | None = None
+    ) -> dict[str, Any]:
+        """Calibrate the plugins, score on any `eval`, and write a run folder. Returns its result.
+
+        Under a launcher, every process must call it.
+        """
+        self.model.warn_if_unstepped()
+        saved = Checkpoint(self._source.model, self._source.tokenizer).with_plugins(self._stack)
+        options = {
+            f"{m.name}.{key}": value for m in self._stack.inference for key, value in m.options.items()
+        }
+        scoring = RunSettings.layered({"eval": eval, "max_eval": max_eval})
+        settings = self._settings.model_copy(update={"eval": scoring.eval, "max_eval": scoring.max_eval})
+        stack, device = saved.plugins(settings.plugins, options), self._source.model.device
+        runtime = Runtime.start(device.type if is_launched() else str(device), "auto")
         task = Task(settings, replace(self._inputs, evals=read_evals(settings)), stack, stack.members)
-        [finished] = execute([task], saved, runtime, folder=RunFolder(output_path(out)))
+        [finished] = execute(
+            [task], saved, runtime, folder=RunFolder(output_path(out)), fitted=self._fitted()
+        )
         return finished.result.model_dump(mode="json")
+
+    def _fitted(self) -> Fitted:
+        assert self._inputs.train is not None
+        model, windows = self.model, self.dataset.windows
+        means = {name: float(total) / model.windows_seen for name, total in model.loss_sums.items()}
+        training = Training(
+            windows=len(windows) // self._settings.epochs,
+            steps=model.steps or model.batches,
+            loss=[means] * bool(means),
+            answers_in_no_window=self._unfit,
+        )
+        config = self.callback.recipe | {"model": self._origin.name}
+        return Fitted(
+            training, self._inputs.train.record(), self.callback.seconds, None, config, self._origin
+        )
+
+
+def _origin(source: ModelSource, start: Pretrained) -> ModelRecord:
+    """The model that training begins from. It has a revision or a hash only if its encoder is that one's."""
+    config = start.model.config
+    record = ModelRecord(
+        name=config.name_or_path or source.name, revision=None, architecture=config.model_type
+    )
+    with suppress(DebiasQAError), seeded(0):
+        named = load_model(
+            record.name, trained=False, tokenizer=start.tokenizer, loading=Loading({"local_files_only": True})
+        )
+        if len({tensor_checksum(one.model.base_model.state_dict()) for one in (named, start)}) == 1:
+            record.revision, record.sha256 = named.revision, model_hash(record.name)
+    return record
+
+
+def _teachers_device(of_model: torch.device) -> str:
+    """A Trainer moves the model only later."""
+    if of_model.type == "cpu" and torch.cuda.is_available():
+        return f"cuda:{os.environ['LOCAL_RANK']}" if "LOCAL_RANK" in os.environ else "auto"
+    return str(of_model)
 
 
 @public
@@ -166,5 +236,11 @@ def wrap(
     source = ModelSource(model, tokenizer)
     if source.is_named:
         raise DebiasQAError("wrap takes a loaded model. Load it with AutoModelForQuestionAnswering.")
+    if any(parameter.dtype in (torch.float16, torch.bfloat16) for parameter in model.parameters()):
+        logging.getLogger("debiasqa").warning(
+            "The model's weights are turned to float32, since small updates vanish in half precision. "
+            "For speed, use the Trainer's mixed precision."
+        )
+        model.float()
     given = {"model": source.name, "train": train, "plugins": plugins}
     return Wrapped(source, RunSettings.layered({"epochs": 1}, settings, given))

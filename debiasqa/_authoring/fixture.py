@@ -62,7 +62,7 @@ class TinyRun:
         self.prior = AnswerPrior(self.windows)
         self.batch = runtime.move(collate(self.windows, np.arange(len(self.windows))))
         # The tiny model stands in for any teacher.
-        stack.prepare(preparation([self.windows], lambda _: read_epochs(self.network, [self.windows])))
+        stack.prepare(preparation([self.windows], lambda *_, **__: read_epochs(self.network, [self.windows])))
 
 
 class Fixture(TinyRun):
@@ -98,6 +98,19 @@ class Fixture(TinyRun):
             for parameter in self.member.plugin.parameters():
                 if parameter.grad is not None:
                     parameter.data -= 0.05 * parameter.grad.sign()
+            self.stack.step()
+
+    def gradient(self, parts: int, seed: int) -> Tensor:
+        """Of the span head in the third of three optimizer steps, each over this many micro-batches."""
+        for _ in range(3):
+            self.model.train().zero_grad()
+            for rows in np.array_split(np.arange(len(self.windows)), parts):
+                torch.manual_seed(seed)
+                terms = self.model(self.network.runtime.move(collate(self.windows, rows)), self.prior, seed)
+                (sum(terms.values()) * len(rows) / len(self.windows)).backward()
+            self.stack.step()
+        gradient: Tensor = self.network.pretrained.model.qa_outputs.weight.grad
+        return gradient
 
     @torch.no_grad()
     def predict(self, batch: Batch[Tensor]) -> Tensor:
@@ -107,6 +120,9 @@ class Fixture(TinyRun):
     def outputs(self, batch: Batch[Tensor]) -> dict[str, Tensor]:
         """All that the plugin has a say in, by a name that a message can use."""
         named = {f"the loss term '{name}'": term for name, term in self.losses(batch).items()}
+        for totals in self.stack.totals.values():
+            named |= {f"the tally '{name}'": total.clone() for name, total in totals.items()}
+        self.stack.step()
         if self.member.calibration():
             with torch.no_grad():
                 encoded = encode(self.model.eval().backbone, self.stack, batch, "calibrate")

@@ -132,8 +132,18 @@ def labels(new: NewFixture) -> None:
         raise Fault("The prediction follows the last batch's labels. Do not keep ctx or ctx.labels on self.")
 
 
+def splitting(new: NewFixture) -> None:
+    """A batch gives the same gradient in micro-batches. A plugin that draws random numbers is exempt."""
+    whole, other_draws, split = (new().gradient(parts, seed) for parts, seed in ((1, 0), (1, 1), (2, 0)))
+    if _close(whole, other_draws) and not _close(whole, split):
+        raise Fault(
+            "Splitting a batch changes the gradient, so results depend on `micro_batch_size`. Give each "
+            "window a value of its own, and change state only in step(), from the sums of tally()."
+        )
+
+
 RULES: Mapping[str, Callable[[NewFixture], None]] = {
-    rule.__name__: rule for rule in (outputs, inputs, padding, gradients, devices, state, labels)
+    rule.__name__: rule for rule in (outputs, inputs, padding, gradients, devices, state, labels, splitting)
 }
 
 

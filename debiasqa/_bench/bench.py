@@ -11,6 +11,7 @@ from typing import Any
 from debiasqa._api.keywords import Plugins
 from debiasqa._bench import launch
 from debiasqa._bench.cluster import on_cluster
+from debiasqa._bench.estimate import estimate
 from debiasqa._bench.job import HELD, Faults, read_eval
 from debiasqa._bench.plan import Cell, plan_cells, plan_jobs
 from debiasqa._bench.suite import TRAIN, Method, Suite, read_suite
@@ -55,12 +56,13 @@ def bench(
 ) -> dict[str, Any]:
     """Run the cells of a suite that `out` has no result for. The keywords are the flags of `debiasqa bench`.
 
-    Returns `{"out", "trainings", "cells"}`. A cell's `state` is "finished", "failed" with an `error`, or
-    "left" after a dry run and while another `bench` holds its model. A failed cell raises nothing.
+    Returns `out`, `trainings`, `cells`, and a dry run's `estimated_seconds`. A cell's `state` is "finished",
+    "failed" with an `error`, or "left" after a dry run and while another `bench` holds its model. A failed
+    cell raises nothing.
     """
     folder = Path(out) if dry_run else output_path(out)
     if dry_run:
-        warn_unused({"device": device, "cluster": cluster}, "in a dry run")
+        warn_unused({"cluster": cluster}, "in a dry run")
     if cluster_options and not cluster:
         raise DebiasQAError("`cluster_options` would go unused. Pass `cluster` too.")
     whole, grid_names = _narrowed(read_suite(suite).with_data(data or {}), grids, plugins, options, name)
@@ -86,6 +88,7 @@ def bench(
     return {
         "out": str(folder),
         "trainings": len(jobs),
+        "estimated_seconds": estimate(jobs, slots[0].partition(",")[0]) if dry_run else None,
         "cells": [
             {
                 "method": cell.method,

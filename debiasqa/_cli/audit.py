@@ -11,7 +11,7 @@ from rich import box
 from rich.table import Table
 
 from debiasqa._cli import options
-from debiasqa._cli.output import GATE_FAILED, console, print_json
+from debiasqa._cli.output import GATE_FAILED, console, labels, print_json
 from debiasqa._errors import choices
 from debiasqa._shortcuts.registry import load_shortcut
 
@@ -85,7 +85,8 @@ def _print_data(findings: dict[str, Any]) -> None:
     from debiasqa._audit.findings import notes
 
     out = console()
-    out.print(findings["data"] + load_shortcut(findings["shortcut"]).say("order"), style="bold")
+    title, unit = labels(findings["data"], findings["shortcut"], None)
+    out.print(title, style="bold")
     counts = ("questions", "passages", "repaired", "invalid")
     out.print("   ".join(f"{key.capitalize()}: {findings[key]:,}" for key in counts))
     for cause, count in findings["repairs"].items():
@@ -100,7 +101,7 @@ def _print_data(findings: dict[str, Any]) -> None:
         _print_table(
             ("Answer in", "Questions", "Share", "By length alone"),
             (
-                (f"sentence {position}", f"{count:,}", *_shares(sentences, position))
+                (f"{unit} {position}", f"{count:,}", *_shares(sentences, position))
                 for position, count in findings["answer_sentence"].items()
             ),
         )

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import math
 from collections import Counter
 from typing import Any
 
@@ -29,7 +30,7 @@ def _numbers(values: dict[str, str] | None) -> dict[str, Any]:
 @click.option("--plugins", metavar="A,B", help="Run this method instead, in the first grid or in --grid.")
 @options.set_options
 @click.option("--name", help="What the leaderboard calls that method.")
-@click.option("--dry-run", is_flag=True, help="List the cells and what is left, and run nothing.")
+@click.option("--dry-run", is_flag=True, help="List the cells, estimate the time, and run nothing.")
 @click.option(
     "--device", metavar="A,B", help="auto (every GPU), or a list with one device for each job at once."
 )
@@ -66,6 +67,13 @@ def command(suite: str, as_json: bool, **settings: Any) -> None:
         summary = ", ".join(f"{count} {state}" for state, count in states.items())
         models = f" Models needed: {report['trainings']}." if states["left"] and settings["dry_run"] else ""
         click.echo(f"Cells: {summary}.{models}")
+        if seconds := report["estimated_seconds"]:
+            span = f"{seconds / 3600:,.1f} hours" if seconds > 5400 else f"{math.ceil(seconds / 60)} min"
+            click.echo(f"On one such device, that takes roughly {span}.")
+        elif models:
+            click.echo(
+                "No time is estimated. That needs an encoder's config.json, and local data or its size."
+            )
     for cell in report["cells"]:
         if cell["error"]:
             click.echo(printable(f"Error in {cell['path']}: {cell['error']}"), err=True)

@@ -12,9 +12,8 @@ from rich.table import Column, Table
 
 import debiasqa
 from debiasqa._cli import options
-from debiasqa._cli.output import GATE_FAILED, console, percent, print_json, slices
+from debiasqa._cli.output import GATE_FAILED, console, labels, percent, print_json, slices
 from debiasqa._errors import clipped
-from debiasqa._shortcuts.registry import load_shortcut
 from debiasqa._terminal import printable
 
 
@@ -29,6 +28,7 @@ from debiasqa._terminal import printable
     metavar="N",
     help="Exit with status 3 if B is more than N F1 below A on any set.",
 )
+@options.slices
 @options.language
 @options.scorer
 @options.columns
@@ -37,7 +37,8 @@ from debiasqa._terminal import printable
 def command(as_json: bool, fail_if_worse: float | None, **settings: Any) -> None:
     """Tell whether B is better than A on the same questions.
 
-    Each is a run folder, the --out of evaluate, or a predictions file.
+    Each is a run folder, the --out of evaluate, or a predictions file. For several seeds, give the folder
+    that holds them, or a pattern in quotes, such as 'runs/lm-*'.
     """
     if fail_if_worse is not None and math.isnan(fail_if_worse):
         raise click.BadParameter("It must be a number.", param_hint="--fail-if-worse")
@@ -55,9 +56,11 @@ def _print(document: Mapping[str, Any]) -> None:
     out = console()
     out.print(f"A: {document['a']}\nB: {document['b']}", soft_wrap=True)
     for name, compared in document["sets"].items():
-        out.print(f"\n{name}{load_shortcut(document['shortcut']).say('order')}", style="bold")
-        out.print(_differences(compared))
-        counts = f"It gains on {compared['better']:,} questions and loses on {compared['worse']:,}."
+        title, unit = labels(name, document["shortcut"], compared["documents"])
+        out.print(f"\n{title}", style="bold")
+        out.print(_differences(compared, unit))
+        subject = "It" if max(document["runs"].values()) == 1 else "Its first run"
+        counts = f"{subject} gains on {compared['better']:,} questions and loses on {compared['worse']:,}."
         out.print(f"{_verdict(compared['all']['f1'])} {counts}")
         for row in compared["changed"]:
             out.print(f"\n{clipped(row['id'])}: {clipped(row['question'], 200)}", style="bold")
@@ -67,7 +70,7 @@ def _print(document: Mapping[str, Any]) -> None:
                 out.print(f"  {side.upper()} (F1 {row[side]['f1']:.0f}): {text}")
 
 
-def _differences(compared: Mapping[str, Any]) -> Table:
+def _differences(compared: Mapping[str, Any], unit: str) -> Table:
     headings = ("Questions", "F1 of A", "F1 of B", "B - A", "95% interval", "p")
     table = Table(
         "Answer in",
@@ -75,7 +78,7 @@ def _differences(compared: Mapping[str, Any]) -> Table:
         box=box.SIMPLE_HEAD,
         pad_edge=False,
     )
-    for name, part in slices(compared, compared["documents"]).items():
+    for name, part in slices(compared, unit).items():
         if f1 := part["f1"]:
             figures = (
                 f"{f1['difference']:+.2f}",

@@ -23,6 +23,10 @@ _SHARED = ("board", "eval_set", "answer_sentence", "answer_share", "train_size")
 @click.option("--verify", is_flag=True, help="Score the stored predictions again, and reject a mismatch.")
 @options.data
 @click.option("--lead", metavar="MODEL", help="Open with this model's results.")
+@click.option(
+    "--methods", metavar="A,B", multiple=True, help="Show these methods, in this order. Repeatable."
+)
+@options.slices
 @options.json_flag
 def command(as_json: bool, **settings: Any) -> None:
     """Rank the results of bench, run and evaluate."""

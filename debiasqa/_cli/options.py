@@ -47,7 +47,7 @@ scorer = click.option(
 shortcut = click.option(
     "--shortcut",
     metavar="NAME",
-    help="position, or overlap: sentence 1 is then the one most like the question. audit also has order.",
+    help="What ranks the sentences: position, overlap, or your own, also as FILE.py:Class.",
 )
 min_confidence = click.option(
     "--min-confidence", type=float, metavar="P", help='Say "no answer" below this confidence.'
@@ -87,6 +87,14 @@ data = click.option(
     multiple=True,
     callback=lambda _, __, values: pairs(values, "dev=dev.json"),
     help="Where to find the data of this name. Repeatable.",
+)
+slices = click.option(
+    "--slice",
+    "slices",
+    metavar="NAME=IDS.json",
+    multiple=True,
+    callback=lambda _, __, values: pairs(values, "hard=ids.json"),
+    help="Also score the questions with the ids in this JSON list. Repeatable.",
 )
 
 

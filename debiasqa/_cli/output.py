@@ -33,14 +33,14 @@ def print_json(document: object) -> None:
     click.echo(json.dumps(document, indent=2, allow_nan=False))
 
 
-def print_scores(title: str, columns: Mapping[str, Mapping[str, Any]], documents: object = None) -> None:
+def print_scores(title: str, columns: Mapping[str, Mapping[str, Any]], unit: str) -> None:
     """Print one evaluation set's scores by answer position, for each labelled system in `columns`."""
     table = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD)
     table.add_column("Answer in")
     table.add_column("Questions", justify="right")
     for label in columns:
         table.add_column(f"{label}\n    EM      F1".lstrip("\n"), justify="right", overflow="fold")
-    systems = [slices(scores, documents) for scores in columns.values()]
+    systems = [slices(scores, unit) for scores in columns.values()]
     for name, first in systems[0].items():
         cells = [f"{percent(s[name]['em']):>6}  {percent(s[name]['f1']):>6}" for s in systems]
         table.add_row(name, f"{first['n']:,}", *cells, style="bold" if name == "all" else None)
@@ -51,9 +51,17 @@ def percent(value: float | None) -> str:
     return "-" if value is None else f"{value:.2f}"
 
 
-def slices(scores: Mapping[str, Any], documents: object = None) -> dict[str, Any]:
-    """By label. `documents` is true if positions count those."""
-    unit = "document" if documents else "sentence"
+def labels(title: str, shortcut: str | None, documents: object) -> tuple[str, str]:
+    """A table's title, and what its positions count. `documents` is true if the questions have lists."""
+    from debiasqa._shortcuts.registry import wording
+
+    say = wording(shortcut).say
+    return title + say("order"), "document" if documents else say("unit")
+
+
+def slices(scores: Mapping[str, Any], unit: str) -> dict[str, Any]:
+    """By label."""
     rows = {f"{unit} {position}": cell for position, cell in scores["by_sentence"].items()}
     rows["later (2+)"] = scores["later"]
+    rows |= {f"slice {name}": cell for name, cell in scores.get("slices", {}).items()}
     return rows | {name: scores[name] for name in ("answerable", "unanswerable", "all") if name in scores}

@@ -9,8 +9,7 @@ from typing import Any
 from rich import box
 from rich.table import Table
 
-from debiasqa._cli.output import console, percent, print_json, print_scores
-from debiasqa._shortcuts.registry import load_shortcut
+from debiasqa._cli.output import console, labels, percent, print_json, print_scores
 
 
 def is_main_process() -> bool:
@@ -35,11 +34,9 @@ def print_result(result: Mapping[str, Any], as_json: bool) -> None:
         if start := result["starting_model"]:
             columns["starting model"] = start["scores"][name]
         out.print()
-        print_scores(
-            name + load_shortcut(result["config"].get("shortcut")).say("order"),
-            columns,
-            result["data"][f"eval/{name}"].get("documents"),
-        )
+        documents = result["data"][f"eval/{name}"].get("documents")
+        title, unit = labels(name, result["config"].get("shortcut"), documents)
+        print_scores(title, columns, unit)
         if usage := result["usage"].get(name):
             faults = "".join(
                 f"   {fault.capitalize()}: {count:,}" for fault, count in usage["faults"].items()

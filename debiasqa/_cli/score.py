@@ -8,8 +8,7 @@ import click
 
 import debiasqa
 from debiasqa._cli import options
-from debiasqa._cli.output import print_json, print_scores
-from debiasqa._shortcuts.registry import load_shortcut
+from debiasqa._cli.output import labels, print_json, print_scores
 
 
 @click.command("score")
@@ -18,6 +17,7 @@ from debiasqa._shortcuts.registry import load_shortcut
 @options.language
 @options.scorer
 @options.shortcut
+@options.slices
 @options.rows
 @options.columns
 @options.encoding
@@ -34,8 +34,5 @@ def command(data: str, predictions: str, as_json: bool, **settings: Any) -> None
         print_json(result)
         return
     for name, scores in result["scores"].items():
-        print_scores(
-            f"{name} (scorer: {result['scorer']}){load_shortcut(result['shortcut']).say('order')}",
-            {"": scores},
-            result["documents"],
-        )
+        title, unit = labels(f"{name} (scorer: {result['scorer']})", result["shortcut"], result["documents"])
+        print_scores(title, {"": scores}, unit)

@@ -3,19 +3,20 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping, Sequence
+from collections.abc import Mapping, Sequence, Set
 from itertools import zip_longest
 from typing import Any
 
 import numpy as np
 
-from debiasqa._compare.sides import pair, read_examples, read_sides
+from debiasqa._compare.sides import Side, pair, read_examples, read_runs
+from debiasqa._compare.significance import t_test
 from debiasqa._data.documents import total_documents
 from debiasqa._data.memory import Data
 from debiasqa._errors import DebiasQAError
 from debiasqa._evaluation.analysis import analyse
-from debiasqa._evaluation.intervals import Bootstrap, Floats, p_value
 from debiasqa._evaluation.metrics import score_answer
+from debiasqa._evaluation.own_slices import OwnSlices, members, read_slices, warn_of_absent
 from debiasqa._evaluation.scorers import choose_scorer
 from debiasqa._evaluation.slices import by_slice
 from debiasqa._shortcuts.registry import DEFAULT_SHORTCUT
@@ -28,8 +29,8 @@ _log = logging.getLogger("debiasqa")
 
 @public
 def compare(
-    a: Data,
-    b: Data,
+    a: Any,
+    b: Any,
     *,
     data: Data | None = None,
     top: int = 10,
@@ -37,15 +38,19 @@ def compare(
     scorer: str | None = None,
     columns: Mapping[str, str] | None = None,
     encoding: str | None = None,
+    slices: OwnSlices | None = None,
 ) -> dict[str, Any]:
     """The paired difference of B less A, by slice. Returns the document that `compare --json` prints.
 
     Each is a run folder, the `out` of `evaluate`, a `bench` cell, or predictions as `score` takes them.
+    For several seeds, pass a list of folders, a pattern such as "runs/lm-*", or the folder that holds them.
     `data` gives the questions where neither has them. `top` is how many changed questions to list.
+    `slices` are as in `score`.
     """
     if top < 0:
         raise DebiasQAError(f"`top` cannot be {top}. It counts questions.")
-    firsts, seconds = read_sides(a, "A"), read_sides(b, "B")
+    own, systems = read_slices(slices), [read_runs(a, "A"), read_runs(b, "B")]
+    firsts, seconds = (runs[0] for runs in systems)
     how = {"language": language, "columns": columns, "encoding": encoding}
     pairs, sets = pair(firsts, seconds, data, **how), {}
     if unpaired := [
@@ -58,43 +63,76 @@ def compare(
     )
     if any(result.scorer != scorer for result in results):
         _log.warning("Both are scored again with the scorer %s.", scorer)
+    warn_of_absent(own, {id_ for side, _ in pairs for id_ in side.ids})
     for sides in pairs:
+        seeds = [
+            sorted([side, *(pair([side], run, data, **how)[0][1] for run in runs[1:])], key=_seed)
+            for side, runs in zip(sides, systems, strict=True)
+        ]
         questions, examples = sides[0].questions or sides[1].questions, []
-        if not questions or data is not None or any(side.texts is None for side in sides):
+        if not questions or data is not None or any(side.texts is None for some in seeds for side in some):
             examples = read_examples(sides, data, **how)
             questions = [Question(**row) for row in analyse("", examples, {}, scorer)]
-        answers = [side.answers(examples) for side in sides]
+        answers = [[side.answers(examples) for side in some] for some in seeds]
+        first, second = (list(map(_seed, some)) for some in seeds)
+        paired = first == second and len(set(first)) == len(first)
         documents = next(
             (side.stored.data.documents for side in sides if side.stored), total_documents(examples)
         )
-        compared = _compared(questions, answers, scorer, top) | {"documents": documents}
+        compared = _compared(questions, answers, scorer, top, own, paired) | {"documents": documents}
         sets[sides[0].set or sides[1].set or "data"] = compared
     return {
         "format_version": FORMAT_VERSION,
-        "a": firsts[0].name,
-        "b": seconds[0].name,
+        "a": ", ".join(run[0].name for run in systems[0]),
+        "b": ", ".join(run[0].name for run in systems[1]),
+        "runs": {"a": len(systems[0]), "b": len(systems[1])},
         "scorer": scorer,
         "shortcut": (results and results[0].config.get("shortcut")) or DEFAULT_SHORTCUT,
         "sets": sets,
     }
 
 
+def _seed(side: Side) -> int:
+    return (side.stored and side.stored.result.seed) or 0
+
+
 def _compared(
-    questions: Sequence[Question], answers: Sequence[Mapping[str, str]], scorer: str, top: int
+    questions: Sequence[Question],
+    answers: Sequence[Sequence[Mapping[str, str]]],
+    scorer: str,
+    top: int,
+    own: Mapping[str, Set[str]],
+    paired_seeds: bool,
 ) -> dict[str, Any]:
+    """`answers` are by system and run. The questions that changed most are those of each one's first run."""
     squad_v2 = any(not question.answers for question in questions)
-    scores = 100 * np.array(  # [questions, systems, EM and F1]
-        [
-            [score_answer(texts[q.id], q.answers, scorer, squad_v2=squad_v2) for texts in answers]
-            for q in questions
-        ]
+    a, b = (  # [runs, questions, EM and F1]
+        100
+        * np.array(
+            [
+                [score_answer(texts[q.id], q.answers, scorer, squad_v2=squad_v2) for q in questions]
+                for texts in runs
+            ]
+        )
+        for runs in answers
     )
+
+    def tested(numbers: list[int]) -> dict[str, Any]:
+        passages = [questions[number].passage for number in numbers]
+        return {"n": len(numbers)} | {
+            metric: t_test(a[:, numbers, column], b[:, numbers, column], passages, paired_seeds=paired_seeds)
+            if numbers
+            else None
+            for column, metric in enumerate(("em", "f1"))
+        }
+
     slices = by_slice(
         [question.answer_sentence for question in questions],
         [bool(question.answers) for question in questions],
-        lambda numbers: _slice(scores[numbers], [questions[n].passage for n in numbers]),
+        tested,
+        members(own, [question.id for question in questions]),
     )
-    change = scores[:, 1, 1] - scores[:, 0, 1]
+    change = b[0, :, 1] - a[0, :, 1]
     # Gains and losses in turn, so that the list shows both.
     both = [
         [i for i in np.argsort(-sign * change, kind="stable")[:top] if sign * change[i] > 0]
@@ -104,28 +142,9 @@ def _compared(
     changed = [
         questions[i].model_dump(exclude={"prediction", "passage"})
         | {
-            name: {"text": texts[questions[i].id], "f1": scores[i, n, 1].item()}
-            for n, (name, texts) in enumerate(zip("ab", answers, strict=True))
+            name: {"text": runs[0][questions[i].id], "f1": scores[0, i, 1].item()}
+            for name, runs, scores in zip("ab", answers, (a, b), strict=True)
         }
         for i in sorted(shown, key=lambda i: -change[i])
     ]
     return slices | {"better": int((change > 0).sum()), "worse": int((change < 0).sum()), "changed": changed}
-
-
-def _slice(scores: Floats, passages: list[int]) -> dict[str, Any]:
-    summary: dict[str, Any] = {"n": len(scores), "em": None, "f1": None}
-    if not len(scores):
-        return summary
-    differences = scores[:, 1] - scores[:, 0]
-    bootstrap = Bootstrap(differences, passages)
-    for column, metric in enumerate(("em", "f1")):
-        (a, b), margin = scores[..., column].mean(0).tolist(), bootstrap.margin(column)
-        summary[metric] = {
-            "a": a,
-            "b": b,
-            "difference": b - a,
-            "low": max(b - a - margin, -100.0),
-            "high": min(b - a + margin, 100.0),
-            "p_value": p_value(differences[:, column], passages),
-        }
-    return summary

@@ -2,10 +2,13 @@
 
 from __future__ import annotations
 
+import glob
 import logging
+import os
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
+from itertools import combinations
 from typing import Any
 
 from debiasqa._data.corpus import load
@@ -14,7 +17,9 @@ from debiasqa._data.memory import Data, InMemory, as_source
 from debiasqa._errors import DebiasQAError, some
 from debiasqa._evaluation.predictions import read_predictions
 from debiasqa._files import expanded
+from debiasqa._plugins.record import label as label_of
 from debiasqa._store.folder import RunFolder
+from debiasqa._store.result import Result
 from debiasqa._store.stored import Question, StoredSet, answered, read_sets
 
 
@@ -35,6 +40,47 @@ class Side:
 
     def answers(self, examples: Sequence[Example]) -> Mapping[str, str]:
         return self.stored.texts(examples) if self.stored and self.texts is None else self.texts or {}
+
+
+def read_runs(given: Any, label: str) -> list[list[Side]]:
+    """One system's runs: one, or its seeds as a list of folders, a pattern, or the folder that holds them."""
+    paths: list[Any] = []
+    if isinstance(given, str | os.PathLike) and not (path := expanded(given)).is_file():
+        if not path.is_dir():
+            paths = sorted(glob.glob(os.fspath(path)))  # noqa: PTH207
+        elif not RunFolder(path).result.exists():
+            paths = sorted(
+                {file.parent for mark in ("result", "run") for file in path.glob(f"*/{mark}.json")}
+            )
+    elif isinstance(given, list | tuple) and all(map(_is_folder, given)):
+        paths = list(given)
+    runs = [read_sides(one, label) for one in paths or [given]]
+    results = [(sides[0].name, sides[0].stored.result) for sides in runs if sides and sides[0].stored]
+    for (name, result), (other_name, other) in combinations(results, 2):
+        if not _one_method(result, other) or (result.seed is not None and result.seed == other.seed):
+            raise DebiasQAError(
+                f"{name} and {other_name} are not two seeds of one method. Narrow {label} to one."
+            )
+    return runs
+
+
+def _is_folder(item: object) -> bool:
+    """A list of texts can also be predictions."""
+    return isinstance(item, str | os.PathLike) and os.path.isfile(expanded(item) / "result.json")  # noqa: PTH113
+
+
+def _one_method(*results: Result) -> bool:
+    """A tuned option counts as asked, since its value follows the seed. An old result may lack an option."""
+    first, second = (
+        {f"{p.name}.{key}": value for p in result.plugins for key, value in p.options.items()}
+        | {tuned.option: tuned.asked for tuned in result.tuned}
+        | {
+            "plugins": label_of(result.plugins),
+            "data": "train" in result.data and result.data["train"].sha256,
+        }
+        for result in results
+    )
+    return all(second.get(key, value) == value for key, value in first.items())
 
 
 def read_sides(given: Data, label: str) -> list[Side]:

@@ -13,7 +13,6 @@ Floats = NDArray[np.float64]
 
 _CONFIDENCE = 0.95
 _RESAMPLES = 1000
-_SWAPS = 10_000
 
 
 @dataclass(frozen=True, slots=True)
@@ -74,13 +73,3 @@ class Bootstrap:
         student = float(stdtrit(n - 1, tail) / ndtri(tail)) * math.sqrt(n / (n - 1))
         # The rule of three: what none of n passages shows may still be true of 3 in n.
         return max(margin * student, 300 / n)
-
-
-def p_value(differences: Floats, passages: Sequence[int]) -> float:
-    """A two-sided permutation test: if two systems are alike, their answers to a passage can be swapped."""
-    totals = np.bincount(passages, weights=differences)
-    totals = totals[totals != 0]
-    generator = np.random.default_rng(0)
-    swapped = (generator.choice([-1.0, 1.0], (100, len(totals))) @ totals for _ in range(_SWAPS // 100))
-    as_large = sum(int((np.abs(sums) >= abs(totals.sum()) - 1e-9).sum()) for sums in swapped)
-    return (as_large + 1) / (_SWAPS + 1)

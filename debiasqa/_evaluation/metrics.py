@@ -48,12 +48,15 @@ def f1_by_question(examples: Sequence[Example], predictions: Mapping[str, str], 
 
 
 def score_examples(
-    examples: Sequence[Example], predictions: Mapping[str, str], scorer: str = "en"
+    examples: Sequence[Example],
+    predictions: Mapping[str, str],
+    scorer: str = "en",
+    own: Mapping[str, list[int]] | None = None,
 ) -> dict[str, Any]:
     """Score one evaluation set, in percent. A question with no prediction scores 0."""
     scores = by_question(examples, predictions, scorer)
     positions, answerable = [e.position for e in examples], [bool(e.answers) for e in examples]
-    return by_slice(positions, answerable, lambda numbers: _summary([scores[n] for n in numbers]))
+    return by_slice(positions, answerable, lambda numbers: _summary([scores[n] for n in numbers]), own)
 
 
 # A sweep scores one set many times over, and few of its answers change between passes.

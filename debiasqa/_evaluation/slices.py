@@ -9,9 +9,12 @@ from debiasqa._data.example import POSITIONS
 
 
 def by_slice(
-    positions: Sequence[str | None], answerable: Sequence[bool], summary: Callable[[list[int]], Any]
+    positions: Sequence[str | None],
+    answerable: Sequence[bool],
+    summary: Callable[[list[int]], Any],
+    own: Mapping[str, list[int]] | None = None,
 ) -> dict[str, Any]:
-    """`summary` gets the numbers of the questions in each slice."""
+    """`summary` gets the numbers of the questions in each slice. `own` has those of the user's slices."""
 
     def at(*wanted: str | None) -> Any:
         return summary([number for number, position in enumerate(positions) if position in wanted])
@@ -24,7 +27,7 @@ def by_slice(
     }
     for name, wanted in () if all(answerable) else (("answerable", True), ("unanswerable", False)):
         slices[name] = summary([number for number, has in enumerate(answerable) if has == wanted])
-    return slices
+    return slices | ({"slices": {name: summary(numbers) for name, numbers in own.items()}} if own else {})
 
 
 def flat(slices: Mapping[str, Any]) -> dict[str, Any]:

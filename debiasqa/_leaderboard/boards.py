@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import json
 from collections.abc import Callable, Hashable, Iterable, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import PurePath
 from typing import TypeVar
 
@@ -46,13 +46,22 @@ class Table:
         return entry.model if entry and entry.usage else ""
 
     @property
+    def unit(self) -> str:
+        """What its positions count."""
+        return (
+            "rank"
+            if self.standings and self.standings[0].row.entries[0].recipe.get("shortcut")
+            else "sentence"
+        )
+
+    @property
     def title(self) -> str:
         if self.reader:
             return f"Answered by {self.reader}"
         if self.subset == UNKNOWN:
             return "Evaluated models, whose training may differ"
         share = "" if self.share is None else f"{100 * self.share:g}% of them "
-        where = "unfiltered" if self.subset == "all" else f"{share}answered in sentence {self.subset}"
+        where = "unfiltered" if self.subset == "all" else f"{share}answered in {self.unit} {self.subset}"
         return f"Trained on {self.questions:,} questions, {where}"
 
 
@@ -84,6 +93,34 @@ def rank(entries: Sequence[Entry], lead: str | None = None) -> list[Board]:
     return [_board(groups[key]) for key in order]
 
 
+def narrowed(boards: Sequence[Board], methods: str | Sequence[str]) -> list[Board]:
+    """Only these methods, in this order. Gains and marks stay those of the whole table."""
+    labels = {row.name: row.label for b in boards for row in b.rows} | {
+        row.label: row.label for b in boards for row in b.rows
+    }
+    wanted = []
+    for given in [methods] if isinstance(methods, str) else methods:
+        parts = [part.strip() for part in given.split(",")]
+        while parts:  # A name may hold commas itself, and the longest that fits is meant.
+            count = next((n for n in range(len(parts), 0, -1) if ",".join(parts[:n]) in labels), 0)
+            if not count:
+                raise DebiasQAError(
+                    f"`methods` names '{parts[0]}', which has no result. "
+                    + choices(parts[0], set(labels.values()))
+                )
+            wanted.append(labels[",".join(parts[:count])])
+            parts = parts[count:]
+
+    def kept(table: Table) -> Table:
+        by_label = {standing.row.label: standing for standing in table.standings}
+        return replace(
+            table, standings=[by_label[label] for label in dict.fromkeys(wanted) if label in by_label]
+        )
+
+    boards = [replace(b, tables=[table for table in map(kept, b.tables) if table.standings]) for b in boards]
+    return [board for board in boards if board.tables]
+
+
 def _model_names(entries: Sequence[Entry]) -> set[str]:
     """In full, and without the publisher, as in the pages' headings."""
     return {name for entry in entries for name in (entry.model, PurePath(entry.model).name)}
@@ -93,9 +130,14 @@ def _board_key(entry: Entry) -> str:
     result = entry.result
     if not entry.train:
         return json.dumps([entry.data.sha256, entry.recipe, result.scorer])
-    data = entry.train.source_sha256 or entry.train.sha256, entry.data.sha256
+    return json.dumps([training_key(entry), entry.data.sha256, result.scorer])
+
+
+def training_key(entry: Entry) -> str:
+    model, train = entry.result.model, entry.train
+    assert train is not None
     return json.dumps(
-        [result.model.name, result.model.revision or result.model.sha256, data, entry.recipe, result.scorer]
+        [model.name, model.revision or model.sha256, train.source_sha256 or train.sha256, entry.recipe]
     )
 
 

@@ -3,8 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Mapping, Sequence, Set
+from dataclasses import dataclass, field, replace
 from pathlib import Path
 from statistics import fmean
 from typing import Annotated, Any, Self
@@ -13,6 +13,7 @@ import pydantic
 
 from debiasqa._data.sources import DEMO
 from debiasqa._errors import DebiasQAError
+from debiasqa._evaluation.own_slices import members, warn_of_absent
 from debiasqa._evaluation.slices import flat
 from debiasqa._plugins.record import label
 from debiasqa._store.folder import RunFolder
@@ -24,7 +25,7 @@ from debiasqa._store.stored import StoredSet, read_sets
 UNKNOWN = "unknown"
 """The subset of a model that was only evaluated."""
 
-_ADDED_LATER = {name: field.default for name, field in RunSettings.model_fields.items() if not field.default}
+_ADDED_LATER = {name: one.default for name, one in RunSettings.model_fields.items() if not one.default}
 """An older result lacks the settings that came after it. Each of those is off unless it is set."""
 
 _Percent = Annotated[float, pydantic.Field(ge=0, le=100)]
@@ -60,6 +61,7 @@ class Entry(StoredSet):
     share: float | None
     """Of the training answers that lie in the subset's sentence, unless all do."""
     max_train: int | None
+    own_slices: Mapping[str, float | None] = field(default_factory=dict)
 
     @property
     def path(self) -> Path:
@@ -147,6 +149,19 @@ def completed(entries: Sequence[Entry]) -> list[Entry]:
     return list(map(complete, entries))
 
 
+def sliced(entries: Sequence[Entry], slices: Mapping[str, Set[str]]) -> list[Entry]:
+    """With F1 on the user's own slices, of which a set may have no question."""
+    warn_of_absent(slices, {id_ for entry in entries for id_ in entry.spans.ids} if slices else set())
+
+    def means(entry: Entry) -> dict[str, float | None]:
+        by_name = members(slices, entry.spans.ids).items()
+        return {
+            name: fmean(entry.spans.f1[n] for n in numbers) if numbers else None for name, numbers in by_name
+        }
+
+    return [replace(entry, own_slices=means(entry)) for entry in entries]
+
+
 def refuse(faults: Sequence[str]) -> None:
     if faults:
         listed = "".join(f"\n  {fault}" for fault in faults)
@@ -172,7 +187,7 @@ def _entry(stored: StoredSet) -> Entry:
     try:
         config = _ADDED_LATER | result.config
         keys = (*shared, "answer_sentence", "answer_share", "max_train") if trained else shared
-        settings = RunSettings(**{key: config[key] for key in keys})
+        settings = RunSettings(**{key: config[key] for key in keys if config[key] is not None})
         entry = Entry(
             **vars(stored),
             train=result.data["train"] if trained else None,
@@ -180,7 +195,8 @@ def _entry(stored: StoredSet) -> Entry:
             sweep={str(point.value): _f1(point.scores[name]) for point in result.sweep},
             f1_without_inference=_f1(plain.scores[name]) if plain else None,
             train_seconds=_SECONDS.validate_python(result.timings["train_seconds"]),
-            recipe={key: getattr(settings, key) for key in shared},
+            # A loop of the user's own may leave its recipe unknown.
+            recipe={key: None if config[key] is None else getattr(settings, key) for key in shared},
             subset=settings.answer_sentence if trained else UNKNOWN,
             share=None if settings.answer_share == 1 else settings.answer_share,
             max_train=settings.max_train,

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from typing import Any
 
+from debiasqa._data.example import POSITIONS
 from debiasqa._leaderboard.boards import Board, Standing, Table
 from debiasqa._leaderboard.page_text import SCORES
 
@@ -47,6 +48,18 @@ def _record(table: Table, standing: Standing) -> dict[str, Any]:
         "label": row.label,
         "delta_f1_noise": gain and gain.noise,
     }
-    rounded = {key: round(value, 2) + 0.0 for key, value in record.items() if isinstance(value, float)}
     costs = {"calls": entry.usage and entry.usage.calls, "tokens": entry.usage and entry.usage.tokens}
-    return record | rounded | {"answer_share": table.share} | costs
+    parts = {f"sentence_{position}": row.score(position, "f1") for position in POSITIONS}
+    parts |= {f"slice_{name}": f1 for name, f1 in row.own_slices.items()}
+    later = {
+        "interval_low": gain and gain.value - gain.noise,
+        "interval_high": gain and gain.value + gain.noise,
+        **{f"{name}_f1": f1 and f1.mean for name, f1 in parts.items()},
+    }
+    return _rounded(record) | {"answer_share": table.share} | costs | _rounded(later)
+
+
+def _rounded(record: dict[str, Any]) -> dict[str, Any]:
+    return {
+        key: round(value, 2) + 0.0 if isinstance(value, float) else value for key, value in record.items()
+    }

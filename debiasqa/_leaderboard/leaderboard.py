@@ -10,14 +10,16 @@ from typing import Any
 
 from debiasqa._data.memory import Data
 from debiasqa._errors import DebiasQAError
+from debiasqa._evaluation.own_slices import OwnSlices, read_slices
 from debiasqa._files import atomic, write_text
 from debiasqa._leaderboard import verify as verification
-from debiasqa._leaderboard.boards import Board, rank
-from debiasqa._leaderboard.entries import read_entries
+from debiasqa._leaderboard.boards import Board, narrowed, rank
+from debiasqa._leaderboard.entries import read_entries, sliced
 from debiasqa._leaderboard.flat import records
+from debiasqa._leaderboard.overview import across_sets, full_names, glossary
 from debiasqa._leaderboard.page_text import Section, board_section, published_section
 from debiasqa._leaderboard.pages import pages
-from debiasqa._leaderboard.plots import Plot, plots
+from debiasqa._leaderboard.plots import Plot, Styles, plots
 from debiasqa._leaderboard.summary import summary_section
 from debiasqa._spreadsheet import as_csv
 from debiasqa._store.folder import output_path
@@ -35,6 +37,8 @@ def leaderboard(
     verify: bool = False,
     data: Mapping[str, Data] | None = None,
     lead: str | None = None,
+    methods: str | Sequence[str] | None = None,
+    slices: OwnSlices | None = None,
 ) -> dict[str, Any]:
     """Rank the results of `bench`, `run` and `evaluate` under one folder or several.
 
@@ -44,6 +48,8 @@ def leaderboard(
         verify: Score every stored prediction again first.
         data: For `verify`, the source of each evaluation set, by its name.
         lead: The model whose results come first. Without it, the board with the most runs does.
+        methods: The methods to show, in this order, as a list or joined by commas.
+        slices: Your own, as in `score`. Each gets a column.
 
     Returns:
         `rows` as in the CSV file, the `files` written, the count `verified`, and the runs `left_out`.
@@ -60,14 +66,20 @@ def leaderboard(
         _log.warning("Left out %s: %s", run, reason)
     if verify:
         verification.verify(entries, data or {})
-    boards = rank(entries, lead)
+    boards = rank(sliced(entries, read_slices(slices)), lead)
+    boards = narrowed(boards, methods) if methods else boards
     rows, written = records(boards), []
     if out is not None:
         # Only the presets follow the paper's protocol, so its figures say nothing of other runs.
         published = any(entry.result.config.get("preset") in ("paper", "base", "small") for entry in entries)
-        sections = _sections(boards) + ([(published_section(), {})] if published else [])
+        sections = _sections(boards, summary=not methods) + ([(published_section(), {})] if published else [])
         drawn = {name: plot for _, some in sections for name, plot in some.items()}
-        texts = pages(sections) | {"leaderboard.csv": as_csv(rows)} | {n: p.svg for n, p in drawn.items()}
+        names = glossary(boards, [section for section, _ in sections])
+        texts = (
+            pages(sections, names, full_names(boards))
+            | {"leaderboard.csv": as_csv(rows)}
+            | {n: p.svg for n, p in drawn.items()}
+        )
         for name, text in texts.items():
             write_text(out / name, printable(text))
             written.append(str(out / name))
@@ -78,14 +90,20 @@ def leaderboard(
     return {"rows": rows, "files": written, "verified": len(entries) * verify, "left_out": left_out}
 
 
-def _sections(boards: Sequence[Board]) -> list[tuple[Section, dict[str, Plot]]]:
+def _sections(boards: Sequence[Board], *, summary: bool) -> list[tuple[Section, dict[str, Plot]]]:
     """Each with its plots, by file name. The summary takes the first board's first plot."""
+    styles = Styles()
     sections = [
-        (board_section(board, number), {f"plots/{number}-{plot.name}.svg": plot for plot in plots(board)})
+        (
+            board_section(board, number),
+            {f"plots/{number}-{plot.name}.svg": plot for plot in plots(board, styles)},
+        )
         for number, board in enumerate(boards, 1)
     ]
-    if summary := summary_section(boards[0]):
+    if across := across_sets(boards):
+        sections.append((across, {}))
+    if summary and (opening := summary_section(boards[0])):
         (first, drawn), *others = sections
         lead, *rest = drawn.items()
-        return [(summary, dict([lead])), (first, dict(rest)), *others]
+        return [(opening, dict([lead])), (first, dict(rest)), *others]
     return sections

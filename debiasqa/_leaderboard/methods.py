@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import math
-from collections.abc import Sequence
+from collections.abc import Iterable, Sequence
 from dataclasses import dataclass
 from statistics import fmean, stdev, variance
 from typing import Literal, NamedTuple
@@ -82,8 +82,19 @@ class Row:
 
     def score(self, part: str, metric: Literal["em", "f1"]) -> Spread | None:
         """None if no question is in that part of the set."""
-        values = [value for e in self.entries if (value := getattr(e.slices[part], metric)) is not None]
-        return Spread(fmean(values), stdev(values) if len(values) > 1 else None) if values else None
+        return _spread(getattr(entry.slices[part], metric) for entry in self.entries)
+
+    @property
+    def own_slices(self) -> dict[str, Spread | None]:
+        """F1 on each."""
+        return {
+            name: _spread(e.own_slices[name] for e in self.entries) for name in self.entries[0].own_slices
+        }
+
+
+def _spread(scores: Iterable[float | None]) -> Spread | None:
+    values = [score for score in scores if score is not None]
+    return Spread(fmean(values), stdev(values) if len(values) > 1 else None) if values else None
 
 
 @dataclass(frozen=True)

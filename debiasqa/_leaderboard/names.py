@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Iterable, Mapping
 from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
@@ -37,6 +37,13 @@ def bundled() -> dict[str, Description]:
 def describe(plugin: PluginRecord) -> Description:
     known = bundled().get(plugin.name) if plugin.is_bundled else None
     return known or Description(plugin.name, "not known")
+
+
+def full_name(plugins: Iterable[PluginRecord]) -> str:
+    """Blank if it would only repeat the plugins' names."""
+    ordered = sorted(plugins, key=lambda plugin: plugin.role.is_inference)
+    titles = [describe(plugin).title for plugin in ordered]
+    return "" if titles == [plugin.name for plugin in ordered] else " + ".join(titles)
 
 
 def stored_name(entry: Entry) -> str:

@@ -27,7 +27,7 @@ KEY = (
     "ΔF1 is the gain over the baseline. Its 95% interval covers the choice of test passages and of seeds. "
     "≈ marks a gain whose interval includes zero.",
     "Bold marks the best method and those within noise of it, if they clearly beat the baseline. "
-    "† marks a method that saw test inputs.",
+    "† marks a method whose training or calibration read some of the test passages.",
     "A plain list of plugins is what --plugins runs, and other options follow in brackets. "
     f"A row marked{PAPER_FORM} has those of the CF-EQA paper.",
 )
@@ -57,6 +57,8 @@ class Sheet:
     lines: Sequence[Sequence[Text]]
     reference: Sequence[Text] = ()
     """A line below the others, and not ranked with them."""
+    training: str = ""
+    """The title of its training set, by which the page filters."""
 
 
 @dataclass(frozen=True)
@@ -111,13 +113,16 @@ def published_section() -> Section:
     with (suites_folder() / "published.csv").open(encoding="utf-8", newline="") as file:
         figures = list(csv.DictReader(file))
     sheets = []
-    columns, names = [SCORES[-1], *SCORES[:-1]], [_SCORE_HEADINGS[-1], *_SCORE_HEADINGS[:-1]]
+    # A narrow screen shows the first three.
+    columns = [(part, metric) for metric in ("f1", "em") for part in ("all", "first", "later")]
+    names = [f"{part.capitalize()} {metric.upper()}" for part, metric in columns]
     for (subset, size), rows in groupby(figures, lambda row: (row["subset"], int(row["train_questions"]))):
         cells = [(row["plugins"], [row[f"{part}_{metric}"] for part, metric in columns]) for row in rows]
         headings = [heading for heading, value in zip(names, cells[0][1], strict=True) if value]
         lines = [[Text(name), *(Text(v, float(v)) for v in values if v)] for name, values in cells]
         table = Table(subset, size, [], None, None)
-        sheets.append(Sheet(_key(table, "paper"), table.title, ["Method", *headings], lines))
+        title = f"The paper's BERT-base on SQuAD dev. {table.title}"
+        sheets.append(Sheet(_key(table, "paper"), title, ["Method", *headings], lines, training=table.title))
     note = (
         'Tables 1 and 2 of "Counterfactual QA: Eliminating Bias in Question Answering": BERT-base on all of '
         "SQuAD 1.1 dev. Its cfeqa averages over the test inputs, and its α was chosen on that set."
@@ -154,7 +159,10 @@ def _sheet(table: Table, section: str) -> Sheet:
     headings = ["Method", "All F1", "Gap closed", "ΔF1 (95%)", *_SCORE_HEADINGS[:-1], "Seeds", "Training"]
     lines = [_line(standing, standing.row.label) for standing in table.standings]
     control = _line(table.control, "control") if table.control else ()
-    return Sheet(_key(table, section), table.title, headings, lines, control)
+    entry = table.standings[0].row.entries[0]
+    title = f"{PurePath(entry.model).name} on {entry.name}. {table.title}" if entry.train else table.title
+    headings += [f"{name} F1" for name in entry.own_slices]
+    return Sheet(_key(table, section), title, headings, lines, control, table.title)
 
 
 def _reader_sheet(table: Table, key: str) -> Sheet:
@@ -166,13 +174,22 @@ def _reader_sheet(table: Table, key: str) -> Sheet:
         faults = 100 * sum(entry.usage.faults.values()) / max(entry.usage.calls, 1)
         name, score, _, change, *_ = _line(standing, row.label)
         costs = Text(f"{calls:.1f}", calls), Text(f"{tokens:,.0f}", tokens), Text(f"{faults:.0f}%", faults)
-        lines.append([name, score, change, *costs])
-    return Sheet(key, table.title, ["Method", "Score", "Gain (95%)", "Calls", "Tokens", "Faults"], lines)
+        lines.append([name, score, change, *costs, *map(spread_text, row.own_slices.values())])
+    headings = [
+        "Method",
+        "Score",
+        "Gain (95%)",
+        "Calls",
+        "Tokens",
+        "Faults",
+        *table.standings[0].row.own_slices,
+    ]
+    return Sheet(key, table.title, headings, lines, training=table.title)
 
 
 def _line(standing: Standing, label: str) -> list[Text]:
     row, gain, closed = standing.row, standing.gain, standing.gap_closed
-    scores = [_spread(row.score(*score)) for score in SCORES]
+    scores = [spread_text(row.score(*score)) for score in SCORES]
     change = gain_text(gain)._replace(detail=interval(gain)) if gain else Text("–")
     return [
         Text(label + " †" * row.saw_eval_inputs),
@@ -182,10 +199,11 @@ def _line(standing: Standing, label: str) -> list[Text]:
         *scores[:-1],
         Text(str(len(row.entries)), len(row.entries)),
         Text(f"{row.train_seconds / 60:.1f} min", row.train_seconds) if row.entries[0].train else Text("–"),
+        *map(spread_text, row.own_slices.values()),
     ]
 
 
-def _spread(score: Spread | None) -> Text:
+def spread_text(score: Spread | None) -> Text:
     if score is None:
         return Text("–")
     return Text(f"{score.mean:.1f}" + ("" if score.sd is None else f" ± {score.sd:.1f}"), score.mean)

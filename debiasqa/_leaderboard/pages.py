@@ -36,20 +36,33 @@ def latex_text(value: object) -> str:
     return re.sub("-(?=-)", "-{}", one_line(value).translate(_LATEX))
 
 
-def pages(sections: Sequence[tuple[Section, Mapping[str, Plot]]]) -> dict[str, str]:
+def pages(
+    sections: Sequence[tuple[Section, Mapping[str, Plot]]],
+    glossary: Sequence[str],
+    full_names: Mapping[str, str],
+) -> dict[str, str]:
     """By file name. Each section comes with its plots, by theirs."""
-    escapes: dict[str, Callable[[Any], str] | None] = {"md": markdown_text, "tex": latex_text, "html": None}
+    sheets = [sheet for section, _ in sections for sheet in section.sheets]
+    labels = sorted(
+        {line[0].text.removesuffix(" †") for sheet in sheets for line in sheet.lines}, key=str.lower
+    )
+    given: dict[str, Any] = {"sections": sections, "key": [*glossary, *KEY], "data_uri": data_uri}
+    given["methods"] = [(label, full_names.get(label)) for label in labels]
+    escapes = {"md": markdown_text, "tex": latex_text, "html": None}
+    tabular = _template("tabular.tex.jinja", latex_text)
     return {
-        f"leaderboard.{suffix}": jinja2.Environment(
-            loader=jinja2.PackageLoader("debiasqa._leaderboard", "templates"),
-            autoescape=escape is None,
-            finalize=escape,
-            undefined=jinja2.StrictUndefined,
-            trim_blocks=True,
-            lstrip_blocks=True,
-            keep_trailing_newline=True,
-        )
-        .get_template(f"page.{suffix}.jinja")
-        .render(sections=sections, key=KEY, data_uri=data_uri)
+        f"leaderboard.{suffix}": _template(f"page.{suffix}.jinja", escape).render(given)
         for suffix, escape in escapes.items()
-    }
+    } | {f"tables/{sheet.key}.tex": tabular.render(sheet=sheet) for sheet in sheets}
+
+
+def _template(name: str, escape: Callable[[Any], str] | None) -> jinja2.Template:
+    return jinja2.Environment(
+        loader=jinja2.PackageLoader("debiasqa._leaderboard", "templates"),
+        autoescape=escape is None,
+        finalize=escape,
+        undefined=jinja2.StrictUndefined,
+        trim_blocks=True,
+        lstrip_blocks=True,
+        keep_trailing_newline=True,
+    ).get_template(name)

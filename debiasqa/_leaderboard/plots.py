@@ -23,7 +23,8 @@ from debiasqa._leaderboard.methods import Row
 from debiasqa._leaderboard.page_text import one_line
 
 _COLOURS = ("#0072b2", "#d55e00", "#009e73", "#cc79a7", "#e69f00", "#56b4e9")
-_STYLES = [{"color": colour, "marker": marker} for colour, marker in zip(_COLOURS, "osD^vP", strict=True)]
+_MARKERS = "osD^vP*"
+"""One more than the colours, so that 42 methods each have a pair of their own."""
 _BASELINE = {"color": "#7d8694", "marker": "x"}
 _CONTROL = {"color": "#1b2029", "linestyle": "--"}
 _SIZE = (5.2, 4.2)
@@ -36,6 +37,24 @@ class Plot(NamedTuple):
     caption: str
     svg: str
     pdf: bytes
+    title: str
+    trainings: Sequence[str]
+    methods: Sequence[str]
+    """With `trainings`, what it shows, by which the page filters."""
+
+
+class Styles(dict[str, dict[str, Any]]):
+    """By a method's label. It gets its colour and marker when it is first drawn, and keeps them."""
+
+    def __missing__(self, label: str) -> dict[str, Any]:
+        number = len(self)
+        return (
+            _BASELINE
+            if label == "none"
+            else self.setdefault(
+                label, {"color": _COLOURS[number % len(_COLOURS)], "marker": _MARKERS[number % len(_MARKERS)]}
+            )
+        )
 
 
 class _Curve(NamedTuple):
@@ -45,22 +64,27 @@ class _Curve(NamedTuple):
     margins: Sequence[float]
 
 
-def plots(board: Board) -> list[Plot]:
+def plots(board: Board, styles: Styles) -> list[Plot]:
     """The first is F1 by answer position."""
     with matplotlib.rc_context({"text.parse_math": False}):  # A method's name may hold dollar signs.
         if board.tables[0].reader:
-            return [_positions(table, f"place-{number}") for number, table in enumerate(board.tables, 1)]
-        return [_positions(board.tables[0]), *_shares(board), *_heat_maps(board), *_sweeps(board)]
+            return [
+                _positions(table, styles, f"place-{number}") for number, table in enumerate(board.tables, 1)
+            ]
+        return [
+            _positions(board.tables[0], styles),
+            *_shares(board, styles),
+            *_heat_maps(board),
+            *_sweeps(board, styles),
+        ]
 
 
-def _positions(table: Table, name: str = "position") -> Plot:
+def _positions(table: Table, styles: Styles, name: str = "position") -> Plot:
     best: dict[tuple[str, ...], Row] = {}
     for row in (standing.row for standing in table.standings if standing.row is not table.baseline):
         trained = tuple(p.name for p in row.entries[0].result.plugins if not p.role.is_inference)
         best.setdefault(trained if row.entries[0].train else (row.label,), row)
-    shown = [
-        (_label(row), style, row) for row, style in zip(best.values(), _STYLES[:_MOST_METHODS], strict=False)
-    ]
+    shown = [(_label(row), styles[row.label], row) for row in list(best.values())[:_MOST_METHODS]]
     shown += [("none", _BASELINE, table.baseline)] if table.baseline else []
     caption = f"F1 by answer position. {table.title}. Bars are approximate 95% intervals."
     if len(shown) < len(table.standings):
@@ -74,28 +98,32 @@ def _positions(table: Table, name: str = "position") -> Plot:
         for label, style, row in shown
     ]
     lists = table.standings[0].row.entries[0].data.documents
-    heading = "Retriever's rank of the gold document" if lists else "Sentence that holds the answer"
+    heading = (
+        "Retriever's rank of the gold document"
+        if lists
+        else f"{table.unit.capitalize()} that holds the answer"
+    )
     figure, axes = canvas(heading, "F1", _SIZE)
     _draw(figure, axes, POSITIONS, curves)
     axes.set_ylim(bottom=0)
-    return _plot(name, caption, figure)
+    return _plot(name, "F1 by answer position", caption, figure, [table], [row.label for *_, row in shown])
 
 
-def _shares(board: Board) -> Iterator[Plot]:
+def _shares(board: Board, styles: Styles) -> Iterator[Plot]:
     """From one position alone, through its mixtures, to unfiltered data."""
     mixtures = [table for table in board.tables if table.share is not None]
     for number, (subset, size) in enumerate(dict.fromkeys((t.subset, t.questions) for t in mixtures), 1):
         tables = [t for t in board.tables if t.subset in (subset, "all") and t.questions == size]
         by_label = [{standing.row.label: standing.row for standing in table.standings} for table in tables]
         labels = sorted({one.row.label for t in tables if t.share is not None for one in t.standings})
-        styles = iter(_STYLES * len(labels))
         curves = []
         for label in labels:
             rows = [some.get(label) for some in by_label]
             present = next(row for row in rows if row)
-            style = _BASELINE if present.plugins == "none" else next(styles)
             f1 = [row.f1 if row else math.nan for row in rows]
-            curves.append(_Curve(_label(present), style, f1, [row.margin if row else 0 for row in rows]))
+            curves.append(
+                _Curve(_label(present), styles[label], f1, [row.margin if row else 0 for row in rows])
+            )
         ticks = [
             "unfiltered" if t.subset == "all" else f"{100 if t.share is None else 100 * t.share:g}%"
             for t in tables
@@ -103,7 +131,7 @@ def _shares(board: Board) -> Iterator[Plot]:
         figure, axes = canvas(f"Training answers in sentence {subset}", "F1 on all questions", _SIZE)
         _draw(figure, axes, ticks, curves)
         caption = f"F1 by the skew of {size:,} training questions. Bars are 95% intervals over test passages."
-        yield _plot(f"skew-{number}", caption, figure)
+        yield _plot(f"skew-{number}", "How much skew does harm", caption, figure, tables, labels)
 
 
 def _heat_maps(board: Board) -> Iterator[Plot]:
@@ -134,10 +162,12 @@ def _heat_maps(board: Board) -> Iterator[Plot]:
         axes.set_xticks(np.arange(len(POSITIONS)) + 0.5, POSITIONS)
         axes.set_yticks(np.arange(len(subsets)) + 0.5, subsets)
         axes.invert_yaxis()
-        yield _plot(f"heat-map-{number}", f"F1 of {label}, by training and test position.", figure)
+        tables = [table for table in board.tables if table.share is None and table.subset in subsets]
+        caption = f"F1 of {label}, by training and test position."
+        yield _plot(f"heat-map-{number}", f"Heat map of {label}", caption, figure, tables, [label])
 
 
-def _sweeps(board: Board) -> Iterator[Plot]:
+def _sweeps(board: Board, styles: Styles) -> Iterator[Plot]:
     curves: dict[tuple[str, str], list[Row]] = {}
     for table in board.tables:
         for row in (standing.row for standing in table.standings):
@@ -150,17 +180,24 @@ def _sweeps(board: Board) -> Iterator[Plot]:
         figure, axes = canvas(option, "F1", _SIZE)
         numeric = all(_is_number(value) for row in rows for value in row.entries[0].sweep)
         lines = []
-        for index, row in enumerate(rows):
-            values, colour = list(row.entries[0].sweep), _COLOURS[index % len(_COLOURS)]
+        for row in rows:
+            values, colour = list(row.entries[0].sweep), styles[row.label]["color"]
             values = sorted(values, key=float) if numeric else values
             f1 = [fmean(entry.sweep[value] for entry in row.entries) for value in values]
             lines += axes.plot(
-                np.array(values, float if numeric else str), f1, ".-", color=colour, label=_label(row)
+                np.array(values, float if numeric else str),
+                f1,
+                label=_label(row),
+                markersize=4,
+                **styles[row.label],
             )
             axes.axhline(fmean(e.f1_without_inference or 0 for e in row.entries), color=colour, linestyle=":")
         _add_legend(figure, lines)
         caption = f"F1 against {option}. {title}. Dotted: the same model without inference plugins."
-        yield _plot(f"sweep-{number}", caption, figure)
+        tables = [table for table in board.tables if table.title == title]
+        yield _plot(
+            f"sweep-{number}", f"Sweep of {option}", caption, figure, tables, [row.label for row in rows]
+        )
 
 
 def _draw(figure: Figure, axes: Axes, ticks: Sequence[str], curves: Sequence[_Curve]) -> None:
@@ -196,5 +233,7 @@ def _add_legend(figure: Figure, lines: Sequence[Line2D]) -> None:
         figure.legend(lines, labels, loc="outside upper center", ncols=columns, frameon=False)
 
 
-def _plot(name: str, caption: str, figure: Figure) -> Plot:
-    return Plot(name, caption, svg(figure), pdf(figure))
+def _plot(
+    name: str, title: str, caption: str, figure: Figure, tables: Sequence[Table], methods: Sequence[str]
+) -> Plot:
+    return Plot(name, caption, svg(figure), pdf(figure), title, [table.title for table in tables], methods)

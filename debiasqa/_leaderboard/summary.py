@@ -6,7 +6,7 @@ from pathlib import PurePath
 
 from debiasqa._leaderboard.boards import Board, Standing, Table
 from debiasqa._leaderboard.methods import Row
-from debiasqa._leaderboard.names import describe
+from debiasqa._leaderboard.names import describe, full_name
 from debiasqa._leaderboard.page_text import Section, Sheet, Text, gain_text, interval, seed_notes
 
 
@@ -49,10 +49,7 @@ def _best(table: Table) -> str:
 
 
 def _title(row: Row) -> str:
-    """Blank if it would only repeat the plugins' names."""
-    plugins = sorted(row.entries[0].result.plugins, key=lambda plugin: plugin.role.is_inference)
-    titles = [describe(plugin).title for plugin in plugins]
-    return "" if titles == [plugin.name for plugin in plugins] else " + ".join(titles)
+    return full_name(row.entries[0].result.plugins)
 
 
 def _line(standing: Standing) -> list[Text]:

@@ -3,20 +3,17 @@
 from __future__ import annotations
 
 import hashlib
-import importlib.util
 import inspect
-import sys
 from collections.abc import Callable
-from functools import partial
 from importlib.metadata import entry_points
-from pathlib import Path
 from typing import NamedTuple
 
 from debiasqa._blame import blaming
 from debiasqa._errors import DebiasQAError, choices
-from debiasqa._files import expanded, package_hash
+from debiasqa._files import package_hash
 from debiasqa._plugins.base import INTERFACE, Plugin
 from debiasqa._plugins.specs import IN_MEMORY, Given
+from debiasqa._source_file import in_file, names_a_file
 
 _GROUP = "debiasqa.plugins"
 
@@ -41,7 +38,7 @@ def find(spec: str) -> Origin:
     if spec.startswith(IN_MEMORY):
         fetch, package, version = _in_memory(spec)
     else:
-        fetch, package, version = _in_file(spec) if ":" in spec or spec.endswith(".py") else _in_package(name)
+        fetch, package, version = in_file(spec) if names_a_file(spec) else _in_package(name)
     with blaming(name, "cannot be imported"):
         kind = fetch()
     if not (isinstance(kind, type) and issubclass(kind, Plugin)):
@@ -99,30 +96,3 @@ def _in_package(name: str) -> tuple[Callable[[], object], str, str]:
         raise DebiasQAError(f"Two installed plugins are named '{name}': {rivals}. Uninstall one.")
     package = points[0].dist
     return points[0].load, package.name if package else "", package.version if package else ""
-
-
-def _in_file(spec: str) -> tuple[Callable[[], object], str, str]:
-    """The file's name stands for the package, and a hash of its text for the version."""
-    file, _, attribute = spec.rpartition(":")
-    path = expanded(file)
-    if path.suffix != ".py" or not attribute.isidentifier():
-        raise DebiasQAError(f"'{spec}' is not a plugin's name, nor path/to/file.py:Class.")
-    try:
-        digest = hashlib.sha256(path.read_bytes()).hexdigest()[:12]
-    except OSError as error:
-        raise DebiasQAError(f"Cannot read the plugin file {path}: {error.strerror}.") from error
-    return partial(_import, path, f"_debiasqa_plugin_{digest}", attribute), path.name, digest
-
-
-def _import(path: Path, module_name: str, attribute: str) -> object:
-    if module_name not in sys.modules:
-        spec = importlib.util.spec_from_file_location(module_name, path)
-        assert spec is not None
-        assert spec.loader is not None
-        sys.modules[module_name] = importlib.util.module_from_spec(spec)
-        try:
-            spec.loader.exec_module(sys.modules[module_name])
-        except BaseException:
-            del sys.modules[module_name]
-            raise
-    return getattr(sys.modules[module_name], attribute)

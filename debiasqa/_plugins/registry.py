@@ -24,7 +24,7 @@ from debiasqa._validation import check_booleans, validated
 
 T = TypeVar("T")
 
-_SINCE = {"prepare": 2, "targets": 2, "views": 2, "measure": 4, "orders": 4}
+_SINCE = {"prepare": 2, "targets": 2, "views": 2, "measure": 4, "orders": 4, "step": 4, "tally": 4}
 """The interface that brought a hook. An older plugin may have an ordinary method of that name."""
 
 

@@ -9,7 +9,7 @@ from typing import Literal
 ActsIn = Literal["training", "prediction", "both"]
 
 _HOOKS = {
-    "training": {"examples", "logits", "loss", "prepare", "targets"},
+    "training": {"examples", "logits", "loss", "prepare", "step", "tally", "targets"},
     "prediction": {"inference", "orders", "views"},
 }
 

@@ -29,6 +29,8 @@ class Stack(nn.Module):
         super().__init__()
         self.members = sorted(members, key=lambda member: (member.plugin.order, member.name))
         self.plugins = nn.ModuleList(member.plugin for member in self.members)
+        self.totals: dict[str, dict[str, Tensor]] = {}
+        """By plugin, what its hook `tally` has returned since the last optimizer step."""
         holders: dict[str, str] = {}
         for member in self.members:
             for claim in (*member.plugin.claims, *["views"] * ("views" in member.hooks)):
@@ -166,6 +168,24 @@ class Stack(nn.Module):
                 terms[f"{member.name}.{name}"] = term.mean()
         return terms
 
+    def tally(self, losses: Tensor, ctx: Context) -> None:
+        for member in self.having("tally"):
+            totals = self.totals.setdefault(member.name, {})
+            for name, value in named_tensors(member, "tally", losses, ctx).items():
+                if name in totals and totals[name].shape != value.shape:
+                    raise _wrong(member, "tally", value, f"the same shape for '{name}' in every batch")
+                totals[name] = value.detach().float() + totals.get(name, 0)
+
+    @torch.no_grad()
+    def step(self, *, distributed: bool = False) -> None:
+        """Call after each optimizer step. `distributed` adds up the totals of all processes."""
+        by_plugin, self.totals = self.totals, {}
+        for member in self.having("step"):
+            totals = by_plugin.get(member.name, {})
+            for name in sorted(totals) if distributed else ():
+                torch.distributed.all_reduce(totals[name])
+            call(member, "step", totals=totals)
+
     def saved_state(self) -> dict[str, Tensor]:
         return {
             f"{m.name}/{key}": value for m in self.members for key, value in m.plugin.state_dict().items()
@@ -197,8 +217,9 @@ def call(member: LoadedPlugin, hook: str, **arguments: object) -> Any:
         )
 
 
-def named_tensors(member: LoadedPlugin, hook: str, logits: Tensor, ctx: Context) -> Mapping[str, Tensor]:
-    returned = call(member, hook, logits=logits, ctx=ctx)
+def named_tensors(member: LoadedPlugin, hook: str, given: Tensor, ctx: Context) -> Mapping[str, Tensor]:
+    """`given` is the hook's first argument: its logits, or its losses."""
+    returned = call(member, hook, logits=given, losses=given, ctx=ctx)
     if returned is None:
         return {}
     if not (isinstance(returned, Mapping) and all(isinstance(value, Tensor) for value in returned.values())):

@@ -18,6 +18,7 @@ from debiasqa._readers.open import open_model
 from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
 from debiasqa._readers.span.pytorch.portable import Portable
 from debiasqa._readers.span.pytorch.tensors import atomic_tensors
+from debiasqa._source_file import names_a_file
 from debiasqa._store.folder import new_folder
 from debiasqa._store.result import Result
 from debiasqa._store.settings import Settings
@@ -88,6 +89,8 @@ def _findings(
         reading: dict[str, Any] = {
             name: result.config.get(name) for name in ("columns", "encoding", "scorer", "shortcut")
         }
+        if names_a_file(reading["shortcut"] or ""):
+            raise DebiasQAError("The run's shortcut is in a file, which is not run for a stored result.")
         return run_audit(sources[0], model=run, **reading, **how)
     except DebiasQAError as error:
         _log.warning("The card has no audit. %s Name other questions with `audit`.", error)

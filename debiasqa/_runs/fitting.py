@@ -4,9 +4,10 @@ from __future__ import annotations
 
 import logging
 import math
-from collections.abc import Sequence
-from dataclasses import dataclass, fields, replace
+from collections.abc import Mapping, Sequence
+from dataclasses import dataclass, field, replace
 from functools import partial
+from typing import Any
 
 import numpy as np
 
@@ -23,10 +24,10 @@ from debiasqa._readers.span.reader import SpanReader
 from debiasqa._readers.span.windows import Windower, Windows
 from debiasqa._runs.assessment import Lineup, assess, texts
 from debiasqa._runs.inputs import Inputs
-from debiasqa._store.result import DataRecord, Outcome, Training
+from debiasqa._store.result import DataRecord, ModelRecord, Outcome, Training
 from debiasqa._store.settings import RunSettings
 from debiasqa._training.checkpoints import Checkpoints
-from debiasqa._training.loop import Recipe, Trainer
+from debiasqa._training.loop import Trainer, recipe_of
 from debiasqa._training.preparation import preparation
 from debiasqa._training.teacher import Teachers
 from debiasqa._training.trackers import tracking
@@ -47,10 +48,10 @@ class Fitted:
     data: DataRecord
     seconds: float
     starting_model: Outcome | None
-
-
-def recipe_of(settings: RunSettings) -> Recipe:
-    return Recipe(**{field.name: getattr(settings, field.name) for field in fields(Recipe)})
+    config: Mapping[str, Any] = field(default_factory=dict)
+    """The settings of a loop that is the user's own. None stands for one that is not known."""
+    model: ModelRecord | None = None
+    """What such a loop began from."""
 
 
 def fit(
@@ -75,7 +76,7 @@ def fit(
         reader = SpanReader(
             network, [stack.without_inference()], settings.whole_words, language=settings.language
         )
-        score = partial(_validate, reader, inputs.validation.examples, settings)
+        score = partial(validate, reader, inputs.validation.examples, settings)
         every = settings.validation_steps or math.ceil(steps[0] / _VALIDATIONS_PER_EPOCH)
         validation = Validation(score, every, settings.patience, trained)
         if trained and inputs.evals:
@@ -85,8 +86,8 @@ def fit(
     teachers = Teachers(
         network,
         epochs,
-        lambda: cut_epochs(network.windower, Stack(), train.examples, settings)[0],
-        recipe_of(settings),
+        lambda changed: cut_epochs(network.windower, Stack(), train.examples, changed)[0],
+        settings,
         checkpoints,
     )
     stack.prepare(preparation(epochs, teachers))
@@ -136,7 +137,7 @@ def cut_epochs(
     return [windows.with_few_empty(most, rng) for windows in epochs], unfit
 
 
-def _validate(reader: Reader, examples: Sequence[Example], settings: RunSettings) -> dict[str, float]:
+def validate(reader: Reader, examples: Sequence[Example], settings: RunSettings) -> dict[str, float]:
     answers, threshold = reader.answer(examples, Request()), settings.null_threshold
     if threshold is None and has_unanswerable(examples):
         threshold = best_threshold(examples, answers, settings.scorer_name)

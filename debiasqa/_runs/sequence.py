@@ -103,10 +103,14 @@ def execute(
     folder: RunFolder | None = None,
     train: bool = False,
     resume: bool = False,
+    fitted: Fitted | None = None,
 ) -> list[Finished]:
-    """The tasks share their model and their evaluation sets. The first is the one trained and saved."""
+    """The tasks share their model and their evaluation sets. The first is the one trained and saved.
+
+    `fitted` tells of training that was done outside.
+    """
     first, settings = tasks[0], tasks[0].settings
-    fitted, has_model = None, False
+    has_model = False
     for task in tasks:
         _check_measuring(task)
     with runtime.computing(), seeded(getattr(settings, "seed", 0), runtime.device), ExitStack() as locks:
@@ -246,15 +250,16 @@ def _result(
     model, plugins, precision, effective = ready.lineup.main.reader.describe()
     data = {"train": fitted.data} if fitted else {"calibrate": inputs.train.record()} if inputs.train else {}
     options = {f"{p.name}.{option}": value for p in plugins for option, value in p.options.items()}
+    config = settings.model_dump(mode="json") | dict(fitted.config if fitted else {})
     return Result(
         command="run" if isinstance(settings, RunSettings) else "evaluate",
         out=None,
-        config=settings.model_dump(mode="json")
+        config=config
         | {**effective, "plugins": sorted(plugin.name for plugin in plugins), "options": options},
         plugins=list(plugins),
-        model=model,
+        model=(fitted and fitted.model) or model,
         data=data | inputs.held_out_records() | assessment.data,
-        seed=getattr(settings, "seed", None),
+        seed=config.get("seed"),
         device=runtime.device_name,
         precision=precision,
         processes=runtime.processes,

@@ -20,6 +20,8 @@ class Wording(NamedTuple):
 
     order: str = ", with sentences ranked by {name}"
     """Follows a title."""
+    unit: str = "rank"
+    """What a row of scores by position counts."""
     part: str = "Sentence {}, when ranked by {name},"
     condition: str = "condition"
     label: str = "{}"

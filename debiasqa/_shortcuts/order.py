@@ -12,6 +12,8 @@ _MOST_PLACES = 10
 
 
 class Order(Shortcut):
+    """Answer from the same place in every list of documents."""
+
     _follows_text = _on_documents = True
     _wording = Wording(
         order="",

@@ -19,6 +19,8 @@ _NO_SPACE = re.compile(f"(?<=[{UNSPACED}]) (?=[{UNSPACED}])")
 
 
 class Overlap(Shortcut):
+    """Answer from the sentence that shares most words with the question."""
+
     def scores(self, example: Example) -> list[float]:
         """A shared word that d of the passage's n sentences have counts log(1 + n/d)."""
         asked = set(_WORD.findall(example.question.lower()))

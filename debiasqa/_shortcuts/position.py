@@ -12,9 +12,12 @@ from debiasqa._shortcuts.rotation import openings, rotate
 
 
 class Position(Shortcut):
+    """Answer from the same sentence of every passage."""
+
     _follows_text = True
     _wording = Wording(
         order="",
+        unit="sentence",
         part="Sentence {}",
         condition="position",
         label="sentence {}",

@@ -5,9 +5,10 @@ from __future__ import annotations
 import math
 import random
 from bisect import bisect_left, bisect_right
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, replace
 from importlib.metadata import entry_points
+from typing import Any
 
 from debiasqa._blame import blaming
 from debiasqa._data.example import Example
@@ -15,7 +16,9 @@ from debiasqa._errors import DebiasQAError, choices, clipped
 from debiasqa._files import package_hash
 from debiasqa._shortcuts.base import LAST, Shortcut
 from debiasqa._shortcuts.harm import Limit, Measure
+from debiasqa._shortcuts.overlap import Overlap
 from debiasqa._shortcuts.position import Position
+from debiasqa._source_file import in_file, names_a_file
 
 DEFAULT_SHORTCUT = "position"
 DEFAULT_FOR_DOCUMENTS = "order"
@@ -84,17 +87,40 @@ def load_shortcut(name: str | None = None) -> LoadedShortcut:
     if name is None or name == DEFAULT_SHORTCUT:  # Without the search for entry points, which takes time.
         return LoadedShortcut(DEFAULT_SHORTCUT, Position())
     points = entry_points(group=_GROUP)
-    if name not in points.names:
+    if not (names_a_file(name) or name in points.names):
         raise DebiasQAError(f"No shortcut named '{name}' is installed. {choices(name, points.names)}")
+    fetch: Callable[[], Any] = in_file(name, "shortcut")[0] if names_a_file(name) else points[name].load
     with blaming(name, "cannot be loaded", "Shortcut"):
-        shortcut = points[name].load()()
+        shortcut = fetch()()
     if not isinstance(shortcut, Shortcut):
         raise DebiasQAError(f"Shortcut '{name}' must be a subclass of debiasqa.Shortcut.")
     return LoadedShortcut(name, shortcut)
 
 
+def wording(name: str | None) -> LoadedShortcut:
+    """For labelling what a result stored, which must never make debiasqa run a file."""
+    if name and (names_a_file(name) or name not in entry_points(group=_GROUP).names):
+        return LoadedShortcut(name, Overlap())  # It has the wording of any shortcut.
+    return load_shortcut(name)
+
+
+def list_shortcuts() -> list[dict[str, Any]]:
+    """Describe every installed shortcut. One that cannot be loaded has an `error` in place of its details."""
+    described: list[dict[str, Any]] = []
+    for point in sorted(entry_points(group=_GROUP), key=lambda point: point.name):
+        try:
+            summary = (type(load_shortcut(point.name).shortcut).__doc__ or "").strip().partition("\n")[0]
+            origin = {"package": point.dist.name, "version": point.dist.version} if point.dist else {}
+            described.append({"name": point.name, "package": "", "version": "", "summary": summary} | origin)
+        except DebiasQAError as error:
+            described.append({"name": point.name, "error": str(error)})
+    return described
+
+
 def shortcut_code(name: str) -> str | None:
-    """A hash of an installed shortcut's code. None for any other name, and for debiasqa's own."""
+    """A hash of a shortcut's code. None for a name that is no shortcut's, and for debiasqa's own."""
+    if ".py:" in name:
+        return in_file(name, "shortcut")[2]
     points = entry_points(group=_GROUP)
     if name not in points.names or points[name].module.startswith("debiasqa."):
         return None

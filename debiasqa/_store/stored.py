@@ -20,6 +20,7 @@ from debiasqa._data.sources import is_local
 from debiasqa._errors import DebiasQAError, first_line, some
 from debiasqa._files import write_json, write_text
 from debiasqa._shortcuts.registry import ranked
+from debiasqa._source_file import names_a_file
 from debiasqa._store.folder import RunFolder
 from debiasqa._store.result import DataRecord, Result
 from debiasqa._store.spans import SetSpans, read_spans
@@ -81,7 +82,13 @@ class StoredSet:
             )
         # Version 0.1.0 gave a tie to the earlier sentence, and its slices stay as they were scored.
         by_lot = self.result.versions.get("debiasqa") != "0.1.0"
-        return ranked(examples, self.result.config.get("shortcut"), by_lot=by_lot)
+        shortcut = self.result.config.get("shortcut")
+        if shortcut and names_a_file(shortcut):
+            raise DebiasQAError(
+                f"{self.folder.path} ranks by a shortcut in a file, which is not run for a stored result. "
+                "Install the shortcut as a package, and evaluate again."
+            )
+        return ranked(examples, shortcut, by_lot=by_lot)
 
     def texts(self, examples: Sequence[Example]) -> dict[str, str]:
         texts, generated = {}, self._generated()

@@ -7,7 +7,7 @@ import math
 import time
 from collections.abc import Sequence
 from contextlib import nullcontext
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from typing import Any
 
 import numpy as np
@@ -25,6 +25,7 @@ from debiasqa._readers.span.pytorch.runtime import Runtime
 from debiasqa._readers.span.pytorch.seeds import set_seed
 from debiasqa._readers.span.tokens import Ints
 from debiasqa._readers.span.windows import Windows
+from debiasqa._store.settings import RunSettings
 from debiasqa._training.checkpoints import Checkpoints, TrainingState
 from debiasqa._training.interrupts import deferred_interrupts
 from debiasqa._training.losses import LossLog, check_finite
@@ -48,6 +49,10 @@ class Recipe:
     seed: int
     checkpoint_minutes: float
     checkpoint_steps: int | None
+
+
+def recipe_of(settings: RunSettings) -> Recipe:
+    return Recipe(**{field.name: getattr(settings, field.name) for field in fields(Recipe)})
 
 
 class Trainer:
@@ -99,6 +104,7 @@ class Trainer:
                         break
                     terms = self._accumulate(module, epochs[epoch], priors[epoch], batch, state.step)
                     norm = self._update(recipe.lr * schedule(state.step, len(plan), recipe.warmup))
+                    model.stack.step(distributed=runtime.processes > 1)
                     state.step += 1
                     losses.record(state.step, epoch, len(batch), terms, norm)
 
@@ -159,6 +165,9 @@ class Trainer:
                 self._backward(torch.stack(list(terms.values())).sum() * (weight * runtime.processes))
             for name, term in terms.items():
                 means[name] = term.detach() * weight + means.get(name, 0)
+        if not len(mine):
+            for totals in self._model.stack.totals.values():
+                totals.update({name: torch.zeros_like(total) for name, total in totals.items()})
         return means
 
     def _backward(self, loss: Tensor) -> None:

@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
 from functools import cache, partial
+from statistics import fmean
 
 import numpy as np
 import torch
 from torch import Tensor
 
-from debiasqa._context import PADDING_LOGIT, Context, Preparation
+from debiasqa._context import PADDING_LOGIT, Context, Preparation, Teacher
 from debiasqa._data.sampling import fingerprint
 from debiasqa._progress import progress
 from debiasqa._readers.span.batching import Array, collate, prediction_batches
@@ -22,12 +24,29 @@ Tables = Mapping[str, Tensor]
 """By the first epoch that has these windows: their logits end to end, as [tokens, 2]."""
 
 
-def preparation(epochs: Sequence[Windows], teach: Callable[[str | None], Tables]) -> Preparation:
-    """`teach` gives the tables of a named teacher, or of a new one."""
+def preparation(epochs: Sequence[Windows], teach: Callable[..., Tables]) -> Preparation:
+    """`teach` gives the tables of a named teacher, or of a new one with some settings."""
     return Preparation(
         examples=tuple(epochs[0].examples),
         _probabilities=lambda shortcut: AnswerPrior(epochs[0]).probabilities(shortcut),
-        _teacher=cache(lambda model: partial(_look_up, _by_epoch(epochs, teach(model)))),
+        _ranks=lambda shortcut: AnswerPrior(epochs[0]).ranks(shortcut),
+        _teacher=cache(lambda model, **settings: _teacher(epochs, teach(model, **settings))),
+    )
+
+
+def _teacher(epochs: Sequence[Windows], tables: Tables) -> Teacher:
+    windows, losses, mistakes = epochs[0], defaultdict(list), set()
+    labels = torch.from_numpy(np.stack([windows.rows["first"], windows.rows["last"]], axis=1))
+    each = tables["0"].split(windows.lengths.tolist())
+    for number, logits, gold in zip(windows.rows["example"].tolist(), each, labels, strict=True):
+        id_ = windows.examples[number].id
+        losses[id_].append(float(torch.nn.functional.cross_entropy(logits.T, gold)))
+        if not logits.argmax(0).equal(gold):
+            mistakes.add(id_)
+    return Teacher(
+        losses={id_: fmean(some) for id_, some in losses.items()},
+        mistakes=frozenset(mistakes),
+        _logits=partial(_look_up, _by_epoch(epochs, tables)),
     )
 
 

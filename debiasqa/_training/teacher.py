@@ -8,7 +8,7 @@ import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 
-from debiasqa._errors import DebiasQAError
+from debiasqa._errors import DebiasQAError, choices
 from debiasqa._plugins.stack import Stack
 from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
 from debiasqa._readers.span.pytorch.hooked import HookedModel
@@ -18,9 +18,12 @@ from debiasqa._readers.span.pytorch.tensors import read_tensors, write_tensors
 from debiasqa._readers.span.windows import Windows
 from debiasqa._store.folder import TEACHERS
 from debiasqa._store.identity import digest
+from debiasqa._store.settings import RunSettings
 from debiasqa._training.checkpoints import Checkpoints
-from debiasqa._training.loop import Recipe, Trainer
+from debiasqa._training.loop import Trainer, recipe_of
 from debiasqa._training.preparation import Tables, read_epochs
+
+_SETTINGS = {"epochs", "batch_size", "lr", "warmup", "weight_decay", "max_grad_norm", "seed"}
 
 
 @dataclass
@@ -28,22 +31,27 @@ class Teachers:
     student: TorchNetwork
     epochs: Sequence[Windows]
     """What the student will train on."""
-    plain_epochs: Callable[[], Sequence[Windows]]
+    plain_epochs: Callable[[RunSettings], Sequence[Windows]]
     """What it would train on with no plugin."""
-    recipe: Recipe
+    settings: RunSettings
     checkpoints: Checkpoints
     seconds: float = 0.0
 
-    def __call__(self, model: str | None) -> Tables:
+    def __call__(self, model: str | None, **changes: float) -> Tables:
         """The files are named by the run's identity, so no other run's can be taken for them."""
-        runtime = self.student.runtime
-        name = digest({"run": self.checkpoints.run, "teacher": model})
+        if unknown := sorted(changes.keys() - _SETTINGS):
+            raise DebiasQAError(f"A teacher has no setting '{unknown[0]}'. {choices(unknown[0], _SETTINGS)}")
+        runtime, checked = self.student.runtime, RunSettings.layered(changes)
+        settings = self.settings.model_copy(update={name: getattr(checked, name) for name in changes})
+        name = digest({"run": self.checkpoints.run, "teacher": model, **changes})
         path = self.checkpoints.path.with_name(TEACHERS) / f"{name}.safetensors"
         if runtime.on_main(path.exists):
             tables, seconds = runtime.on_main(lambda: read_tensors(path))
         else:
             if model is None:
-                teacher, seconds = self._train(Checkpoints(path.with_stem(f"{name}-checkpoint"), name))
+                teacher, seconds = self._train(
+                    settings, Checkpoints(path.with_stem(f"{name}-checkpoint"), name)
+                )
             else:
                 teacher, seconds = load_teacher(model, self.student), 0.0
             began = time.perf_counter()
@@ -53,12 +61,12 @@ class Teachers:
         self.seconds += seconds
         return tables
 
-    def _train(self, checkpoints: Checkpoints) -> tuple[TorchNetwork, float]:
+    def _train(self, settings: RunSettings, checkpoints: Checkpoints) -> tuple[TorchNetwork, float]:
         logging.getLogger("debiasqa").info("Training a teacher with no plugin.")
         start = self.student.pretrained
         teacher = _like(self.student, replace(start, model=copy.deepcopy(start.model)))
-        trainer = Trainer(HookedModel(teacher.backbone, Stack()), self.recipe, teacher.runtime)
-        return teacher, trainer.train(self.plain_epochs(), checkpoints)[0].seconds
+        trainer = Trainer(HookedModel(teacher.backbone, Stack()), recipe_of(settings), teacher.runtime)
+        return teacher, trainer.train(self.plain_epochs(settings), checkpoints)[0].seconds
 
 
 def load_teacher(model: str, student: TorchNetwork) -> TorchNetwork:

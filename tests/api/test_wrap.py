@@ -9,11 +9,20 @@ from debiasqa import DebiasQAError
 from debiasqa._data.corpus import load
 from debiasqa._readers.span.pytorch.prior import AnswerPrior
 from tests import tiny
+from tests.helpers import with_hook
 
 
-def trainer_for(wrapped, folder, **arguments):
+def trainer_for(wrapped, folder, held_out=None, **arguments):
     arguments = TrainingArguments(folder, use_cpu=True, report_to=[], disable_tqdm=True, **arguments)
-    return Trainer(wrapped.model, arguments, train_dataset=wrapped.dataset, data_collator=wrapped.collator)
+    return Trainer(
+        wrapped.model,
+        arguments,
+        train_dataset=wrapped.dataset,
+        data_collator=wrapped.collator,
+        eval_dataset=held_out,
+        compute_metrics=wrapped.compute_metrics,
+        callbacks=[wrapped.callback],
+    )
 
 
 def wrap(recipe, model=None, **settings):
@@ -111,3 +120,73 @@ def test_a_second_wraps_data_set_gives_its_own_loss(recipe):
     assert first.model(**batch)["loss"] == second.model(**second.collator(items))["loss"]
     with pytest.raises(debiasqa.DebiasQAError, match="data set of one"):
         first.collator([first.dataset[0], items[0]])
+
+
+@pytest.mark.parametrize("dtype", [torch.float16, torch.bfloat16])
+def test_a_half_precision_checkpoint_trains_with_gradient_checkpointing(recipe, tmp_path, dtype):
+    weights = []
+    for checkpointing in (False, True):
+        model = tiny.model(dropout=False).to(dtype)
+        trainer_for(
+            wrap(recipe, model, plugins="er"), tmp_path, max_steps=2, gradient_checkpointing=checkpointing
+        ).train()
+        assert (
+            any(
+                value
+                for name, value in vars(model.bert.encoder.layer[0]).items()
+                if name.endswith("_checkpointing")
+            )
+            is checkpointing
+        )
+        weights.append(model.bert.encoder.layer[0].output.dense.weight)
+    torch.testing.assert_close(*weights)
+
+
+def test_hooks_stay_in_float32_under_mixed_precision(recipe, tmp_path):
+    seen, model = [], tiny.model()
+    model.bert.encoder.layer[0].intermediate.register_forward_hook(lambda *given: seen.append(given[2].dtype))
+    watching = with_hook("loss", lambda self, logits: seen.append((logits @ logits.mT).dtype))
+    trainer_for(wrap(recipe, model, plugins=[watching]), tmp_path, bf16=True, max_steps=1).train()
+    assert seen == [torch.bfloat16, torch.float32]
+
+
+def test_data_parallel_is_refused_with_the_remedy(recipe):
+    with pytest.raises(DebiasQAError, match="torchrun"):
+        wrap(recipe).model._replicate_for_data_parallel()
+
+
+def test_validation_gives_the_saved_runs_f1_and_the_run_ranks_beside_a_baseline(recipe, tiny_model, tmp_path):
+    model = type(tiny.model()).from_pretrained(tiny_model)
+    wrapped = wrap(recipe, model, plugins="groupdro")
+    arguments = {
+        "learning_rate": 1e-3,
+        "per_device_train_batch_size": 6,
+        "num_train_epochs": 2,
+        "warmup_steps": 0.05,
+    }
+    held_out = wrapped.eval_dataset(recipe["eval"], max_eval=9)
+    trainer = trainer_for(
+        wrapped, tmp_path / "trainer", held_out, seed=7, per_device_eval_batch_size=4, **arguments
+    )
+    trainer.train()
+    result = wrapped.save(tmp_path / "runs/mine", eval=recipe["eval"], max_eval=9)
+    assert trainer.evaluate()["eval_f1"] == result["scores"]["test"]["all"]["f1"] > 0
+    assert (result["seed"], result["training"]["steps"]) == (7, 10)
+    assert tiny.weights(tmp_path / "runs/mine")["groupdro/log_weights"].any()
+    with pytest.raises(DebiasQAError, match=r"wrapped\.eval_dataset"):
+        trainer.evaluate(wrapped.dataset)
+    debiasqa.run(out=tmp_path / "runs/baseline", max_eval=9, **recipe)
+    rows = debiasqa.leaderboard(tmp_path / "runs")["rows"]
+    assert {(row["board"], row["plugins"], row["delta_f1"] is None) for row in rows} == {
+        (1, "groupdro", False),
+        (1, "none", True),
+    }
+
+
+def test_a_loop_that_never_steps_is_warned_and_claims_no_recipe(recipe, tmp_path, caplog):
+    wrapped = wrap(recipe, plugins="groupdro")
+    wrapped.model(**wrapped.collator([wrapped.dataset[0]]))
+    result = wrapped.save(tmp_path, eval=recipe["eval"])
+    assert "'groupdro' has seen no optimizer step" in caplog.text
+    assert (result["config"]["lr"], result["seed"]) == (None, 0)
+    assert len(debiasqa.leaderboard(tmp_path)["rows"]) == 1

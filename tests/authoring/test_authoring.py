@@ -167,9 +167,9 @@ def test_the_tutorials_examples_pass_the_checks_and_change_a_run(tutorial, recip
     assert result["training"] != plain["training"] or tiny.weights(tmp_path / "with")["level/lead"].any()
 
 
-def test_the_tutorials_shortcut_audits_and_trains(tutorial, recipe, tmp_path, monkeypatch):
-    monkeypatch.syspath_prepend(tutorial.parent)
-    points = EntryPoints([EntryPoint("digits", "mine:Digits", "debiasqa.shortcuts")])
+def test_the_tutorials_shortcut_audits_and_trains(recipe, tmp_path, monkeypatch):
+    monkeypatch.syspath_prepend(debiasqa.new_plugin("digits", parent=tmp_path, shortcut=True))
+    points = EntryPoints([EntryPoint("digits", "debiasqa_digits:DigitsShortcut", "debiasqa.shortcuts")])
     monkeypatch.setattr("debiasqa._shortcuts.registry.entry_points", lambda group: points)
     rows = [
         {"context": f"It is old. It has {n} doors.", "question": "How many?", "answer": n} for n in range(40)

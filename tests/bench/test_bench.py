@@ -247,3 +247,14 @@ def test_other_processes_give_the_same_results_and_survive_a_crash(benched, writ
     assert str(tmp_path / "models/logs") in report["cells"][0]["error"]
     for cell in ("dev/k1/lm-seed0", "dev/k1/lm+cfeqa-seed0"):
         assert read(tmp_path / cell, "spans") == read(benched[0] / cell, "spans")
+
+
+def test_a_dry_run_estimates_the_time_from_the_arithmetic(write_suite, tmp_path, monkeypatch):
+    monkeypatch.setattr("debiasqa._bench.estimate._rate", lambda _: 1e6)
+    suite = write_suite(
+        '[grids.main]\nmethods = ["none", "reread"]\nsubsets = ["all"]\neval = ["dev"]', epochs=2
+    )
+    # One model of two layers, 16 wide. It trains twice on 40 questions, and reads 13 once and five times.
+    operations = (3 * 2 * 40 + 13 * 6) * 180 * (2 * 2 * 12 * 16**2)
+    seconds = debiasqa.bench(suite, out=tmp_path, dry_run=True, device="cpu")["estimated_seconds"]
+    assert seconds == pytest.approx(operations / 0.7e6)

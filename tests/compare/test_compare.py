@@ -1,17 +1,23 @@
 import csv
 import json
+import re
 import shutil
 from dataclasses import replace
 from pathlib import Path
 
 import numpy as np
 import pytest
+from hypothesis import given
+from hypothesis.extra.numpy import arrays
+from hypothesis.strategies import integers, lists, sampled_from
+from scipy.stats import t as student
+from scipy.stats import ttest_rel
 
 import debiasqa
+from debiasqa._compare.significance import t_test
 from debiasqa._errors import DebiasQAError
-from debiasqa._evaluation.intervals import p_value
 from tests import tiny
-from tests.helpers import example, unanswerable
+from tests.helpers import example, read, unanswerable
 from tests.tiny import write_rows
 
 EXAMPLES = [example(n, answer_in=1 + n % 2, passage=n // 2) for n in range(40)]
@@ -24,20 +30,79 @@ def data(tmp_path):
     return write_rows(tmp_path / "dev.jsonl", EXAMPLES)
 
 
-@pytest.mark.parametrize(
-    ("differences", "passages", "exact"),
-    [
-        # Of the 2^4 ways to swap, only none and all reach a total of 4.
-        ([1, 1, 1, 1], [0, 1, 2, 3], 2 / 16),
-        # Questions on one passage are swapped together.
-        ([1, 1, 1, 1], [0, 0, 1, 1], 2 / 4),
-        # |±3 ±2 ±1| is 6, 4, 2 or 0, each in two ways.
-        ([3, 2, -1], [0, 1, 2], 4 / 8),
-        ([0, 0], [0, 1], 1),
-    ],
+def test_with_one_question_on_each_passage_it_is_the_paired_t_test():
+    a, b = np.random.default_rng(0).uniform(0, 100, (2, 1, 12))
+    found, expected = t_test(a, b, range(12), paired_seeds=True), ttest_rel(b[0], a[0])
+    assert [found["p_value"], found["low"], found["high"]] == pytest.approx(
+        [expected.pvalue, *expected.confidence_interval()]
+    )
+    thrice = t_test(a.repeat(3, 1), b.repeat(3, 1), np.arange(12).repeat(3), paired_seeds=True)
+    assert thrice == pytest.approx(found)
+
+
+def test_seeds_add_their_variance():
+    # The mean differences by passage are 10 and 30, and by seed 0 and 40: variances of 100 and 400.
+    b = np.array([[0.0, 20], [40, 60]]) + 10
+    found = t_test(np.full((2, 2), 20.0), b, [0, 1], paired_seeds=True)
+    freedom = 500**2 / (100**2 + 400**2)
+    assert (found["difference"], found["p_value"]) == pytest.approx(
+        (20, 2 * student.sf(20 / 500**0.5, freedom))
+    )
+
+
+@given(
+    arrays(float, (3, 6), elements=sampled_from([0, 50, 100])), lists(integers(0, 3), min_size=6, max_size=6)
 )
-def test_p_value(differences, passages, exact):
-    assert p_value(np.array(differences, dtype=float), passages) == pytest.approx(exact, abs=0.015)
+def test_the_p_value_and_the_interval_agree(scores, passages):
+    found = t_test(scores[:1], scores[1:], passages, paired_seeds=False)
+    assert (found["p_value"] < 0.05) == (found["low"] > 1e-9 or found["high"] < -1e-9)
+    same = t_test(scores[:1], scores[:1], passages, paired_seeds=True)
+    assert (same["low"], same["high"], same["p_value"]) == (0, 0, 1)
+
+
+@pytest.mark.parametrize(("passages", "changed", "seed_noise"), [(8, 0.5, 0), (100, 0.03, 0), (100, 1, 3)])
+def test_a_placebo_is_rarely_significant(passages, changed, seed_noise):
+    rng, hits = np.random.default_rng(0), 0
+    for _ in range(400):
+        noise = rng.choice([-40.0, 40.0], passages) * (rng.random(passages) < changed)
+        a, b = 50 + seed_noise * rng.normal(size=(2, 3, 1)) + np.zeros(2 * passages)
+        hits += (
+            t_test(a, b + noise.repeat(2), np.arange(passages).repeat(2), paired_seeds=False)["p_value"]
+            < 0.05
+        )
+    assert hits <= 30
+
+
+def test_a_methods_seeds_are_found_by_a_list_a_pattern_or_their_folder(benched, tmp_path):
+    cells = benched[0] / "dev/k1"
+    seeds = sorted(cells.glob("lm-seed*"))
+    for seed in seeds:
+        shutil.copytree(seed, tmp_path / seed.name)
+    listed, *others = (
+        debiasqa.compare(cells / "none-seed*", b) for b in (seeds[::-1], cells / "lm-seed*", tmp_path)
+    )
+    assert listed["runs"] == {"a": 2, "b": 2}
+    assert [other["sets"] for other in others] == [listed["sets"]] * 2
+    each = [read(seed)["scores"]["dev"]["all"]["f1"] for seed in seeds]
+    assert listed["sets"]["dev"]["all"]["f1"]["b"] == pytest.approx(np.mean(each))
+    for mixed in (cells, [seeds[0]] * 2):
+        with pytest.raises(DebiasQAError, match="not two seeds of one method"):
+            debiasqa.compare(seeds[0], mixed)
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "utf-8-sig", "utf-16"])
+def test_own_slices(invoke, data, tmp_path, encoding):
+    (tmp_path / "ids.json").write_text('["0", 1, "3", "99"]', encoding=encoding)
+    (tmp_path / "a.json").write_text(json.dumps(FIRST_ONLY))
+    scored = invoke("score", data, tmp_path / "a.json", "--slice", f"[b]={tmp_path / 'ids.json'}")
+    assert re.search(r"slice \[b\] +3 +33.33", scored.stdout)
+    assert "1 of the 4 ids of slice '[b]'" in scored.stderr
+    found = debiasqa.compare(FIRST_ONLY, RIGHT, data=data, slices={"odd": ["1", "3"], "none": []})["sets"][
+        "data"
+    ]
+    assert (found["slices"]["odd"]["f1"]["difference"], found["slices"]["none"]["n"]) == (100, 0)
+    with pytest.raises(DebiasQAError, match="must be a list of question ids"):
+        debiasqa.score(data, RIGHT, slices={"wrong": tmp_path / "a.json"})
 
 
 def test_the_difference_by_slice(data):
@@ -47,7 +112,7 @@ def test_the_difference_by_slice(data):
     overall = found["all"]["f1"]
     assert 0 < overall["low"] < overall["difference"] < overall["high"]
     assert overall["p_value"] < 0.001
-    assert found["first"]["f1"]["p_value"] == 1
+    assert found["first"]["f1"]["p_value"] == pytest.approx(0.5)  # t is 1, with one degree of freedom.
     assert (found["better"], found["worse"], found["by_sentence"]["3"]["f1"]) == (20, 1, None)
     assert [(row["id"], row["b"]["f1"]) for row in found["changed"]] == [("1", 100), ("3", 100), ("0", 0)]
 

@@ -103,6 +103,7 @@ def test_every_format_is_written_and_repeats_exactly(benched, results, tmp_path)
             for plot in ("heat-map-1", "position", "sweep-1")
             for kind in ("pdf", "svg")
         ),
+        *(f"tables/{key}.tex" for key in ("board1-1-25", "board1-2-7", "board1-all-25", "choosing")),
     ]
     assert all((tmp_path / "a" / name).read_bytes() == (tmp_path / "b" / name).read_bytes() for name in names)
     rows = list(csv.DictReader((tmp_path / "a/leaderboard.csv").read_text().splitlines()))
@@ -165,7 +166,7 @@ def test_seeing_test_inputs_is_marked_and_the_paper_stands_apart(results, tmp_pa
     debiasqa.leaderboard(results, out=tmp_path)
     ours, published = (tmp_path / "leaderboard.md").read_text().split("published, and not reproduced here")
     assert "| lm † |" in ours
-    assert "| lm,cfeqa | 82.24 | 77.81 | 85.60 | 71.69 | 80.45 | 73.79 |" in published
+    assert "| lm,cfeqa | 82.24 | 85.60 | 80.45 | 73.79 | 77.81 | 71.69 |" in published
     assert "82.24" not in (tmp_path / "leaderboard.csv").read_text()
 
 

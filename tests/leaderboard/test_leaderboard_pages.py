@@ -1,5 +1,6 @@
 """The leaderboard as a reader sees it."""
 
+import json
 import re
 
 import pytest
@@ -96,3 +97,57 @@ def test_a_bundled_plugin_is_described_as_it_is(card):
         assert load(name, {"form": form}).options == plugin.options | values
     as_published = load(name, forms=("paper", "authors")).options
     assert as_published == plugin.options | facts.forms.get(facts.paper, {})
+
+
+def test_methods_are_chosen_and_ordered_and_keep_their_gains(results, invoke):
+    whole = {
+        row["label"]: row for row in debiasqa.leaderboard(results)["rows"] if row["answer_sentence"] == "1"
+    }
+    for given in ("lm,cfeqa,lm", ["lm,cfeqa", "lm"]):
+        assert debiasqa.leaderboard(results, methods=given, out=results / "board")["rows"] == [
+            whole["lm,cfeqa"],
+            whole["lm"],
+        ]
+    assert "--methods names 'mine'" in invoke("leaderboard", results, "--methods", "lm,mine").stderr
+
+
+def test_the_csv_has_the_pages_intervals_sentences_and_own_slices(made_up):
+    for seed in (0, 1):
+        made_up("k1/none", [40 + 2 * seed] * 1000, seed)
+        made_up("k1/lm", [35 + 2 * seed, 55 + 2 * seed] * 500, seed)
+    out, slices = made_up.folder / "board", {"odd": range(1, 1000, 2), "other": ["x"]}
+    [row, _] = debiasqa.leaderboard(made_up.folder, slices=slices, out=out)["rows"]
+    assert (row["slice_odd_f1"], row["slice_other_f1"], row["sentence_1_f1"]) == (56, None, row["first_f1"])
+    text = (out / "leaderboard.md").read_text(encoding="utf-8")
+    assert f"({row['interval_low']:.1f} to +{row['interval_high']:.1f})".replace("-", "−") in text
+    assert "| 56.0 ± 1.4 | – |" in text
+
+
+def test_a_table_sets_methods_against_test_sets_in_a_file_of_its_own(write_suite, recipe, tmp_path):
+    suite = write_suite('[grids.main]\nmethods = ["none", "er"]\neval = ["dev", "other"]')
+    suite.write_text(
+        suite.read_text().replace("[data]\n", f"[data]\nother = {json.dumps(recipe['train'])}\n")
+    )
+    debiasqa.bench(suite, out=tmp_path, device="cpu")
+    f1 = {
+        row["eval_set"]: row["all_f1"]
+        for row in debiasqa.leaderboard(tmp_path)["rows"]
+        if row["label"] == "er"
+    }
+    assert "er is entropy regularization" in page(tmp_path)
+    tabular = (tmp_path / "board/tables/sets-1.tex").read_text()
+    assert tabular.startswith("\\begin{tabular}{lrr}")
+    assert "Method & dev & other" in tabular
+    cells = re.search(r"\n  er [^&]*& (.*)", tabular)[1]
+    assert list(map(float, re.findall(r"[\d.]+", cells))) == pytest.approx([f1["dev"], f1["other"]], abs=0.06)
+
+
+def test_a_method_keeps_its_colour_in_every_figure(made_up):
+    """`lm` is drawn first, and `lm,cfeqa` is alone in its sweep."""
+    for cell, f1 in (("k1/none", 40), ("k1/lm", 70), ("k1/lm+cfeqa", 50)):
+        made_up(cell, [f1] * 100)
+    page(made_up.folder)
+    position, sweep = (
+        (made_up.folder / f"board/plots/1-{name}.svg").read_text() for name in ("position", "sweep-1")
+    )
+    assert ("#0072b2" in position, "#0072b2" in sweep, "#d55e00" in sweep) == (True, False, True)

@@ -20,7 +20,7 @@ def script_validation(monkeypatch, *f1):
         heads.append(reader.network.pretrained.model.qa_outputs.weight.detach().clone())
         return {"em": 0.0, "f1": next(scores)}
 
-    monkeypatch.setattr(fitting, "_validate", validate)
+    monkeypatch.setattr(fitting, "validate", validate)
     return heads
 
 

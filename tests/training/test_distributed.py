@@ -139,9 +139,21 @@ def test_accelerate_launches_it_as_on_two_machines(folder, result):
 
 
 def test_a_teacher_is_trained_and_asked_by_two_processes(folder):
-    settings = {"config": folder / "run.toml", "plugins": "confreg,reweight,reread"}
+    settings = {"config": folder / "run.toml", "plugins": "confreg,groupdro,reweight,reread"}
     one = debiasqa.run(out=folder / "taught-one", **settings)
     flags = [f"--{name}={value}" for name, value in settings.items()]
     two = json.loads(torchrun("debiasqa", "run", *flags, "--out", folder / "taught-two", "--json"))
     assert two["processes"] == 2
     assert two["training"]["loss"][-1] == pytest.approx(one["training"]["loss"][-1], rel=1e-4)
+    one, two = (tiny.weights(folder / name)["groupdro/log_weights"] for name in ("taught-one", "taught-two"))
+    torch.testing.assert_close(two, one)
+
+
+def test_wrap_trains_under_torchrun(recipe, tmp_path):
+    torchrun("tests.training.wrapped_trainer", recipe["train"], recipe["eval"], tmp_path)
+    first, second = (json.loads((tmp_path / f"{rank}.json").read_text()) for rank in (0, 1))
+    assert first == second
+    assert any(first["state"]["groupdro/log_weights"])
+    saved = json.loads((tmp_path / "run/result.json").read_text())
+    assert saved["config"]["batch_size"] == 8
+    assert first["f1"] == saved["scores"]["test"]["all"]["f1"]

@@ -1,19 +1,22 @@
 const form = document.querySelector("form");
 const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 
-for (const [name, selector] of [["section", "section"], ["sheet", "article"]]) {
+for (const [name, selector] of [["section", "section"], ["training", "article"]]) {
   for (const title of new Set(all(selector).map((part) => part.dataset.title))) {
     form.elements[name].add(new Option(title, title));
   }
 }
 
 function filter() {
-  const { method, section, sheet } = form.elements;
-  const wanted = method.value.trim().toLowerCase();
-  const fits = (part, choice) => !choice.value || part.dataset.title === choice.value;
+  const { method, section, training } = form.elements;
+  const among = (values, choice) => !choice.value || values.includes(choice.value);
+  const fits = (part, choice) => among([part.dataset.title], choice);
   const empty = (part, selector) => all(selector, part).every((child) => child.hidden);
-  for (const row of all("article tbody tr")) row.hidden = !row.cells[0].textContent.toLowerCase().includes(wanted);
-  for (const part of all("article")) part.hidden = !fits(part, sheet) || empty(part, "tbody tr");
+  for (const row of all("article tbody tr")) row.hidden = !among([row.dataset.method], method);
+  for (const plot of all("section figure")) {
+    plot.hidden = !among(JSON.parse(plot.dataset.trainings), training) || !among(JSON.parse(plot.dataset.methods), method);
+  }
+  for (const part of all("article")) part.hidden = !fits(part, training) || empty(part, "tbody tr");
   for (const part of all("section")) part.hidden = !fits(part, section) || empty(part, "article");
   document.getElementById("empty").hidden = !empty(document, "section");
 }
@@ -36,5 +39,14 @@ function sort(heading) {
 
 form.hidden = false;
 form.addEventListener("input", filter);
+// A form takes its new values only after these events.
+form.addEventListener("reset", () => setTimeout(filter));
+addEventListener("pageshow", () => setTimeout(filter));
+document.querySelector("nav").addEventListener("click", (event) => {
+  if (event.target.hash && document.querySelector(event.target.hash).closest("[hidden]")) {
+    form.reset();
+    filter();
+  }
+});
 form.addEventListener("submit", (event) => event.preventDefault());
 for (const heading of all("article thead th")) heading.addEventListener("click", () => sort(heading));

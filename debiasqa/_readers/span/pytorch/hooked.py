@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import replace
+from functools import partial
 
 import torch
 from torch import Tensor, nn
@@ -29,6 +30,9 @@ class HookedModel(nn.Module):
         logits, ctx = encode(self.backbone, self.stack, batch, "train", prior, seed)
         mixed = self.stack.chain("logits", logits, ctx)
         span = self._span_loss(mixed, batch.labels, ctx)
+        if self.training and self.stack.having("tally"):
+            each = nn.functional.cross_entropy(mixed.detach().mT, batch.labels, reduction="none")
+            self.stack.tally(each.mean(-1), ctx)
         terms = self.stack.losses(logits, ctx)
         if logits.requires_grad and not any(term.requires_grad for term in (span, *terms.values())):
             raise DebiasQAError(
@@ -86,6 +90,8 @@ def views(backbone: Backbone, stack: Stack, batch: Batch[Tensor]) -> Tensor | No
 def _start(
     backbone: Backbone, batch: Batch[Tensor], phase: Phase, prior: AnswerPrior | None, seed: int
 ) -> tuple[Context, Embedding]:
+    positions = torch.arange(batch.mask.shape[1], device=batch.mask.device)
+    plain = Embedding(position_ids=positions.expand_as(batch.mask))
     ctx = Context(
         phase=phase,
         input_ids=batch.input_ids,
@@ -97,12 +103,21 @@ def _start(
         generator=torch.Generator().manual_seed(seed),
         _embed_words=backbone.model.get_input_embeddings(),
         _prior=prior,
+        _ranks=prior.window_ranks if prior else None,
+        _encode=partial(_again, backbone, batch, plain),
         _token_types=batch.token_types,
         _offsets=batch.offsets,
         _source=batch.source,
     )
-    positions = torch.arange(batch.mask.shape[1], device=batch.mask.device)
-    return ctx, Embedding(position_ids=positions.expand_as(batch.mask))
+    return ctx, plain
+
+
+def _again(
+    backbone: Backbone, batch: Batch[Tensor], embedding: Embedding, ids: Tensor, mask: Tensor
+) -> Tensor:
+    changed = batch._replace(input_ids=ids, mask=mask)
+    logits: Tensor = backbone(changed, embedding.position_ids, embedding._changes).logits
+    return logits.masked_fill(~batch.mask[:, None], PADDING_LOGIT)
 
 
 def _run(
@@ -122,4 +137,9 @@ def _run(
             f"model has 0 to {backbone.max_positions - 1}. Stay below ModelInfo.max_positions."
         ) from error
     logits = encoded.logits.masked_fill(~batch.mask[:, None], PADDING_LOGIT)
-    return logits, replace(ctx, _hidden=encoded.hidden, _embeddings=encoded.embeddings)
+    return logits, replace(
+        ctx,
+        _hidden=encoded.hidden,
+        _embeddings=encoded.embeddings,
+        _encode=partial(_again, backbone, batch, embedding),
+    )

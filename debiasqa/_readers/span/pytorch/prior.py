@@ -70,6 +70,23 @@ class AnswerPrior(nn.Module):
         known = self._by_rank(shortcut)
         return torch.from_numpy(known.shares(known.gold[:, 0])[:, 0])
 
+    def ranks(self, shortcut: str) -> Tensor:
+        """For each training answer, the rank of the sentence in which it starts."""
+        loaded, pairs = self._load(shortcut), zip(self._examples, self._sentences[:, 0].tolist(), strict=True)
+        return torch.tensor(
+            [loaded.ranks(example)[sentence] for example, sentence in pairs], dtype=torch.int64
+        )
+
+    def window_ranks(self, ctx: Context, shortcut: str) -> Tensor:
+        assert ctx.labels is not None
+        sentence = ctx.sentence_index.gather(1, ctx.labels[:, :1])
+        if not (loaded := self._load(shortcut)).follows_text:
+            # The last column stays -1, and serves the label "no answer".
+            rows = [torch.tensor([*loaded.ranks(example), -1]) for example in ctx.examples]
+            table = nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-1)
+            sentence = table.to(sentence.device, non_blocking=True).gather(1, sentence % table.shape[1])
+        return sentence[:, 0]
+
     def _load(self, name: str) -> LoadedShortcut:
         if name not in self._shortcuts:
             self._shortcuts[name] = load_shortcut(name)
