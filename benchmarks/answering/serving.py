@@ -40,7 +40,11 @@ def server(model: str, python: str = sys.executable) -> Iterator[tuple[int, int]
 
 def ask(port: int, example: Example | None) -> tuple[int, Any]:
     """None asks for /health."""
-    body = example and json.dumps({"inputs": {"question": example.question, "context": example.context}})
+    body = (
+        json.dumps({"inputs": {"question": example.question, "context": example.context}})
+        if example
+        else None
+    )
     with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
         method, path = ("POST", "/") if example else ("GET", "/health")
         connection.request(method, path, body, {"Content-Type": "application/json"})

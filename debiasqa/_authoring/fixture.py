@@ -107,7 +107,7 @@ class Fixture(TinyRun):
             for rows in np.array_split(np.arange(len(self.windows)), parts):
                 torch.manual_seed(seed)
                 terms = self.model(self.network.runtime.move(collate(self.windows, rows)), self.prior, seed)
-                (sum(terms.values()) * len(rows) / len(self.windows)).backward()
+                (torch.stack(list(terms.values())).sum() * len(rows) / len(self.windows)).backward()
             self.stack.step()
         gradient: Tensor = self.network.pretrained.model.qa_outputs.weight.grad
         return gradient

@@ -32,7 +32,7 @@ def listed(cell: object, record: Mapping[str, object]) -> list[object] | None:
     """The documents in a row's cell, as yet unread. None if it holds one passage."""
     items = _items(cell)
     if items is None:
-        if isinstance(cell, str) and _LOOKS_LISTED.match(cell):
+        if isinstance(cell, str) and _LOOKS_LISTED.match(cell) and not _is_prose(cell):
             raise RowError("the list of documents is cut short or damaged")
         return None
     for name in (fold_name(name) for name, value in record.items() if value is cell):
@@ -150,3 +150,8 @@ def total_documents(examples: Sequence[Example]) -> int | None:
 def has_documents(examples: Sequence[Example]) -> bool:
     """A source's questions all have documents, or none has."""
     return bool(examples) and examples[0].documents is not None
+
+
+def _is_prose(cell: str) -> bool:
+    """Such as a passage that opens with a short list, and goes on after it."""
+    return cell.count("[") == cell.count("]") and not cell.rstrip().endswith("]")

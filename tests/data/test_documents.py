@@ -143,6 +143,12 @@ def test_a_list_that_cannot_be_read_is_refused(cell, cause):
         load([ASKED | {"context": cell}])
 
 
+def test_a_passage_that_opens_with_a_short_list_is_one_passage():
+    passage = f'["Lantern", "Quay"] were its first titles. {TEXTS[1]}'
+    example = load([ASKED | {"context": passage}]).examples[0]
+    assert (example.context, example.documents) == (passage, None)
+
+
 @pytest.mark.parametrize(
     "passage", ["[1] Ilse Marr dug it.", '["Wells"] is by Ilse Marr.', '{"by": "Ilse Marr"}']
 )
