@@ -28,17 +28,33 @@ def _spaced(most: int, logits: Array) -> Array:
     return logits[np.unique(np.arange(most) * len(logits) // most)]
 
 
-_RULES: dict[str, tuple[int, Callable[[Array], Array]]] = {
+def _until_agreed(first: int, logits: Array) -> Array:
+    """The first readings alone if they have the same best start and end, and otherwise the default's."""
+    best = _spaced(first, logits).argmax(-1)
+    return _spaced(first if (best == best[0]).all() else 8, logits)
+
+
+def _until_sure(probability: float, logits: Array) -> Array:
+    """One reading alone if it is that sure of its start and end, and otherwise the default's."""
+    sure = np.exp(log_softmax(logits[0], -1).max(-1).sum()) >= probability
+    return _spaced(1 if sure else 8, logits)
+
+
+_MEAN = partial(np.mean, axis=0)
+_RULES: dict[str, tuple[Callable[[Array], Array], Callable[[Array], Array]]] = {
     **{
-        f"mean of logits, at most {most}": (most, lambda logits: logits.mean(0))
+        f"mean of logits, at most {most}": (partial(_spaced, most), _MEAN)
         for most in (1, 2, 3, 4, 6, 8, _ALL)
     },
+    "stop if two readings agree": (partial(_until_agreed, 2), _MEAN),
+    **{f"stop if the first has {p}": (partial(_until_sure, p), _MEAN) for p in (0.1, 0.2, 0.3, 0.5)},
     "mean of probabilities": (
-        _ALL,
+        partial(_spaced, _ALL),
         lambda logits: logsumexp(log_softmax(logits, -1), 0) - np.log(len(logits)),
     ),
-    "maximum": (_ALL, partial(np.max, axis=0)),
+    "maximum": (partial(_spaced, _ALL), partial(np.max, axis=0)),
 }
+"""Which readings each rule takes, and how it joins them."""
 
 
 @click.command()
@@ -52,7 +68,7 @@ def main(model: str, data: str) -> None:
     stacks = [stack]
     windows = network.windower.cut(examples)
     texts: dict[str, dict[str, str]] = defaultdict(dict)
-    counts = []
+    counts: dict[str, list[int]] = defaultdict(list)
     for number, rows in enumerate(windows.by_example()):
         each = []
         for row in rows:
@@ -63,17 +79,18 @@ def main(model: str, data: str) -> None:
             each.append(
                 np.where(can_bound(batch) | (np.arange(logits.shape[-1]) == 0), logits[:, 0], -np.inf)
             )
-            counts.append(len(logits))
-        for name, (most, join) in _RULES.items():
-            reading = Reading(number, rows, [join(_spaced(most, logits))[None] for logits in each])
+        for name, (take, join) in _RULES.items():
+            taken = list(map(take, each))
+            counts[name] += map(len, taken)
+            reading = Reading(number, rows, [join(logits)[None] for logits in taken])
             texts[name][examples[number].id] = best_answer(
                 network.spans(windows, reading, stacks)[0], Request()
             ).text
     figures = {}
-    for name, (most, _) in _RULES.items():
+    for name in _RULES:
         scores = score_examples(examples, texts[name])
         figures[name] = {part: round(scores[part]["f1"], 1) for part in ("first", "later", "all")}
-        figures[name]["readings"] = round(float(np.minimum(counts, most).mean()), 1)
+        figures[name]["readings"] = round(float(np.mean(counts[name])), 1)
     print_json(figures)
 
 

@@ -191,7 +191,8 @@ class Context:
     def encode(self, *, input_ids: Tensor | None = None, mask: Tensor | None = None) -> Tensor:
         """The model's own logits for this batch with other tokens, or attending only where `mask` is true.
 
-        The shapes must stay. After `embed`, that hook's changes apply to this pass too.
+        The shapes must stay, and a hidden token's logits are 0. After `embed`, that hook's changes apply
+        to this pass too.
         """
         for name, given, like in (("input_ids", input_ids, self.input_ids), ("mask", mask, self.mask)):
             if given is not None and (given.shape, given.dtype) != (like.shape, like.dtype):

@@ -189,7 +189,12 @@ class Wrapped:
             loss=[means] * bool(means),
             answers_in_no_window=self._unfit,
         )
-        config = self.callback.recipe | {"model": self._origin.name}
+        # Programs may read `evaluate`'s settings from this result too.
+        config = self.callback.recipe | {
+            "model": self._origin.name,
+            "calibrate": None,
+            "fit_confidence": None,
+        }
         return Fitted(
             training, self._inputs.train.record(), self.callback.seconds, None, config, self._origin
         )

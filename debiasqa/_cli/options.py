@@ -117,13 +117,13 @@ def _json(text: str | None) -> object:
 def model_argument(command: Callable[..., Any]) -> Callable[..., Any]:
     """MODEL, which may also be given as --model, as in other commands."""
 
-    @click.argument("given", metavar="MODEL", required=False)
-    @click.option("--model", metavar="MODEL", help="The same as the argument.")
+    @click.argument("model", metavar="MODEL", required=False)
+    @click.option("--model", "flag", metavar="MODEL", help="The same as the argument.")
     @wraps(command)
-    def with_model(given: str | None, model: str | None, **settings: Any) -> Any:
-        if (given is None) == (model is None):
-            raise click.UsageError("Missing argument 'MODEL'." if given is None else "Name the model once.")
-        return command(model if given is None else given, **settings)
+    def with_model(model: str | None, flag: str | None, **settings: Any) -> Any:
+        if (model is None) == (flag is None):
+            raise click.UsageError("Missing argument 'MODEL'." if model is None else "Name the model once.")
+        return command(flag if model is None else model, **settings)
 
     return with_model
 

@@ -248,7 +248,9 @@ def _result(
 ) -> Result:
     settings, inputs = task.settings, task.inputs
     model, plugins, precision, effective = ready.lineup.main.reader.describe()
-    data = {"train": fitted.data} if fitted else {"calibrate": inputs.train.record()} if inputs.train else {}
+    data = {"train": fitted.data} if fitted else {}
+    if inputs.train and (fitted is None or fitted.model):  # The training was not ours.
+        data["calibrate"] = inputs.train.record()
     options = {f"{p.name}.{option}": value for p in plugins for option, value in p.options.items()}
     config = settings.model_dump(mode="json") | dict(fitted.config if fitted else {})
     return Result(

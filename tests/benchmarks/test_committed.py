@@ -35,7 +35,9 @@ def test_the_results_are_what_their_predictions_give(public_data):
         "nq": "other/nq-open-oracle.jsonl.gz",
     }
     data = {name: public_data(file) for name, file in names.items()}
-    assert debiasqa.leaderboard(RESULTS, verify=True, data=data)["verified"] > 0
+    # A language model's answers can quote the data, so they are not in the repository.
+    folders = [folder for folder in RESULTS.iterdir() if folder.name != "documents"]
+    assert debiasqa.leaderboard(folders, verify=True, data=data)["verified"] > 0
 
 
 @pytest.mark.slow

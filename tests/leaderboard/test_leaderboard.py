@@ -103,7 +103,7 @@ def test_every_format_is_written_and_repeats_exactly(benched, results, tmp_path)
             for plot in ("heat-map-1", "position", "sweep-1")
             for kind in ("pdf", "svg")
         ),
-        *(f"tables/{key}.tex" for key in ("board1-1-25", "board1-2-7", "board1-all-25", "choosing")),
+        *(f"tables/{key}.tex" for key in ("board1-1-25", "board1-2-10", "board1-all-25", "choosing")),
     ]
     assert all((tmp_path / "a" / name).read_bytes() == (tmp_path / "b" / name).read_bytes() for name in names)
     rows = list(csv.DictReader((tmp_path / "a/leaderboard.csv").read_text().splitlines()))

@@ -39,7 +39,8 @@ def test_it_has_an_effect_that_padding_does_not_change_or_is_refused(architectur
             tiny.System(name, options, architecture=architecture)
         return
     system = tiny.System(name, options, architecture=architecture)
-    batch = tiny.batch(system, tiny.examples(3, seed=5))
+    # Seven answers cannot fill groupdro's groups evenly, which would give them all the weight 1.
+    batch = tiny.batch(system, tiny.examples(7, seed=5))
     loss, logits, gradient = outputs(system, batch)
     torch.testing.assert_close(
         outputs(system, padded(batch, 9)), (loss, logits, gradient), atol=1e-4, rtol=1e-4
@@ -47,7 +48,7 @@ def test_it_has_an_effect_that_padding_does_not_change_or_is_refused(architectur
     assert all(parameter.grad.any() for parameter in system.stack.parameters())
 
     plain_loss, plain_logits, _ = outputs(tiny.System(architecture=architecture), batch)
-    predicts = name == "cfeqa"
+    predicts = name in ("cfeqa", "qfree")
     assert torch.equal(loss, plain_loss) == predicts
     assert torch.equal(logits, plain_logits) != predicts
 

@@ -191,7 +191,8 @@ def test_squad_2_learns_to_abstain_at_a_threshold_from_held_out_passages(recipe,
     train = tiny.write_rows(tmp_path / "train.jsonl", tiny.examples(200, seed=3, unanswerable=0.5))
     asked = tiny.examples(30, seed=4, unanswerable=0.5)
     test, out = tiny.write_rows(tmp_path / "test.jsonl", asked), tmp_path / "run"
-    result = debiasqa.run(plugins="lm,cfeqa", out=out, **recipe | {"train": train, "eval": test, "lr": 0.01})
+    given = {"train": train, "eval": test, "lr": 0.01, "options": {"cfeqa.form": "rotated"}}
+    result = debiasqa.run(plugins="lm,cfeqa", out=out, **recipe | given)
     assert (result["data"]["train"]["questions"], result["data"]["threshold"]["questions"]) == (180, 20)
     bare = result["without_inference_plugins"]
     assert bare["scores"]["test"]["unanswerable"]["em"] > 90

@@ -117,7 +117,8 @@ def _again(
 ) -> Tensor:
     changed = batch._replace(input_ids=ids, mask=mask)
     logits: Tensor = backbone(changed, embedding.position_ids, embedding._changes).logits
-    return logits.masked_fill(~batch.mask[:, None], PADDING_LOGIT)
+    # DeBERTa lets a hidden token attend to every other, padding included.
+    return logits.masked_fill(~mask[:, None], 0).masked_fill(~batch.mask[:, None], PADDING_LOGIT)
 
 
 def _run(
