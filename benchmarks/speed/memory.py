@@ -15,7 +15,7 @@ import torch
 from benchmarks.speed.setting import Setting
 from benchmarks.speed.timing import Row
 from benchmarks.speed.training import grouped_batches, train_once
-from debiasqa._cli.allocator import keep_freed_memory
+from debiasqa._cli.allocator import tune_memory
 from debiasqa._data.example import Example
 from debiasqa._readers.span.pytorch.pretrained import load_model
 from debiasqa._readers.span.pytorch.runtime import Runtime
@@ -45,7 +45,7 @@ def _peak(settings: RunSettings, examples: Sequence[Example], ours: bool) -> flo
         network, stack = setting.network(*["lm"] * ours)
         windows = network.windower.cut(examples)
         if ours:
-            keep_freed_memory()
+            tune_memory()
             train_once(setting, network, stack, windows)
         else:
             features = sorted(setting.features(windows, labelled=True), key=lambda f: -len(f["input_ids"]))

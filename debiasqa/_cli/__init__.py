@@ -14,7 +14,7 @@ from typing import Any
 
 import click
 
-from debiasqa._cli.allocator import keep_freed_memory
+from debiasqa._cli.allocator import tune_memory
 from debiasqa._cli.flags import with_flags
 from debiasqa._errors import DebiasQAError
 from debiasqa._terminal import StandardError, printable
@@ -83,7 +83,7 @@ class _Commands(click.Group):
     def invoke(self, ctx: click.Context) -> Any:
         if isinstance(sys.stdout, io.TextIOWrapper):  # Users' text need not fit the terminal's encoding.
             sys.stdout.reconfigure(errors="backslashreplace")
-        keep_freed_memory()
+        tune_memory()
         log, handler = logging.getLogger("debiasqa"), _Messages()
         level = log.level
         log.setLevel(logging.INFO)
