@@ -83,7 +83,7 @@ def _differences(compared: Mapping[str, Any], unit: str) -> Table:
             figures = (
                 f"{f1['difference']:+.2f}",
                 f"{f1['low']:+.1f} to {f1['high']:+.1f}",
-                f"{f1['p_value']:.4f}",
+                f"{f1['p_value']:.4f}" if f1["p_value"] >= 0.0001 else "<0.0001",
             )
             table.add_row(
                 name,
