@@ -40,7 +40,7 @@ def _until_sure(probability: float, logits: Array) -> Array:
     return _spaced(1 if sure else 8, logits)
 
 
-_MEAN = partial(np.mean, axis=0)
+_MEAN: Callable[[Array], Array] = partial(np.mean, axis=0)
 _RULES: dict[str, tuple[Callable[[Array], Array], Callable[[Array], Array]]] = {
     **{
         f"mean of logits, at most {most}": (partial(_spaced, most), _MEAN)

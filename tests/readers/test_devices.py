@@ -182,6 +182,17 @@ def test_the_private_kernel_has_a_switch_and_a_fallback(monkeypatch):
     assert not choose()
 
 
+@pytest.mark.parametrize(
+    ("name", "vectors", "used"),
+    [("AMD EPYC", "AVX512", True), ("AMD EPYC", "AVX2", False), ("Intel Xeon", "AVX512", False)],
+)
+def test_the_private_kernel_is_used_only_where_it_gains(monkeypatch, name, vectors, used):
+    monkeypatch.delenv("DEBIASQA_ONEDNN", raising=False)
+    monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"cpu_name": name})
+    monkeypatch.setattr(torch.backends.cpu, "get_cpu_capability", lambda: vectors)
+    assert cpu_kernels._prefer_onednn.__wrapped__() == (used and torch.backends.mkldnn.is_available())
+
+
 def test_batches_read_ahead_in_threads_give_the_same_logits_and_stop_with_the_caller(monkeypatch):
     monkeypatch.setattr("debiasqa._readers.span.logits._CHUNK", 5)
     system = tiny.System("reread")

@@ -158,9 +158,10 @@ def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 @cache
 def _prefer_onednn() -> bool:
-    # Chosen by maker and not by timing, so that a run repeats exactly.
+    # Chosen by processor and not by timing, so that a run repeats exactly. With AVX2 alone, MKL is as fast.
     wanted = {"0": False, "1": True}.get(os.environ.get("DEBIASQA_ONEDNN", ""))
-    if not ("AMD" in str(torch.cpu.get_capabilities().get("cpu_name")) if wanted is None else wanted):
+    is_amd = "AMD" in str(torch.cpu.get_capabilities().get("cpu_name"))
+    if not (is_amd and torch.backends.cpu.get_cpu_capability() == "AVX512" if wanted is None else wanted):
         return False
     try:  # The operator is private to torch, so any release may change or drop it.
         return _product(torch.ones(1, 2), torch.ones(1, 2), torch.ones(1)).item() == 3
