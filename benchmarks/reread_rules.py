@@ -40,14 +40,17 @@ def _until_sure(probability: float, logits: Array) -> Array:
     return _spaced(1 if sure else 8, logits)
 
 
-_MEAN: Callable[[Array], Array] = partial(np.mean, axis=0)
+def _mean(logits: Array) -> Array:
+    return np.asarray(logits.mean(0))
+
+
 _RULES: dict[str, tuple[Callable[[Array], Array], Callable[[Array], Array]]] = {
     **{
-        f"mean of logits, at most {most}": (partial(_spaced, most), _MEAN)
+        f"mean of logits, at most {most}": (partial(_spaced, most), _mean)
         for most in (1, 2, 3, 4, 6, 8, _ALL)
     },
-    "stop if two readings agree": (partial(_until_agreed, 2), _MEAN),
-    **{f"stop if the first has {p}": (partial(_until_sure, p), _MEAN) for p in (0.1, 0.2, 0.3, 0.5)},
+    "stop if two readings agree": (partial(_until_agreed, 2), _mean),
+    **{f"stop if the first has {p}": (partial(_until_sure, p), _mean) for p in (0.1, 0.2, 0.3, 0.5)},
     "mean of probabilities": (
         partial(_spaced, _ALL),
         lambda logits: logsumexp(log_softmax(logits, -1), 0) - np.log(len(logits)),
