@@ -6,7 +6,7 @@ import logging
 import os
 import shutil
 from collections.abc import Callable, Sequence
-from dataclasses import fields, replace
+from dataclasses import replace
 from pathlib import Path
 from statistics import fmean
 from tempfile import TemporaryDirectory
@@ -27,7 +27,6 @@ from debiasqa._readers.model import LoadedModel
 from debiasqa._readers.open import open_model
 from debiasqa._readers.reader import Request
 from debiasqa._readers.span.batching import Array, Batch, collate
-from debiasqa._readers.span.network import Network
 from debiasqa._readers.span.onnx.folder import TOKENIZER_FILE, files_checksum, requirements
 from debiasqa._readers.span.onnx.int8 import attempts
 from debiasqa._readers.span.onnx.network import GRAPH_FILE, OnnxNetwork, sessions
@@ -89,8 +88,11 @@ def export(
         error = write_graph(network, stack, batches, graph)
         if int8 or check is not None:
             judge = _judge(reader, finish, corpus.name, sample(corpus.examples, max_eval), draft)
-            float_layers, agreement = _quantized(graph, batches[-1], judge) if int8 else (0, judge())
-            error = logit_error(network, stack, batches, graph)
+            if int8:
+                float_layers, agreement = _quantized(graph, batches[-1], judge)
+                error = logit_error(network, stack, batches, graph)
+            else:
+                agreement = judge()
         network.pretrained.tokenizer.backend_tokenizer.save(str(draft / TOKENIZER_FILE))
         write_text(draft / "requirements.txt", requirements())
         document = Export(
@@ -147,8 +149,7 @@ def _judge(
     expected, model_f1 = ask(reader, "Asking the model")
 
     def judge() -> Agreement:
-        shared = {field.name: getattr(reader.network, field.name) for field in fields(Network)}
-        network = replace(OnnxNetwork(**shared, **sessions(folder)), batch_limit=1)
+        network = replace(OnnxNetwork(**reader.network.shared_fields(), **sessions(folder)), batch_limit=1)
         texts, f1 = ask(replace(reader, network=network, stacks=()), "Asking the export")
         same = 100 * fmean(texts[id_] == text for id_, text in expected.items())
         return Agreement(data=name, questions=len(examples), same=same, model_f1=model_f1, export_f1=f1)

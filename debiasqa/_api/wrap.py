@@ -7,7 +7,7 @@ import os
 import time
 from collections.abc import Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass, fields, replace
+from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 import numpy as np
@@ -110,7 +110,7 @@ class Wrapped:
             source.load(trained=True), WindowShape.of(settings), Runtime.start("cpu", "fp32", join=False)
         )
         network.attach(self._stack)
-        self._reading = {field.name: getattr(network, field.name) for field in fields(Network)}
+        self._reading = network.shared_fields()
         epochs, self._unfit = cut_epochs(network.windower, self._stack, self._inputs.train.examples, settings)
         windows = joined(epochs)
 

@@ -49,16 +49,19 @@ def pages(
     given: dict[str, Any] = {"sections": sections, "key": [*glossary, *KEY], "data_uri": data_uri}
     given["methods"] = [(label, full_names.get(label)) for label in labels]
     escapes = {"md": markdown_text, "tex": latex_text, "html": None}
-    tabular = _template("tabular.tex.jinja", latex_text)
+    tabular = template("tabular.tex.jinja", latex_text)
     return {
-        f"leaderboard.{suffix}": _template(f"page.{suffix}.jinja", escape).render(given)
+        f"leaderboard.{suffix}": template(f"page.{suffix}.jinja", escape).render(given)
         for suffix, escape in escapes.items()
     } | {f"tables/{sheet.key}.tex": tabular.render(sheet=sheet) for sheet in sheets}
 
 
-def _template(name: str, escape: Callable[[Any], str] | None) -> jinja2.Template:
+def template(
+    name: str, escape: Callable[[Any], str] | None, package: str = "debiasqa._leaderboard"
+) -> jinja2.Template:
+    """From a package's folder `templates`. Without `escape`, values are escaped as HTML."""
     return jinja2.Environment(
-        loader=jinja2.PackageLoader("debiasqa._leaderboard", "templates"),
+        loader=jinja2.PackageLoader(package, "templates"),
         autoescape=escape is None,
         finalize=escape,
         undefined=jinja2.StrictUndefined,

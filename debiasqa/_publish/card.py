@@ -4,12 +4,11 @@ from __future__ import annotations
 
 from typing import Any
 
-import jinja2
 from huggingface_hub import ModelCardData
 
 from debiasqa._evaluation.slices import flat
 from debiasqa._leaderboard.names import describe
-from debiasqa._leaderboard.pages import markdown_text
+from debiasqa._leaderboard.pages import markdown_text, template
 from debiasqa._store.result import Result, Saved
 
 
@@ -21,15 +20,7 @@ def card(name: str, record: Saved, result: Result, findings: dict[str, Any] | No
         pipeline_tag="question-answering",
         tags=["debiasqa"],
     )
-    template = jinja2.Environment(
-        loader=jinja2.PackageLoader("debiasqa._publish", "."),
-        finalize=markdown_text,
-        undefined=jinja2.StrictUndefined,
-        trim_blocks=True,
-        lstrip_blocks=True,
-        keep_trailing_newline=True,
-    ).get_template("card.md.jinja")
-    body = template.render(
+    body = template("card.md.jinja", markdown_text, "debiasqa._publish").render(
         name=name,
         record=record,
         result=result,

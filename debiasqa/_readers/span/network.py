@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from abc import ABC, abstractmethod
 from collections.abc import Iterator, Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, fields
 from functools import partial
-from typing import TYPE_CHECKING, TypeVar
+from typing import TYPE_CHECKING, Any, TypeVar
 
 import numpy as np
 
@@ -46,6 +46,10 @@ class Network(ABC):
     @abstractmethod
     def views(self, stack: Stack | None, batch: Batch[Array]) -> Array | None:
         """[views, windows, tokens]: the orders in which a plugin has the tokens read, if one does."""
+
+    def shared_fields(self) -> dict[str, Any]:
+        """What another kind of network needs to read windows as this one does."""
+        return {field.name: getattr(self, field.name) for field in fields(Network)}
 
     @property
     def process(self) -> tuple[int, int]:
