@@ -1,6 +1,6 @@
 """`python -m benchmarks.unused TRAIN OUT.jsonl`: questions on which to choose between methods.
 
-They come from the training source, on passages that a `small` run never reads, so the choice
+They come from the training source, on passages that a run of the preset never reads, so the choice
 leaves the dev set unseen.
 """
 
@@ -35,10 +35,11 @@ def unused(everything: Sequence[Example], used: Sequence[Example], size: int) ->
 @click.argument("train")
 @click.argument("out", type=click.Path(dir_okay=False, path_type=Path))
 @click.option("--size", type=click.IntRange(1), default=2000, show_default=True)
-def main(train: str, out: Path, size: int) -> None:
+@click.option("--preset", default="small", show_default=True)
+def main(train: str, out: Path, size: int, preset: str) -> None:
     """Write questions of TRAIN that neither the k=1 runs, their tuning, nor the control reads."""
     try:
-        biased = RunSettings.resolve(None, {"preset": "small"})
+        biased = RunSettings.resolve(None, {"preset": preset})
         source = read(train, biased)
         first = draw_training(source, biased, Tuning.size)
         control = draw_training(source, biased.model_copy(update={"answer_sentence": "all"}), 0)
