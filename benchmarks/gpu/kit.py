@@ -107,7 +107,10 @@ def main(train: str, dev: str, python: str) -> None:
     kit, checkout = _size(KIT.rglob("*")), _checkout_size()
     click.echo(f"{KIT} holds {kit / 2**20:.1f} MiB, and the checkout {checkout / 2**20:.1f} MiB.")
     if kit + checkout > _MOST_BYTES:
-        raise click.ClickException(f"Together they are over the {_MOST_BYTES >> 20} MiB that should travel.")
+        raise click.ClickException(
+            f"Together they are over the {_MOST_BYTES >> 20} MiB that should travel. "
+            "docs/gpu-check.md says how to leave out the stored results."
+        )
 
 
 if __name__ == "__main__":
