@@ -60,6 +60,7 @@ def test_the_readme_repeats_the_leaderboards_first_table():
         return [line.strip("| ").split(" | ") for line in re.sub("[`*]", "", table).splitlines()]
 
     board = [
-        [row[column] for column in (0, 5, 7, 1, 3, 2)] for row in rows(BOARD / "leaderboard.md", "| All F1")
+        [row[column] for column in (0, 5, 7, 1, 3, 2, 9)]
+        for row in rows(BOARD / "leaderboard.md", "| All F1")
     ]
     assert [row for row in rows(ROOT / "README.md", "| Method") if row not in board] == []
