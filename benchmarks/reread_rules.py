@@ -18,7 +18,7 @@ from debiasqa._readers.span.answers import best_answer
 from debiasqa._readers.span.batching import Array, can_bound, collate
 from debiasqa._readers.span.logits import Reading
 from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
-from debiasqa._readers.span.views import readings
+from debiasqa._readers.span.views import distinct, read_view
 from debiasqa._store.settings import Settings
 
 _ALL = 64
@@ -78,7 +78,8 @@ def main(model: str, data: str) -> None:
             batch = collate(windows, np.array([row]))
             orders = network.views(stack, batch)
             assert orders is not None
-            logits = np.stack([own[0] for _, own in readings(partial(network.logits, stacks), batch, orders)])
+            read = partial(read_view, partial(network.logits, stacks), batch)
+            logits = np.stack([read(*view)[0] for view in distinct(orders)])
             each.append(
                 np.where(can_bound(batch) | (np.arange(logits.shape[-1]) == 0), logits[:, 0], -np.inf)
             )

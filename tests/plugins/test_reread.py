@@ -38,16 +38,31 @@ def test_a_preference_for_the_first_sentence_cancels_out():
     batch, orders = views(tiny.System("reread"), "Oak. Elm ash. Fir. Yew.", "Oak elm.")
     calls = []
 
-    def model(given):
+    def model(_, given):
         calls.append(len(given.mask))
         return np.stack([given.sentence_index == 0] * 2, axis=1)[None] * 8.0
 
-    logits = mean_logits(model, batch, orders)[0, :, 0]
+    logits = mean_logits(model, batch, [orders])[0, :, 0]
     assert [set(row[inside]) for row, inside in zip(logits, batch.sentence_index >= 0, strict=True)] == [
         {2},
         {8},
     ]
     assert calls == [2, 1, 1, 1]
+
+
+def test_stacks_share_the_readings_that_they_have_in_common():
+    batch, every = views(tiny.System("reread"), "Oak. Elm ash. Fir. Yew.")
+    _, two = views(tiny.System("reread", {"reread.max_readings": 2}), "Oak. Elm ash. Fir. Yew.")
+    calls = []
+
+    def model(numbers, given):
+        calls.append(numbers)
+        return np.stack([np.stack([given.sentence_index == 0] * 2, axis=1) * 8.0 + n for n in numbers])
+
+    logits = mean_logits(model, batch, [every, two, None])[:, 0, 0]
+    by_sentence = [[set(row[batch.sentence_index[0] == k]) for k in range(4)] for row in logits]
+    assert by_sentence == [[{2}, {2}, {2}, {2}], [{5}, {1}, {5}, {1}], [{10}, {2}, {2}, {2}]]
+    assert calls == [[0, 1, 2], [0], [0, 1], [0]]
 
 
 def test_bounded_readings_start_at_evenly_spaced_sentences():

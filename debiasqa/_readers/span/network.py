@@ -95,18 +95,12 @@ class Network(ABC):
         return logits
 
     def _logits_over_views(self, stacks: Sequence[Stack], batch: Batch[Array]) -> Array:
-        """Stacks with the same views share their encoder passes."""
         orders = [self.views(stack, batch) for stack in stacks] or [self.views(None, batch)]
-        groups: dict[bytes | None, list[int]] = {}
-        for number, order in enumerate(orders):
-            groups.setdefault(None if order is None else order.tobytes(), []).append(number)
-        by_stack: dict[int, Array] = {}
-        for numbers in groups.values():
-            model, order = partial(self.logits, [stacks[n] for n in numbers if stacks]), orders[numbers[0]]
-            by_stack |= zip(
-                numbers, model(batch) if order is None else mean_logits(model, batch, order), strict=True
-            )
-        return np.stack([by_stack[number] for number in range(len(orders))])
+        if all(order is None for order in orders):
+            return self.logits(stacks, batch)
+        return mean_logits(
+            lambda numbers, view: self.logits([stacks[n] for n in numbers if stacks], view), batch, orders
+        )
 
 
 def _not_finite(fault: str, stacks: Sequence[Stack]) -> DebiasQAError:

@@ -2,14 +2,15 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
+from functools import partial
 
 import numpy as np
 
 from debiasqa._readers.span.batching import Array, Batch
 
-Model = Callable[[Batch[Array]], Array]
-"""Gives [stacks, windows, 2, tokens]."""
+Model = Callable[[list[int], Batch[Array]], Array]
+"""Gives [stacks, windows, 2, tokens] for the stacks with these numbers."""
 
 
 def are_reorderings(orders: Array, batch: Batch[Array]) -> bool:
@@ -18,23 +19,37 @@ def are_reorderings(orders: Array, batch: Batch[Array]) -> bool:
     return bool((np.sort(orders) == places).all() and (orders == places)[:, batch.sentence_index < 0].all())
 
 
-def readings(model: Model, batch: Batch[Array], orders: Array) -> Iterator[tuple[Array, Array]]:
-    """For each view, the windows that it is new to, and their logits with the tokens back in place."""
-    for number, order in enumerate(orders):
-        rows = np.flatnonzero((orders[:number] != order).any(-1).all(0))
+def mean_logits(model: Model, batch: Batch[Array], orders: Sequence[Array | None]) -> Array:
+    """Each stack's mean over its views. Stacks that have a view in common share the pass over it."""
+    as_written = np.broadcast_to(np.arange(batch.mask.shape[1]), (1, *batch.mask.shape))
+    passes: dict[bytes, tuple[Array, Array, list[int]]] = {}
+    for number, views in enumerate(orders):
+        for rows, order in distinct(as_written if views is None else views):
+            passes.setdefault(rows.tobytes() + order.tobytes(), (rows, order, []))[2].append(number)
+    total = np.zeros((len(orders), len(batch.mask), 2, batch.mask.shape[1]), dtype=np.float32)
+    count = np.zeros_like(total)
+    for rows, order, numbers in passes.values():
+        total[np.ix_(numbers, rows)] += read_view(partial(model, numbers), batch, rows, order)
+        count[np.ix_(numbers, rows)] += 1
+    return total / count
+
+
+def distinct(views: Array) -> Iterator[tuple[Array, Array]]:
+    """For each view, the windows that it is new to, and its order of their tokens."""
+    for number, order in enumerate(views):
+        rows = np.flatnonzero((views[:number] != order).any(-1).all(0))
         if len(rows):
-            back = np.argsort(order[rows])[None, :, None]
-            yield rows, np.take_along_axis(model(_reordered(batch, rows, order[rows])), back, axis=-1)
+            yield rows, order[rows]
 
 
-def mean_logits(model: Model, batch: Batch[Array], orders: Array) -> Array:
-    each = readings(model, batch, orders)
-    _, total = next(each)
-    count = np.ones(len(batch.mask), dtype=total.dtype)
-    for rows, logits in each:
-        total[:, rows] += logits
-        count[rows] += 1
-    return total / count[:, None, None]
+def read_view(
+    model: Callable[[Batch[Array]], Array], batch: Batch[Array], rows: Array, order: Array
+) -> Array:
+    """The logits of some windows in another order, with the tokens back in place."""
+    if order.shape == batch.mask.shape and (order == np.arange(order.shape[1])).all():
+        return model(batch)
+    back = np.argsort(order)[None, :, None]
+    return np.take_along_axis(model(_reordered(batch, rows, order)), back, axis=-1)
 
 
 def _reordered(batch: Batch[Array], rows: Array, order: Array) -> Batch[Array]:
