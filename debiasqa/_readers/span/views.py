@@ -29,8 +29,9 @@ def mean_logits(model: Model, batch: Batch[Array], orders: Sequence[Array | None
     total = np.zeros((len(orders), len(batch.mask), 2, batch.mask.shape[1]), dtype=np.float32)
     count = np.zeros_like(total)
     for rows, order, numbers in passes.values():
-        total[np.ix_(numbers, rows)] += read_view(partial(model, numbers), batch, rows, order)
-        count[np.ix_(numbers, rows)] += 1
+        cells = np.array(numbers)[:, None], rows
+        total[cells] += read_view(partial(model, numbers), batch, rows, order)
+        count[cells] += 1
     return total / count
 
 
