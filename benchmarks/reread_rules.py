@@ -93,7 +93,8 @@ def main(model: str, data: str) -> None:
     figures = {}
     for name in _RULES:
         scores = score_examples(examples, texts[name])
-        figures[name] = {part: round(scores[part]["f1"], 1) for part in ("first", "later", "all")}
+        parts = [part for part in ("first", "later", "all") if scores[part]["n"]]
+        figures[name] = {part: round(scores[part]["f1"], 1) for part in parts}
         figures[name]["readings"] = round(float(np.mean(counts[name])), 1)
     print_json(figures)
 
