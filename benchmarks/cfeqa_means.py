@@ -7,13 +7,14 @@ set once, and its logits are kept in RUN, so the same command continues after a 
 from __future__ import annotations
 
 import random
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from pathlib import Path
 from typing import Any
 
 import click
 import numpy as np
 import torch
+from torch import Tensor
 
 from debiasqa import Example, random_rotation
 from debiasqa._cli.output import print_json
@@ -29,11 +30,9 @@ from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
 from debiasqa._runs.inputs import draw_training, read
 from debiasqa._store.result import Result
 from debiasqa._store.settings import RunSettings, Settings
-from debiasqa_plugins.cfeqa import _ALPHAS, _smoothed_mean
+from debiasqa_plugins.cfeqa import _ALPHAS, _SENTENCES, _mean_in_sentence, _smoothed_mean
 
 _SAMPLES = 500
-_SENTENCES = 8
-"""Later sentences share the mean of the last of these."""
 
 
 class Logits:
@@ -45,6 +44,9 @@ class Logits:
             collate(windows, np.arange(len(windows))),
             network.windower.shape.max_answer,
         )
+        index = self.batch.sentence_index
+        first = index.min(1, keepdims=True, initial=index.max(), where=index >= 0)
+        self.sentences: Array = (index - first).clip(0, _SENTENCES - 1)
         path = folder / f"logits-{fingerprint(examples)[:12]}.npy"
         if not path.exists():
             values = np.full((len(windows), 2, self.batch.mask.shape[1]), -np.inf, np.float32)
@@ -62,21 +64,25 @@ class Logits:
         return score_examples(self.windows.examples, texts)
 
 
-def by_token(seen: Logits, min_count: int) -> Callable[[Logits], Array]:
-    counted = can_bound(seen.batch)[:, None]
-    sums = (np.where(counted, seen.values, 0).sum(0).T, counted.sum(0).T)
-    total, count = (torch.from_numpy(np.pad(part, ((0, 512), (0, 0)))).double() for part in sums)
-    mean: Array = _smoothed_mean(total, count, min_count).T.float().numpy()
-    return lambda logits: mean[:, : logits.values.shape[-1]]
+def _totals(seen: Logits) -> tuple[Tensor, Tensor]:
+    """The logits' sums and counts, as [positions, sentences, 2 or 1]."""
+    counted = ((seen.sentences[..., None] == np.arange(_SENTENCES)) & can_bound(seen.batch)[..., None])[
+        ..., None
+    ]
+    sums = np.where(counted, seen.values.swapaxes(1, 2)[:, :, None], 0).sum(0), counted.sum(0)
+    total, count = (torch.from_numpy(np.pad(part, ((0, 512), (0, 0), (0, 0)))).double() for part in sums)
+    return total, count
 
 
-def by_sentence(seen: Logits) -> Callable[[Logits], Array]:
-    def sentences(logits: Logits) -> Array:
-        return logits.batch.sentence_index.clip(0, _SENTENCES - 1)
+def _correction(mean: Tensor, logits: Logits) -> Array:
+    """`mean` is [positions or 1, sentences or 1, 2]."""
+    length = logits.values.shape[-1]
+    table: Array = mean[:length].expand(length, _SENTENCES, 2).float().numpy()
+    return table[np.arange(length), logits.sentences].swapaxes(1, 2)
 
-    inside = [can_bound(seen.batch) & (sentences(seen) == number) for number in range(_SENTENCES)]
-    mean = np.stack([seen.values.swapaxes(1, 2)[tokens].mean(0) for tokens in inside])
-    return lambda logits: mean[sentences(logits)].swapaxes(1, 2)
+
+def _by_token(total: Tensor, count: Tensor, min_count: int) -> Tensor:
+    return _smoothed_mean(total.sum(1), count.sum(1), min_count)[:, None]
 
 
 @click.command()
@@ -99,19 +105,23 @@ def main(run: Path, train: str, unused: str) -> None:
     written, rotated, scored = (
         Logits(network, some, run) for some in (examples, moved, read(unused, settings).examples)
     )
+    total, count = _totals(rotated)
     means = {
-        "rotated, by token": by_token(rotated, 10),
-        "rotated, by token, smoothed": by_token(rotated, 2000),
-        "rotated, by sentence": by_sentence(rotated),
-        "as written, by token, smoothed": by_token(written, 2000),
+        "rotated, by token": _by_token(total, count, 10),
+        "rotated, by token, smoothed": _by_token(total, count, 2000),
+        "rotated, by sentence": (total.sum(0) / count.sum(0).clamp(min=1))[None],
+        "rotated, by sentence and token": _mean_in_sentence(total, count, 2000),
+        "as written, by token, smoothed": _by_token(*_totals(written), 2000),
     }
     plain = scored.scores(0.0)
-    figures = {"none": {part: round(plain[part]["f1"], 1) for part in ("all", "first")}}
+    parts = [part for part in ("all", "first") if plain[part]["n"]]
+    figures = {"none": {part: round(plain[part]["f1"], 1) for part in parts}}
     for name, mean in means.items():
-        fitted = max(_ALPHAS["logits"], key=lambda alpha: rotated.scores(alpha * mean(rotated))["all"]["f1"])
+        unit = _correction(mean, rotated)
+        fitted = max(_ALPHAS["logits"], key=lambda alpha: rotated.scores(alpha * unit)["all"]["f1"])
         for label, alpha in (("fixed", 2.0), ("fit", fitted)):
-            scores = scored.scores(alpha * mean(scored))
-            changes = {part: round(scores[part]["f1"] - plain[part]["f1"], 1) for part in ("all", "first")}
+            scores = scored.scores(alpha * _correction(mean, scored))
+            changes = {part: round(scores[part]["f1"] - plain[part]["f1"], 1) for part in parts}
             figures[f"{name}, {label}"] = {"alpha": alpha} | changes
     print_json(figures)
 

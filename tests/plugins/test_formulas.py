@@ -1,6 +1,7 @@
 """Each formula against a case worked out with plain arithmetic."""
 
 from collections import Counter
+from dataclasses import replace
 from math import exp, log, sqrt
 
 import pytest
@@ -146,6 +147,44 @@ def test_cfeqa_can_count_passage_tokens_alone():
     start = calibrated(SEEN, context("calibrate", SEEN_MASK), min_count=1, tokens="passage").mean[:, 0]
     near = exp(-1 / 8)
     assert start[:3].tolist() == pytest.approx([(8 + 3 * near) / (2 + near), 4, 3])
+
+
+def in_sentences(phase, index):
+    """The first token is the question's, and -1 after it is padding."""
+    index = torch.tensor(index)
+    return replace(
+        context(phase, ((index >= 0) | (torch.arange(index.shape[1]) == 0)).tolist()), sentence_index=index
+    )
+
+
+@pytest.mark.parametrize("first", [0, 20], ids=["first window", "later window"])
+def test_a_round_of_cfeqa_takes_the_sentences_mean_and_what_that_leaves_at_the_position(first, monkeypatch):
+    monkeypatch.setattr("debiasqa_plugins.cfeqa._ROUNDS", 1)
+    starts = torch.tensor([[99.0, 9, 6, 1], [99, 6, -3, -1e9]])
+    seen = in_sentences("calibrate", [[-1, 0, 0, 1], [-1, first, first + 1, -1]])
+    cfeqa = calibrated(torch.stack([starts, -starts], 1), seen, tokens="sentences", min_count=1)
+    # Sentence 1 has 9, 6 and 6. Sentence 2 has 1 and -3, and borrows 30 tokens. Sentence 3 was never seen.
+    one, two = 7, (1 - 3 + 30 * 7) / 32
+    left = [(9 - one + 6 - one) / 2, (6 - one - 3 - two) / 2, 1 - two]
+    expected = torch.tensor([one + left[0], two + left[1], two + left[2]])
+    asked = in_sentences("predict", [[-1, first, first + 1, first + 2]])
+    corrected = cfeqa.inference(torch.zeros(1, 2, 4), asked)
+    torch.testing.assert_close(corrected[0, :, 1:], -2 * torch.stack([expected, -expected]))
+
+
+@pytest.mark.parametrize(("tokens", "is_level"), [("sentences", True), ("passage", False)])
+def test_cfeqa_levels_a_favoured_sentence_of_any_length_and_a_slope_over_positions(tokens, is_level):
+    index = [[-1, *[0] * length, *[1] * (5 - length)] for length in (1, 2, 3, 4)]
+    ctx = in_sentences("calibrate", index * 1000)
+    logits = (5.0 * (ctx.sentence_index == 0) - torch.arange(6))[:, None].expand(-1, 2, -1)
+    corrected = calibrated(logits, ctx, tokens=tokens, alpha=1).inference(logits, ctx)
+    assert (corrected[..., 1:].abs().max() < 0.05) == is_level
+
+
+def test_cfeqa_takes_the_mean_by_position_for_a_caller_that_gives_no_context():
+    seen = in_sentences("calibrate", [[-1, 0, 1], [-1, 0, -1]])
+    ours, earlier = (calibrated(SEEN, seen, tokens=tokens) for tokens in ("sentences", "passage"))
+    torch.testing.assert_close(ours.inference(LOGITS), earlier.inference(LOGITS))
 
 
 @pytest.mark.parametrize(

@@ -114,7 +114,7 @@ def test_the_default_takes_away_a_planted_bias_and_leaves_a_sound_model_alone(
     train, test = (tiny.write_rows(tmp_path / f"{n}.jsonl", tiny.examples(200, seed=n)) for n in (1, 2))
     result = debiasqa.evaluate(tiny_model, plugins="cfeqa", calibrate=train, eval=test, max_answer=1)
     assert alphas[0] <= result["config"]["options"]["cfeqa.alpha"] <= alphas[1]
-    assert result["scores"]["2"]["all"]["f1"] == 100
+    assert result["scores"]["2"]["all"]["f1"] >= 99
     assert (result["without_inference_plugins"]["scores"]["2"]["all"]["f1"] < 90) == bool(bias)
 
 

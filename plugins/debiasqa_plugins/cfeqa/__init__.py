@@ -13,6 +13,12 @@ from debiasqa import Calibration, Context, Embedding, ModelInfo, Plugin, PluginO
 
 _REACH = 8.0
 """A position's say in a neighbour's fallback shrinks by a factor e over this many tokens."""
+_SENTENCES = 8
+"""Later sentences of a window share the mean of the last of these."""
+_BORROWED = 30
+"""Each sentence's mean counts this many tokens of the one before, in case it is seldom or never seen."""
+_ROUNDS = 10
+"""Later sentences lie at later positions, so one round cannot tell the two effects apart."""
 _ALPHAS = {"logits": [step / 4 for step in range(21)], "embeddings": [0, 0.25, 0.5, 1, 2]}
 """What `fit` tries, and `auto` up to 3. In embeddings space each value costs an encoder pass."""
 _PAPER_ALPHA = 2.0
@@ -34,8 +40,8 @@ class CounterfactualQA(Plugin):
         """Rotate training passages first, so that the average holds the bias and not the true answers."""
         samples: PositiveInt = 500
         """The most training questions to average over."""
-        tokens: Literal["all", "passage"] = "passage"
-        """Average over all tokens, or over the passage's alone."""
+        tokens: Literal["all", "passage", "sentences"] = "sentences"
+        """Average over all tokens, over the passage's alone, or over the passage's sentence by sentence."""
         min_count: PositiveInt = 2000
         """A position seen less often than this borrows from its neighbours."""
         null_input: Literal["shared", "per_position"] = "shared"
@@ -56,6 +62,8 @@ class CounterfactualQA(Plugin):
     acts_in = "prediction"
     mean: Tensor
     """[positions, width]: the mean start and end logit, or the mean embedding scaled to unit length."""
+    mean_in_sentence: Tensor
+    """[positions, sentences, 2], with `tokens=sentences`: the mean logits there, given the sentence."""
 
     def calibration(self) -> Calibration:
         options = self.options
@@ -82,18 +90,27 @@ class CounterfactualQA(Plugin):
     def _alpha(self) -> float:
         return _PAPER_ALPHA if isinstance(self.options.alpha, str) else self.options.alpha
 
+    @property
+    def _by_sentence(self) -> bool:
+        return self.options.tokens == "sentences" and self.options.space == "logits"
+
     @hookimpl
     def setup(self, model: ModelInfo) -> None:
         width = 2
         if self.options.space == "embeddings":
             self.needs, width = frozenset({"embedding layer"}), model.embedding_size
         self.register_buffer("mean", torch.zeros(model.max_positions, width))
+        if self._by_sentence:
+            self.register_buffer("mean_in_sentence", torch.zeros(model.max_positions, _SENTENCES, width))
 
     @hookimpl
     def calibrate(self, logits: Tensor, ctx: Context) -> dict[str, Tensor]:
         values = logits.mT if self.options.space == "logits" else ctx.embeddings
         counted = (ctx.mask if self.options.tokens == "all" else ctx.passage_mask)[..., None]
-        to_full_length = (0, 0, 0, len(self.mean) - values.shape[1])
+        if self._by_sentence:
+            inside = _sentences(ctx)[..., None] == torch.arange(_SENTENCES, device=logits.device)
+            values, counted = values[:, :, None], (counted & inside)[..., None]
+        to_full_length = (0, 0) * (values.ndim - 2) + (0, len(self.mean) - values.shape[1])
         return {
             "sum": nn.functional.pad(values.where(counted, 0).sum(0), to_full_length),
             "count": nn.functional.pad(counted.sum(0), to_full_length),
@@ -101,10 +118,14 @@ class CounterfactualQA(Plugin):
 
     @hookimpl
     def calibrated(self, totals: Mapping[str, Tensor]) -> None:
-        mean = _smoothed_mean(totals["sum"], totals["count"], self.options.min_count)
+        total, count = totals["sum"], totals["count"]
+        if self._by_sentence:
+            self.mean_in_sentence.copy_(_mean_in_sentence(total, count, self.options.min_count))
+            total, count = total.sum(1), count.sum(1)
+        mean = _smoothed_mean(total, count, self.options.min_count)
         if self.options.space == "embeddings":
             shared = self.options.null_input == "shared"
-            mean = nn.functional.normalize(totals["sum"].sum(0) if shared else mean, dim=-1)
+            mean = nn.functional.normalize(total.sum(0) if shared else mean, dim=-1)
         self.mean.copy_(mean)
 
     @hookimpl
@@ -115,10 +136,32 @@ class CounterfactualQA(Plugin):
         return embedding.map(lambda x: x - self._alpha * (x * null).sum(-1, keepdim=True) * null)
 
     @hookimpl
-    def inference(self, logits: Tensor) -> Tensor | None:
+    def inference(self, logits: Tensor, ctx: Context | None = None) -> Tensor | None:
         if self.options.space != "logits":
             return None
+        if self._by_sentence and ctx is not None:
+            positions = torch.arange(logits.shape[-1], device=logits.device)
+            return logits - self._alpha * self.mean_in_sentence[positions, _sentences(ctx)].transpose(1, 2)
         return logits - self._alpha * self.mean[: logits.shape[-1]].T
+
+
+def _sentences(ctx: Context) -> Tensor:
+    """Each token's sentence, counted from the first that the model sees. Outside the passage it is 0."""
+    index = ctx.sentence_index
+    first = index.where(ctx.passage_mask, index.amax(1, keepdim=True)).amin(1, keepdim=True)
+    return (index - first).clamp(0, _SENTENCES - 1)
+
+
+def _mean_in_sentence(total: Tensor, count: Tensor, min_count: int) -> Tensor:
+    """[positions, sentences, 2]: a term for the sentence plus one for the position, found by backfitting."""
+    counts, by_position = count.sum(0), torch.zeros_like(total[:, :1])
+    for _ in range(_ROUNDS):
+        sums = (total - count * by_position).sum(0)
+        by_sentence = sums / counts.clamp(min=1)
+        for n in range(1, _SENTENCES):
+            by_sentence[n] = (sums[n] + _BORROWED * by_sentence[n - 1]) / (counts[n] + _BORROWED)
+        by_position = _smoothed_mean((total - count * by_sentence).sum(1), count.sum(1), min_count)[:, None]
+    return by_sentence + by_position
 
 
 def _smoothed_mean(total: Tensor, count: Tensor, min_count: int) -> Tensor:
