@@ -42,14 +42,14 @@ def test_the_results_are_what_their_predictions_give(public_data):
 
 @pytest.mark.slow
 def test_the_results_are_those_of_the_bundled_suites():
-    """Some cells of `base` have not been run, as docs/results.md says."""
+    """One cell of `base` has not been run, as docs/results.md says."""
     claimed = set()
     suites = [(suite, RESULTS, None) for suite in ("small", "small-shift", "small-skew", "small-natural")]
     suites += [("documents", out, f"openai:{out.name}") for out in (RESULTS / "documents").iterdir()]
     for suite, out, model in [*suites, ("base", RESULTS / "base", None)]:
         cells = debiasqa.bench(suite, out=out, model=model, dry_run=True)["cells"]
-        allowed = {"finished", "left"} if suite == "base" else {"finished"}
-        assert {cell["state"] for cell in cells} <= allowed
+        unfinished = [cell["path"] for cell in cells if cell["state"] != "finished"]
+        assert unfinished == (["dev/control/cfeqa-seed0"] if suite == "base" else [])
         claimed |= {out / cell["path"] for cell in cells if cell["state"] == "finished"}
     assert claimed == {path.parent for path in RESULTS.rglob("result.json")}
 
