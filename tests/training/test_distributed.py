@@ -74,7 +74,7 @@ def test_one_process_writes_and_prints(folder, result, ranks):
 
 
 def test_plugin_parameters_and_calibration_are_equal_on_both(ranks):
-    assert list(ranks[0]["state"]) == ["cfeqa/mean", "lm/gate.weight"]
+    assert list(ranks[0]["state"]) == ["cfeqa/mean", "cfeqa/mean_in_sentence", "lm/gate.weight"]
     assert ranks[0]["state"] == ranks[1]["state"]
 
 
