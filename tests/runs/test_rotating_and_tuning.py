@@ -98,9 +98,17 @@ def test_tuning_picks_the_best_value_on_training_passages_whatever_the_test_set_
     assert Answerer(tmp_path / "run").answer("what?", "ash elm oak").text == "elm"
 
 
-@pytest.mark.parametrize(("bias", "alphas"), [(0, (0, 0)), (40, (0.75, 1.25))])
-def test_the_default_takes_away_a_planted_bias_and_leaves_a_sound_model_alone(
-    tiny_model, tmp_path, monkeypatch, bias, alphas
+@pytest.mark.parametrize(
+    ("options", "bias", "alphas", "f1"),
+    [
+        ({}, 0, (0, 0), 100),
+        ({}, 40, (0.75, 1.25), 99.5),  # One question of the 200 is missed.
+        ({"cfeqa.tokens": "passage"}, 0, (0, 0), 100),
+        ({"cfeqa.tokens": "passage"}, 40, (0.75, 1.25), 100),
+    ],
+)
+def test_a_fitted_alpha_takes_away_a_planted_bias_and_leaves_a_sound_model_alone(
+    tiny_model, tmp_path, monkeypatch, options, bias, alphas, f1
 ):
     """The model finds the word that the question names, and its logits fall by `bias` over 100 tokens."""
     forward = Backbone.forward
@@ -112,9 +120,11 @@ def test_the_default_takes_away_a_planted_bias_and_leaves_a_sound_model_alone(
 
     monkeypatch.setattr(Backbone, "forward", planted)
     train, test = (tiny.write_rows(tmp_path / f"{n}.jsonl", tiny.examples(200, seed=n)) for n in (1, 2))
-    result = debiasqa.evaluate(tiny_model, plugins="cfeqa", calibrate=train, eval=test, max_answer=1)
+    result = debiasqa.evaluate(
+        tiny_model, plugins="cfeqa", options=options, calibrate=train, eval=test, max_answer=1
+    )
     assert alphas[0] <= result["config"]["options"]["cfeqa.alpha"] <= alphas[1]
-    assert result["scores"]["2"]["all"]["f1"] >= 99
+    assert result["scores"]["2"]["all"]["f1"] == f1
     assert (result["without_inference_plugins"]["scores"]["2"]["all"]["f1"] < 90) == bool(bias)
 
 
