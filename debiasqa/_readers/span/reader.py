@@ -101,7 +101,7 @@ class SpanReader(Reader):
                 "match. Raise `max_answer`.",
                 *(name, count, len(examples), shape.max_answer),
             )
-        return sum(n > shape.max_question for n in tokens.lengths([e.question.strip() for e in examples]))
+        return self.network.windower.check_questions(examples)
 
     def without_rereading(self) -> Self:
         return replace(self, network=replace(self.network, rereads=False))

@@ -14,7 +14,7 @@ from numpy.typing import NDArray
 
 from debiasqa._data.example import Example
 from debiasqa._data.sampling import fingerprint
-from debiasqa._errors import BadInput, DebiasQAError
+from debiasqa._errors import BadInput, DebiasQAError, clipped
 from debiasqa._readers.span.cache import Columns, cached
 from debiasqa._readers.span.tokens import COLUMNS, Ints, Tokens
 from debiasqa._store.settings import Settings
@@ -34,7 +34,8 @@ class WindowShape:
 
     max_length: int
     advance: int
-    max_question: int
+    max_question: int | None
+    """Where a question is cut. None reads it whole, and refuses one that does not fit."""
     max_answer: int
 
     @classmethod
@@ -53,7 +54,8 @@ class WindowShape:
             _log.warning(
                 "Windows are %d tokens long, not %d: the model reads no more.", length, self.max_length
             )
-        return replace(self, max_length=length, max_question=min(self.max_question, half))
+        max_question = None if self.max_question is None else min(self.max_question, half)
+        return replace(self, max_length=length, max_question=max_question)
 
 
 @dataclass(frozen=True)
@@ -146,6 +148,34 @@ class Windower:
             _log.warning("%d questions are longer than %d tokens and were cut.", cut, self.shape.max_question)
         return windows
 
+    def check_questions(self, examples: Sequence[Example]) -> int:
+        """Count the questions that `max_question` cuts. Without it, refuse one that does not fit."""
+        limit = _question_limit(self.tokens, self.shape, self.overlap)
+        lengths = self.tokens.lengths([example.question.strip() for example in examples])
+        long = [example for example, length in zip(examples, lengths, strict=True) if length > limit]
+        if long and self.shape.max_question is None:
+            raise _too_long(long[0], limit, self.shape, self.overlap)
+        return len(long)
+
+
+def _question_limit(tokens: Tokens, shape: WindowShape, overlap: int | None) -> int:
+    """Return the most tokens of a question that are read."""
+    if shape.max_question is not None:
+        return shape.max_question
+    room = shape.max_length - tokens.special_count
+    # The pipeline, which alone gives an overlap, lets a question take all but one token.
+    return room // 2 if overlap is None else room - 1
+
+
+def _too_long(example: Example, limit: int, shape: WindowShape, overlap: int | None) -> BadInput:
+    window, cut = (
+        ("`max_length`", "`max_question`") if overlap is None else ("max_seq_len", "max_question_len")
+    )
+    return BadInput(
+        f"Question {clipped(example.id)} has more than the {limit} tokens that fit beside the passage in a "
+        f"window of {shape.max_length}. Shorten it, raise {window}, or pass {cut} to read only its start."
+    )
+
 
 def _build(
     examples: Sequence[Example], tokens: Tokens, shape: WindowShape, overlap: int | None
@@ -163,13 +193,16 @@ def _build(
     store(tokens.tail)
     passages: dict[tuple[str, tuple[int, ...]], tuple[int, Ints]] = {}
     rows = []
+    limit = _question_limit(tokens, shape, overlap)
     for begin in range(0, len(examples), _CHUNK):
         chunk = examples[begin : begin + _CHUNK]
         new = {key: e for e in chunk if (key := (e.context, e.sentence_starts)) not in passages}
         for key, run in zip(new, tokens.passages(list(new.values())), strict=True):
             passages[key] = store(run), run
-        for index, (head, cut) in enumerate(tokens.heads(chunk, shape.max_question), begin):
+        for index, (head, cut) in enumerate(tokens.heads(chunk, limit), begin):
             example, head_row = examples[index], store(head)
+            if cut and shape.max_question is None:
+                raise _too_long(example, limit, shape, overlap)
             passage_row, passage = passages[example.context, example.sentence_starts]
             gold = _gold_tokens(example, passage)
             room = shape.max_length - len(head) - len(tokens.tail)
