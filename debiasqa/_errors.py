@@ -25,6 +25,18 @@ class TooLarge(BadInput):
     """A request past one of the server's limits."""
 
 
+class BudgetSpent(DebiasQAError):
+    """A function or a language model would be called more often than `max_calls` allows."""
+
+
+class UpstreamFailed(DebiasQAError):
+    """A language model's server, or a function that answers, failed or took too long."""
+
+
+class RepliesFailed(UpstreamFailed):
+    """Too many replies held no answer, because they were refused, empty or the like."""
+
+
 def first_line(error: BaseException) -> str:
     """Shorten another library's error, to quote it in one of ours."""
     lines = str(error).strip().splitlines()

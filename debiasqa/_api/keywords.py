@@ -34,6 +34,7 @@ class _Asking(TypedDict, total=False):
     prompt: str | os.PathLike[str] | None
     request: Mapping[str, Any] | None
     concurrency: int
+    timeout: float
     max_calls: int | None
 
 

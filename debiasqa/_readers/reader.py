@@ -20,6 +20,10 @@ class Reply(NamedTuple):
     prompt_tokens: int = 0
     reply_tokens: int = 0
 
+    @property
+    def failed(self) -> bool:
+        return self.fault is not None and not self.text
+
 
 @dataclass(frozen=True, kw_only=True)
 class Answer:
@@ -53,6 +57,11 @@ class Answer:
     """Among several documents, all the answers that a fitted ranking may choose from."""
     _replies: tuple[Reply, ...] = field(default=(), repr=False, compare=False)
     """Those of a function or a language model that it was chosen from."""
+
+    @property
+    def failed(self) -> bool:
+        """Tell whether `fault` left no answer at all. That is not "no answer", and is never right."""
+        return self.fault is not None and not self.text
 
 
 def context_offsets(example: Example, answer: Answer) -> tuple[int, int] | tuple[None, None]:

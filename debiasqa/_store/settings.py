@@ -163,6 +163,7 @@ class Settings(pydantic.BaseModel):
     prompt: Annotated[str | None, BeforeValidator(_template), _ASKING] = None
     request: Annotated[dict[str, pydantic.JsonValue] | None, _ASKING] = None
     concurrency: Annotated[int, Use.EXECUTION | Use.CHAT] = Field(4, ge=1, le=256)
+    timeout: Annotated[PositiveFloat, Use.EXECUTION | Use.CHAT] = 300.0
     max_calls: Annotated[NonNegativeInt | None, Use.EXECUTION | Use.CHAT | Use.ANY_READER] = None
 
     @classmethod
