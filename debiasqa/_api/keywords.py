@@ -17,7 +17,7 @@ class _Reading(TypedDict, total=False):
     language: str
     max_length: int
     advance: int
-    max_question: int
+    max_question: int | None
     max_answer: int
     null_threshold: float | None
 

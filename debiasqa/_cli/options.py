@@ -152,7 +152,11 @@ window_settings = _together(
     language,
     click.option("--max-length", type=int, help="Tokens in a window (384)."),
     click.option("--advance", type=int, help="Tokens from one window of a long passage to the next (128)."),
-    click.option("--max-question", type=int, help="Tokens at which a question is cut (64)."),
+    click.option(
+        "--max-question",
+        type=int,
+        help="Cut questions at this many tokens. Unless given, they are read whole.",
+    ),
     max_answer,
     click.option("--null-threshold", type=float, help='Say "no answer" when it leads by more than this.'),
 )

@@ -90,7 +90,7 @@ class Description(NamedTuple):
     model: ModelRecord
     plugins: Sequence[PluginRecord]
     precision: str
-    settings: Mapping[str, int]
+    settings: Mapping[str, int | None]
     """Those that the reader may have lowered, as they took effect."""
 
 

@@ -32,7 +32,12 @@ from debiasqa._plugins.specs import as_spec
 from debiasqa._shortcuts.registry import load_shortcut, stored_name
 from debiasqa._validation import argument, check_booleans, last_wins, validated
 
-_SQUAD = {"train": "rajpurkar/squad:train", "eval": ["rajpurkar/squad:validation"], "answer_sentence": "1"}
+_SQUAD = {
+    "train": "rajpurkar/squad:train",
+    "eval": ["rajpurkar/squad:validation"],
+    "answer_sentence": "1",
+    "max_question": 64,
+}
 PRESETS: dict[str, dict[str, Any]] = {
     "paper": _SQUAD | {"model": "google-bert/bert-base-uncased", "lr": 3e-5, "warmup": 0.0, "epochs": 2},
     "base": _SQUAD
@@ -46,6 +51,7 @@ PRESETS: dict[str, dict[str, Any]] = {
         "epochs": 2,
         "patience": 4,
         "max_empty_windows": 2,
+        "max_question": 64,
     },
 }
 _PRESET_FORMS = {"paper": ("paper", "authors")}
@@ -153,7 +159,7 @@ class Settings(pydantic.BaseModel):
     language: Annotated[str, _READING | Use.ANY_READER] = "en"
     max_length: Annotated[PositiveInt, _READING] = 384
     advance: Annotated[PositiveInt, _READING] = 128
-    max_question: Annotated[PositiveInt, _READING] = 64
+    max_question: Annotated[PositiveInt | None, _READING] = None
     max_answer: Annotated[PositiveInt, _READING | Use.CHAT] = 30
     null_threshold: Annotated[float | None, Use.RECIPE | Use.WRAP] = None
     device: Annotated[str, Use.EXECUTION] = "auto"
@@ -201,6 +207,8 @@ class Settings(pydantic.BaseModel):
 class AnswerSettings(Settings):
     """Those of `predict` and `Answerer`."""
 
+    max_question: PositiveInt | None = None
+    """A run's own limit is part of its recipe. In answering, a question is cut only if the call says so."""
     whole_words: bool = True
     min_confidence: float | None = Field(None, ge=0, le=1)
 
