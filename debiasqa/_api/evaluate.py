@@ -22,6 +22,7 @@ from debiasqa._readers.text import TextModel
 from debiasqa._runs.inputs import THRESHOLD_QUESTIONS, Inputs, Selection, hold_back, read, read_evals
 from debiasqa._runs.sequence import Task, execute
 from debiasqa._store.folder import RunFolder, output_path, rows_path
+from debiasqa._store.seen import Seen, read_seen
 from debiasqa._store.settings import EvaluateSettings
 from debiasqa._validation import public
 
@@ -57,11 +58,12 @@ def evaluate(
         runtime.on_main(folder.check_free)
     elif resolved.fit_confidence:
         logging.getLogger("debiasqa").warning("Without `out`, the fitted confidence is not saved.")
-    [finished] = execute([_plan(opened, resolved)], opened, runtime, folder=folder)
+    seen = read_seen(os.fspath(model)) if isinstance(model, str | os.PathLike) else Seen()
+    [finished] = execute([_plan(opened, resolved, seen)], opened, runtime, folder=folder)
     return finished.report(table, runtime)
 
 
-def _plan(model: Model, settings: EvaluateSettings) -> Task:
+def _plan(model: Model, settings: EvaluateSettings, seen: Seen) -> Task:
     if not isinstance(model, Checkpoint | TextModel):
         return Task(settings, Inputs(read_evals(settings)))
     stack, is_torch = model.plugins(settings.plugins, settings.options), isinstance(model, Checkpoint)
@@ -70,7 +72,8 @@ def _plan(model: Model, settings: EvaluateSettings) -> Task:
     inputs, pending = _plan_calibration(settings, stack, pending, has_threshold=is_torch)
     if settings.fit_confidence:
         inputs = replace(inputs, confidence=_for_confidence(settings.fit_confidence, settings))
-    inputs.warn_of_overlap("calibration")
+    inputs = replace(inputs, seen_before=seen).scored_on(read_evals(settings))
+    inputs.warn_of_overlap("training or calibration")
     return Task(settings, inputs, stack, pending, sweep)
 
 
@@ -88,7 +91,7 @@ def _for_confidence(source: str, settings: EvaluateSettings) -> Selection:
 def _plan_calibration(
     settings: EvaluateSettings, stack: Stack, pending: list[LoadedPlugin], *, has_threshold: bool
 ) -> tuple[Inputs, list[LoadedPlugin]]:
-    """All the questions that the evaluation needs, and which plugins to calibrate now."""
+    """Choose the questions to calibrate on, and the plugins to calibrate."""
     from_file = [m for m in stack.members if (ask := m.calibration()) and ask.source == "train"]
     if settings.calibrate is None:
         if lacking := [member.name for member in pending if member in from_file or member.tuning()]:
@@ -96,7 +99,7 @@ def _plan_calibration(
                 f"Plugin '{lacking[0]}' is not calibrated for this model with these options. "
                 "Pass `calibrate` with questions like those the model was trained on."
             )
-        return Inputs(read_evals(settings)), pending
+        return Inputs([]), pending
     source = read(settings.calibrate, settings)
     choose_threshold = has_threshold and source.has_unanswerable and settings.null_threshold is None
     source, tuning = hold_back(source, None, tuning_size(stack))
@@ -107,4 +110,4 @@ def _plan_calibration(
         )
     threshold = source.sampled(THRESHOLD_QUESTIONS) if choose_threshold else None
     pending = [member for member in stack.members if member in pending or member in from_file]
-    return Inputs(read_evals(settings), source, threshold, tuning), pending
+    return Inputs([], source, threshold, tuning), pending

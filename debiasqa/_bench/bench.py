@@ -53,12 +53,13 @@ def bench(
     request: Mapping[str, Any] | None = None,
     concurrency: int | None = None,
     max_calls: int | None = None,
+    timeout: float | None = None,
 ) -> dict[str, Any]:
     """Run the cells of a suite that `out` has no result for. The keywords are the flags of `debiasqa bench`.
 
     Returns `out`, `trainings`, `cells`, and a dry run's `estimated_seconds`. A cell's `state` is "finished",
-    "failed" with an `error`, or "left" after a dry run and while another `bench` holds its model. A failed
-    cell raises nothing.
+    "failed" with an `error`, or "left" after a dry run and while another `bench` holds it or its model. A
+    failed cell raises nothing.
     """
     folder = Path(out) if dry_run else output_path(out)
     if dry_run:
@@ -66,9 +67,10 @@ def bench(
     if cluster_options and not cluster:
         raise DebiasQAError("`cluster_options` would go unused. Pass `cluster` too.")
     whole, grid_names = _narrowed(read_suite(suite).with_data(data or {}), grids, plugins, options, name)
-    asking = {"prompt": prompt, "request": request, "concurrency": concurrency, "max_calls": max_calls}
+    asking = {"prompt": prompt, "request": request}
+    calling = {"concurrency": concurrency, "max_calls": max_calls, "timeout": timeout}
     overrides = {"model": model, "precision": precision, "micro_batch_size": micro_batch_size}
-    cells = reconciled(plan_cells(whole, grid_names, overrides | asking), folder)
+    cells = reconciled(plan_cells(whole, grid_names, overrides | asking | calling), folder)
     missing = [cell for cell in cells if not RunFolder(folder / cell.path).result.exists()]
     needed = set() if dry_run else {source for cell in missing for source in (TRAIN, cell.data)}
     at_hand = {name for name, source in whole.data.items() if is_local(source)}
@@ -82,7 +84,7 @@ def bench(
         }
         note_sources(folder, {hashes[name]: str(path.absolute()) for name, path in files.items()})
     if jobs and not dry_run:
-        faults |= _run(jobs, folder, slots, cluster, cluster_options or {})
+        faults |= _run(jobs, folder, hashes, slots, cluster, cluster_options or {})
     waiting = {cell.path for cell in left} if dry_run else {path for path in faults if faults[path] == HELD}
     faults = {path: cause for path, cause in faults.items() if path not in waiting}
     return {
@@ -168,6 +170,7 @@ def _left(cells: Sequence[Cell], out: Path, hashes: Mapping[str, str]) -> tuple[
 def _run(
     jobs: Sequence[launch.Job],
     out: Path,
+    hashes: Mapping[str, str],
     slots: list[str],
     cluster: str | None,
     parameters: Mapping[str, Any],
@@ -181,14 +184,22 @@ def _run(
     faults: Faults = {}
     try:
         for number, (job, failed) in enumerate(ended, 1):
-            faults |= {
-                path: cause for path, cause in failed.items() if not RunFolder(out / path).result.exists()
-            }
             for cell in job:
-                cause = faults.get(cell.path)
+                if cause := _fault(cell, out, hashes, failed):
+                    faults[cell.path] = cause
                 state = "is left to another `bench`" if cause == HELD else "failed" if cause else "finished"
                 _log.info("[%d/%d] %s %s.", number, len(jobs), cell.path.as_posix(), state)
     except KeyboardInterrupt:
         still = " Submitted jobs go on." if cluster else ""
         raise KeyboardInterrupt(f"Interrupted.{still} To continue, run the same command again.") from None
     return faults
+
+
+def _fault(cell: Cell, out: Path, hashes: Mapping[str, str], failed: Faults) -> str | None:
+    """Say why a cell is not finished after its job. Another `bench` may have written its folder."""
+    try:
+        if cell.stored_identity(out, hashes):
+            return None
+    except DebiasQAError as error:
+        return str(error)
+    return failed.get(cell.path, "Its result was removed while the suite ran.")

@@ -23,6 +23,10 @@ def score_chat(
         names = cell.settings.model_fields_set & EvaluateSettings.model_fields.keys()
         settings = model.settings(EvaluateSettings, {name: getattr(cell.settings, name) for name in names})
         stack = model.plugins(settings.plugins, settings.options)
-        tasks.append(Task(settings, Inputs([scored], source if stack.unmeasured else None), stack))
-    for cell, (result, spans, rows) in zip(cells, execute(tasks, model, runtime), strict=True):
+        inputs = Inputs([], source if stack.unmeasured else None).scored_on([scored])
+        tasks.append(Task(settings, inputs, stack))
+    finished = execute(tasks, model, runtime)
+    for cell, task, (result, spans, rows) in zip(cells, tasks, finished, strict=True):
+        # Only a method that measures the model on the training source can have seen the set.
+        result.data[f"eval/{cell.data}"].all_seen = task.inputs.evals[0].all_seen
         RunFolder(out / cell.path).finish(cell.published(result), rows, spans)

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import logging
 from collections.abc import Iterator, Sequence
-from contextlib import contextmanager, suppress
+from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
 
@@ -31,11 +31,12 @@ from debiasqa._store.identity import (
     of_run,
 )
 from debiasqa._store.result import Result
+from debiasqa._store.seen import Seen
 from debiasqa._store.stored import MODELS
 
 _log = logging.getLogger("debiasqa")
 
-HELD = "Another `bench` is at work on its model."
+HELD = "Another `bench` is at work on it, or on its model."
 
 Faults = dict[Path, str]
 """Why cells have no result, by their paths."""
@@ -46,11 +47,17 @@ _Share = Sequence[tuple[Cell, Inputs]]
 def run_job(cells: Sequence[Cell], out: Path, device: str) -> Faults:
     """Train or reopen the job's model, and write each cell's result. Only an interrupt raises."""
     faults: Faults = {}
-    with _recording(faults, cells):
+    with ExitStack() as locks, _recording(faults, cells):
+        cells = _claim(cells, out, locks, faults)
+        if not cells:
+            return faults
         first = cells[0].settings
         runtime = Runtime.start(device, first.precision, compiled=first.compile, join=False)
         source = read_train(first)
-        evals = {data: read_eval(cell) for data, cell in {cell.data: cell for cell in cells}.items()}
+        # Subsets differ in what they train on. Leaving out the whole source gives all rows one test set.
+        in_source = Seen().plus(source.examples)
+        by_data = {cell.data: cell for cell in cells}
+        evals = {data: read_eval(cell).without(in_source) for data, cell in by_data.items()}
         if cells[0].is_chat:
             for data, scored in evals.items():
                 score_chat([cell for cell in cells if cell.data == data], source, scored, out, runtime)
@@ -59,13 +66,29 @@ def run_job(cells: Sequence[Cell], out: Path, device: str) -> Faults:
         shares: dict[str, list[tuple[Cell, Inputs]]] = {}
         for cell in cells:
             with _recording(faults, [cell]):
-                inputs = replace(_draw(cell, source), evals=[evals[cell.data]])
+                inputs = _draw(cell, source).scored_on([evals[cell.data]])
                 assert inputs.train is not None
                 shares.setdefault(inputs.train.sha256, []).append((cell, inputs))
         for share in shares.values():
             with _recording(faults, [cell for cell, _ in share]):
                 _train_and_score(share, out, runtime, faults)
     return faults
+
+
+def _claim(cells: Sequence[Cell], out: Path, locks: ExitStack, faults: Faults) -> list[Cell]:
+    """Lock the cells against other suites, and return those that are free and have no result."""
+    claimed = []
+    for cell in cells:
+        path = out / MODELS / "locks" / f"{cell.path}.lock"
+        path.parent.mkdir(parents=True, exist_ok=True)
+        try:
+            locks.enter_context(FileLock(path, blocking=False))
+        except Timeout:
+            faults[cell.path] = HELD
+            continue
+        if not RunFolder(out / cell.path).result.exists():
+            claimed.append(cell)
+    return claimed
 
 
 def read_eval(cell: Cell) -> Selection:
@@ -109,13 +132,7 @@ def _train_and_score(share: _Share, out: Path, runtime: Runtime, faults: Faults)
             train=True,
             resume=True,
         )
-        for data in evals:
-            # Another `bench` may have finished some meanwhile.
-            left = [
-                one
-                for one in share
-                if one[0].data == data and not RunFolder(out / one[0].path).result.exists()
-            ]
+        for left in _by_questions(share):
             if len(left) > 1:
                 with suppress(Exception):  # Each then goes alone, so that one plugin's fault stays its own.
                     _score(left, folder, out, runtime)
@@ -123,6 +140,15 @@ def _train_and_score(share: _Share, out: Path, runtime: Runtime, faults: Faults)
             for one in left:
                 with _recording(faults, [one[0]]):
                     _score([one], folder, out, runtime)
+
+
+def _by_questions(share: _Share) -> list[_Share]:
+    """Group the cells that one pass over an evaluation set can score."""
+    groups: dict[tuple[str, str, bool], list[tuple[Cell, Inputs]]] = {}
+    for cell, inputs in share:
+        [scored] = inputs.evals
+        groups.setdefault((cell.data, scored.sha256, scored.all_seen), []).append((cell, inputs))
+    return list(groups.values())
 
 
 def _model_folder(out: Path, cell: Cell, wanted: Identity) -> RunFolder:

@@ -105,7 +105,7 @@ class Cell:
         if not (result.cell and scored and (trained or result.usage)):
             raise DebiasQAError(f"{folder.path} holds a result that no suite wrote. Move it away.")
         stored = result.cell.asked | of_data(
-            {self.data: scored.sha256, TRAIN: trained.source_sha256 if trained else None}
+            {self.data: scored.whole_sha256, TRAIN: trained.source_sha256 if trained else None}
         )
         if changed := changes(stored, self.identity(hashes)):
             raise DebiasQAError(

@@ -14,6 +14,10 @@ from debiasqa._errors import DebiasQAError
 from debiasqa._runs.sequence import load_stack
 from debiasqa._store.folder import RunFolder
 from debiasqa._store.identity import Identity, changes, plugin_defaults
+from debiasqa._store.stored import MODELS
+
+_EARLIER_MAX_QUESTION = 64
+"""The default of the releases that cut every question."""
 
 
 def reconciled(cells: Sequence[Cell], out: Path) -> list[Cell]:
@@ -25,9 +29,31 @@ def reconciled(cells: Sequence[Cell], out: Path) -> list[Cell]:
                 result = RunFolder(path.parent).read_result()
                 if result.cell and result.versions.get("debiasqa") != release:
                     earlier[parent / path.parent.name] = result.cell.asked
+    cells = _with_earlier_question_limit(cells, out)
     for method in dict.fromkeys(cell.method for cell in cells):
         cells = _with_earlier_defaults(cells, method, earlier)
     return [_placed(cell, earlier) for cell in cells]
+
+
+def _with_earlier_question_limit(cells: Sequence[Cell], out: Path) -> Sequence[Cell]:
+    """Keep the `max_question` of a folder's stored cells and models, so that new cells compare with them."""
+    limits = set()
+    for path in out.glob("*/*/*/result.json"):
+        with suppress(DebiasQAError):  # Damage is reported with its cell.
+            if record := RunFolder(path.parent).read_result().cell:
+                limits.add(record.asked.get("--max-question"))
+    for path in out.glob(f"{MODELS}/*/run.json"):
+        with suppress(DebiasQAError):
+            limits.add(RunFolder(path.parent).read_manifest().config.get("max_question"))
+    if limits != {_EARLIER_MAX_QUESTION}:
+        return cells
+    kept = []
+    for cell in cells:
+        settings = cell.settings
+        if settings.max_question is None:
+            settings = settings.model_copy(update={"max_question": _EARLIER_MAX_QUESTION})
+        kept.append(replace(cell, settings=settings))
+    return kept
 
 
 def _with_earlier_defaults(

@@ -34,9 +34,13 @@ def print_result(result: Mapping[str, Any], as_json: bool) -> None:
         if start := result["starting_model"]:
             columns["starting model"] = start["scores"][name]
         out.print()
-        documents = result["data"][f"eval/{name}"].get("documents")
-        title, unit = labels(name, result["config"].get("shortcut"), documents)
+        data = result["data"][f"eval/{name}"]
+        title, unit = labels(name, result["config"].get("shortcut"), data.get("documents"))
         print_scores(title, columns, unit)
+        if data["all_seen"]:
+            out.print("These are no test scores: the model was trained or calibrated on this set.")
+        if count := data["seen_left_out"]:
+            out.print(f"Not scored: {count:,} questions that training or calibration used.")
         if usage := result["usage"].get(name):
             faults = "".join(
                 f"   {fault.capitalize()}: {count:,}" for fault, count in usage["faults"].items()

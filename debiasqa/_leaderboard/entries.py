@@ -87,7 +87,8 @@ class Entry(StoredSet):
         plugins = self.result.plugins
         options = {f"{p.name}.{key}": value for p in plugins for key, value in p.options.items()}
         if not (self.train or self.usage):  # Only their answers tell two such models of one name apart.
-            options |= {"model": self.model, "answers": digest(self.spans.model_dump())}
+            answers = self.spans.model_dump(exclude=None if self.spans.failed else {"failed"})
+            options |= {"model": self.model, "answers": digest(answers)}
         options |= {tuned.option: tuned.asked for tuned in self.result.tuned}
         return {f"{p.name} version": p.version for p in plugins if not p.is_bundled} | {
             key: _text(value) for key, value in options.items()

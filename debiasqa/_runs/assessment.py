@@ -23,6 +23,7 @@ from debiasqa._runs.inputs import Inputs, Selection
 from debiasqa._store.result import Confidence, DataRecord, Outcome, SweepPoint, Usage
 from debiasqa._store.settings import ScoringSettings
 from debiasqa._store.spans import SetSpans
+from debiasqa._store.stored import rows_checksum
 
 
 class Lineup(NamedTuple):
@@ -62,7 +63,7 @@ def assess(lineups: Sequence[Lineup], inputs: Inputs, settings: ScoringSettings)
     sheets = [_Answered(model.finish, scorer, not model.reader.has_logits, []) for model in models]
     for selection in inputs.evals:
         cut = models[0].reader.check(selection.name, selection.examples)
-        data[f"eval/{selection.name}"] = selection.record().model_copy(update={"questions_cut": cut})
+        data[selection.name] = selection.record().model_copy(update={"questions_cut": cut})
         answers = finished_answers(models, selection.examples, Request(label=f"Evaluating {selection.name}"))
         for sheet, some in zip(sheets, answers, strict=True):
             sheet.sets.append((selection, some))
@@ -75,7 +76,12 @@ def assess(lineups: Sequence[Lineup], inputs: Inputs, settings: ScoringSettings)
             for option, value, _ in lineup.sweep
         ]
         plain = next(remaining).outcome() if lineup.plain else None
-        scored = main.outcome(), plain, sweep, main.rows(), main.spans(), data, main.confidence()
+        rows = main.rows()
+        records = {
+            f"eval/{name}": record.model_copy(update={"rows_sha256": rows_checksum(rows[name])})
+            for name, record in data.items()
+        }
+        scored = main.outcome(), plain, sweep, rows, main.spans(), records, main.confidence()
         assessments.append(Assessment(*scored, seconds=time.perf_counter() - began))
     return assessments
 
@@ -146,6 +152,7 @@ class _Answered(NamedTuple):
                 starts=[start for start, _ in offsets],
                 ends=[end for _, end in offsets],
                 f1=f1_by_question(s.examples, texts(answers), self.scorer),
+                failed=[answer.id for answer in answers if answer.failed],
                 generated=any(answer.text and answer.start is None for answer in answers),
             )
         return sets
@@ -172,7 +179,8 @@ def _usage(answers: Sequence[Answer]) -> Usage:
 
 
 def texts(answers: Sequence[Answer]) -> dict[str, str]:
-    return {answer.id: answer.text for answer in answers}
+    """Give the answers by id. A failed reply is left out, so it scores 0 even where there is no answer."""
+    return {answer.id: answer.text for answer in answers if not answer.failed}
 
 
 def _exact_matches(examples: Sequence[Example], answers: Sequence[Answer], scorer: str) -> list[float]:

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 import logging
 from collections import Counter
-from collections.abc import Iterable, Sequence
-from dataclasses import dataclass, replace
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from debiasqa._data.corpus import load
@@ -17,6 +17,7 @@ from debiasqa._errors import DebiasQAError, some
 from debiasqa._files import file_name
 from debiasqa._shortcuts.registry import ranked
 from debiasqa._store.result import DataRecord
+from debiasqa._store.seen import Seen, read_seen
 from debiasqa._store.settings import RunSettings, ScoringSettings
 
 _log = logging.getLogger("debiasqa")
@@ -37,6 +38,8 @@ class Selection:
     repairs: dict[str, int]
     skipped: dict[str, str]
     source_sha256: str | None = None
+    seen_left_out: int = 0
+    all_seen: bool = False
 
     @property
     def has_unanswerable(self) -> bool:
@@ -48,6 +51,23 @@ class Selection:
 
     def sampled(self, size: int | None) -> Selection:
         return replace(self, examples=sample(self.examples, size))
+
+    def without(self, seen: Seen) -> Selection:
+        """Leave out the questions that were seen, unless no other is left."""
+        unseen = [example for example in self.examples if not seen.has_question(example)]
+        left_out = len(self.examples) - len(unseen)
+        if not (unseen and left_out):
+            return self
+        _log.warning(
+            "%s of the %s questions of %s are among those for training or calibration, and are not scored.",
+            *(f"{left_out:,}", f"{len(self.examples):,}", self.name),
+        )
+        return replace(
+            self,
+            examples=unseen,
+            source_sha256=self.source_sha256 or self.sha256,
+            seen_left_out=self.seen_left_out + left_out,
+        )
 
     def on_passages(self, language: str) -> list[Example]:
         """With one passage each. Of questions with documents, those that have none to offer are left out."""
@@ -64,6 +84,8 @@ class Selection:
             skipped=self.skipped,
             source_sha256=self.source_sha256,
             documents=total_documents(self.examples),
+            seen_left_out=self.seen_left_out,
+            all_seen=self.all_seen,
         )
 
 
@@ -80,6 +102,28 @@ class Inputs:
     """What is scored during training, to keep the best step."""
     confidence: Selection | None = None
     """What an answer's confidence is fitted on."""
+    seen_before: Seen = field(default_factory=Seen)
+    """What the starting model remembers."""
+
+    @cached_property
+    def seen(self) -> Seen:
+        """What the model has read once it is trained and calibrated."""
+        parts = self._for_fitting().values()
+        return self.seen_before.plus(example for part in parts for example in part.examples)
+
+    def scored_on(self, evals: Sequence[Selection]) -> Inputs:
+        """Add evaluation sets, without their seen questions. A set of nothing else is kept, and marked."""
+        kept = []
+        for selection in evals:
+            if selection.sha256 in self.seen.sets or all(map(self.seen.has_question, selection.examples)):
+                _log.warning(
+                    "The model is trained or calibrated on %s, so its scores there are no test.",
+                    selection.name,
+                )
+                kept.append(replace(selection, all_seen=True))
+            else:
+                kept.append(selection.without(self.seen))
+        return replace(self, evals=kept)
 
     def _for_fitting(self) -> dict[str, Selection]:
         return {role: part for role, part in vars(self).items() if isinstance(part, Selection)}
@@ -106,26 +150,32 @@ class Inputs:
             "--validation": [self.validation],
             "--eval": self.evals,
         }
-        return {
-            role: "; ".join(f"{len(p.examples)} questions with hash {p.sha256[:12]}" for p in parts if p)
-            for role, parts in roles.items()
-        }
+        return {role: "; ".join(_described(part) for part in parts if part) for role, parts in roles.items()}
 
     def overlap(self) -> int:
-        """How many evaluation questions are on passages that the other parts have too."""
-        return _shared(self.evals, self._for_fitting().values())
+        """Count the evaluation questions on passages that training or calibration has read."""
+        return sum(
+            part.all_seen or self.seen.has_passage(example)
+            for part in self.evals
+            for example in part.examples
+        )
 
     def warn_of_overlap(self, step: str) -> None:
         """`step` is what the other parts are for."""
-        validation = _shared([self.validation], [self.train]) if self.validation and self.train else 0
-        for role, count in (("evaluation", self.overlap()), ("validation", validation)):
+        tests = replace(self, evals=[part for part in self.evals if not part.all_seen])
+        counts = {"evaluation": tests.overlap()}
+        if self.validation and self.train:
+            passages = {example._passage for example in self.train.examples}
+            counts["validation"] = sum(example._passage in passages for example in self.validation.examples)
+        for role, count in counts.items():
             if count:
                 _log.warning("%d %s questions are on passages that %s also uses.", count, role, step)
 
 
-def _shared(scored: Iterable[Selection], seen: Iterable[Selection]) -> int:
-    passages = {example._passage for part in seen for example in part.examples}
-    return sum(example._passage in passages for part in scored for example in part.examples)
+def _described(part: Selection) -> str:
+    """Describe a set as it was read, with any seen questions."""
+    sha256 = part.record().whole_sha256 if part.seen_left_out else part.sha256
+    return f"{len(part.examples) + part.seen_left_out} questions with hash {sha256[:12]}"
 
 
 def read(source: str, settings: ScoringSettings, size: int | None = None) -> Selection:
@@ -171,7 +221,7 @@ def read_for_run(settings: RunSettings, tuning_size: int) -> Inputs:
     if not evals:
         train, held = _split(train, _HELD_OUT_SHARE, "Pass `eval`.")
         evals = [replace(held, name=f"{train.name}-held-out").sampled(settings.max_eval)]
-    inputs = replace(draw_training(train, settings, tuning_size), evals=evals)
+    inputs = draw_training(train, settings, tuning_size).scored_on(evals)
     inputs.warn_of_overlap("training")
     return inputs
 
@@ -195,7 +245,7 @@ def draw_training(source: Selection, settings: RunSettings, tuning_size: int) ->
     if settings.answer_share is not None:
         train = _mixed(train, settings.answer_sentence, settings.answer_share, settings.max_train)
     train, tuning = hold_back(train, settings.max_train, tuning_size)
-    return Inputs([], train, threshold, tuning, validation)
+    return Inputs([], train, threshold, tuning, validation, seen_before=read_seen(settings.model))
 
 
 def hold_back(pool: Selection, keep: int | None, size: int) -> tuple[Selection, Selection | None]:
@@ -233,7 +283,7 @@ def _from_gold_documents(source: Selection, settings: RunSettings) -> Selection:
         logging.WARNING if left_out else logging.INFO,
         "Each question trains on its first document that holds the answer. %s of %s questions have none, "
         "and are left out%s.",
-        *(f"{len(left_out):,}", f"{len(source.examples):,}", f": {some(left_out)}" * bool(left_out)),
+        *(f"{len(left_out):,}", f"{len(source.examples):,}", f": {some(left_out)}" if left_out else ""),
     )
     skipped = source.skipped | dict.fromkeys(left_out, cause)
     return replace(source, examples=ranked(examples, settings.shortcut), skipped=skipped)

@@ -46,7 +46,21 @@ class DataRecord(_Record):
     documents: int | None = None
     """Their total, if the questions have lists of them. Positions then count documents, not sentences."""
     source_sha256: str | None = None
-    """For training data, the hash of the whole source, which its subsets and their control share."""
+    """For training data, the hash of the whole source, which its subsets and their control share.
+
+    For an evaluation set that had seen questions left out, the hash that it has with them.
+    """
+    seen_left_out: int = 0
+    """How many questions of an evaluation set were not scored, as training or calibration had used them."""
+    all_seen: bool = False
+    """Whether the model was trained or calibrated on this very set, so that its scores are no test."""
+    rows_sha256: str | None = None
+    """Of an evaluation set's questions, gold answers and slices, as `questions/` holds them."""
+
+    @property
+    def whole_sha256(self) -> str:
+        """The hash of the set as it was read."""
+        return self.source_sha256 or self.sha256
 
 
 class Usage(_Record):
@@ -154,6 +168,8 @@ class Result(Saved):
     """With validation, how a model that already answered questions did before it was tuned."""
     weights_sha256: str | None = None
     """Of the weights in the `model` folder beside this result."""
+    seen_sha256: str | None = None
+    """Of the `seen.json` beside this result."""
 
 
 class RunManifest(_Record):

@@ -18,7 +18,7 @@ from debiasqa._store.result import FORMAT_VERSION, read_record
 
 
 class SetSpans(pydantic.BaseModel):
-    """One evaluation set. Each list has an item for each question."""
+    """One evaluation set. Each list but `failed` has an item for each question."""
 
     ids: list[str] = Field(min_length=1)
     passages: list[NonNegativeInt]
@@ -27,6 +27,8 @@ class SetSpans(pydantic.BaseModel):
     ends: list[NonNegativeInt | None]
     """Exclusive. Both offsets are None for "no answer"."""
     f1: list[Annotated[float, Field(ge=0, le=100)]]
+    failed: list[str] = []
+    """The ids of the questions to which a function or a language model gave no usable reply."""
     generated: bool = False
     """Whether some answers are no span. They may quote the data, so only the predictions file has them."""
     texts: dict[str, str] = {}
@@ -34,7 +36,8 @@ class SetSpans(pydantic.BaseModel):
 
     @pydantic.model_validator(mode="after")
     def _in_step(self) -> Self:
-        if len({len(column) for _, column in self if isinstance(column, list)}) > 1:
+        columns = self.ids, self.passages, self.starts, self.ends, self.f1
+        if len({len(column) for column in columns}) > 1:
             raise ValueError("its lists differ in length")
         return self
 

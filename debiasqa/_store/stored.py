@@ -2,14 +2,16 @@
 
 from __future__ import annotations
 
+import hashlib
 import json
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import dataclass
 from pathlib import Path
 from typing import Any
 
 import pydantic
+from filelock import FileLock
 
 from debiasqa._data.corpus import Corpus, load
 from debiasqa._data.distractors import with_distractors
@@ -43,6 +45,13 @@ class Question(pydantic.BaseModel):
     passage: pydantic.NonNegativeInt
 
 
+def rows_checksum(rows: Iterable[Mapping[str, Any]]) -> str:
+    """Hash the columns of the error analysis that come from the data."""
+    columns = ("id", "question", "answers", "answer_sentence", "passage")
+    table = [[row[column] for column in columns] for row in rows]
+    return hashlib.sha256(json.dumps(table).encode()).hexdigest()
+
+
 @dataclass(frozen=True)
 class StoredSet:
     """One result's answers to one evaluation set."""
@@ -66,7 +75,7 @@ class StoredSet:
         """A cell can be published, so it names its data without the path. Its suite's folder has that."""
         if self.result.cell:
             return _read_sources(self.folder.path.resolve().parent.parent.parent).get(
-                self.data.sha256, self.data.source
+                self.data.whole_sha256, self.data.source
             )
         return self.data.source
 
@@ -91,8 +100,11 @@ class StoredSet:
         return ranked(examples, shortcut, by_lot=by_lot)
 
     def texts(self, examples: Sequence[Example]) -> dict[str, str]:
-        texts, generated = {}, self._generated()
+        """Recover the answers, by id. A question whose reply failed has none."""
+        texts, generated, failed = {}, self._generated(), set(self.spans.failed)
         for example, start, end in zip(examples, self.spans.starts, self.spans.ends, strict=True):
+            if example.id in failed:
+                continue
             if (start, end) == (None, None):
                 texts[example.id] = generated.get(example.id, "")
             elif start is not None and end is not None and start <= end <= len(example.context):
@@ -122,6 +134,8 @@ class StoredSet:
         questions = [validated(Question, row, lambda place: f"{path} is damaged: {place}") for row in rows]
         if [question.id for question in questions] != self.spans.ids:
             raise DebiasQAError(f"{path} is damaged: it does not list the questions that were scored.")
+        if self.data.rows_sha256 not in (None, rows_checksum(rows)):
+            raise DebiasQAError(f"{path} has changed since it was written. Restore it, or evaluate again.")
         return questions
 
 
@@ -137,7 +151,8 @@ def read_sets(folder: RunFolder, result: Result) -> list[StoredSet]:
 def note_sources(out: Path, sources: Mapping[str, str]) -> None:
     """Keep where a suite's evaluation sets lie, by their hashes."""
     write_text(out / MODELS / ".gitignore", "*\n")
-    write_json(out / _SOURCES, _read_sources(out) | dict(sources))
+    with FileLock(out / f"{_SOURCES}.lock"):
+        write_json(out / _SOURCES, _read_sources(out) | dict(sources))
 
 
 def _read_sources(out: Path) -> dict[str, str]:
