@@ -17,6 +17,8 @@ from debiasqa._errors import DebiasQAError
 
 PARTIAL = ".partial-"
 """How the name of a file still being written starts. Only a killed process leaves one behind."""
+_CACHES = ("replies", "windows")
+_PRIVATE = 0o700
 
 
 def expanded(path: str | os.PathLike[str]) -> Path:
@@ -25,9 +27,23 @@ def expanded(path: str | os.PathLike[str]) -> Path:
 
 
 def cache_folder(name: str) -> Path:
+    """Make one of the caches. They hold users' text, so all that exist are closed to everyone else."""
     import platformdirs
 
-    return Path(os.environ.get("DEBIASQA_CACHE") or platformdirs.user_cache_dir("debiasqa"), name)
+    root = Path(os.environ.get("DEBIASQA_CACHE") or platformdirs.user_cache_dir("debiasqa"))
+    for other in _CACHES:
+        with suppress(OSError):
+            (root / other).chmod(_PRIVATE)
+    folder = root / name
+    try:
+        folder.mkdir(_PRIVATE, parents=True, exist_ok=True)
+        folder.chmod(_PRIVATE)  # It fails on another user's folder.
+    except OSError as error:
+        raise DebiasQAError(
+            f"Cannot keep a private cache in {folder}: {error.strerror}. "
+            "Set DEBIASQA_CACHE to a folder of your own."
+        ) from error
+    return folder
 
 
 def file_name(name: str) -> str:

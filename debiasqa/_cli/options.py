@@ -146,7 +146,13 @@ chat_settings = _together(
         help="For openai:NAME, further fields of each request. null leaves one out.",
     ),
     click.option("--concurrency", type=int, metavar="N", help="The most requests in flight (4)."),
-    click.option("--max-calls", type=int, metavar="N", help="The most requests in all (10,000)."),
+    click.option("--timeout", type=float, metavar="SECONDS", help="The longest wait for one reply (300)."),
+    click.option(
+        "--max-calls",
+        type=int,
+        metavar="N",
+        help="The most requests in all (10,000, and no bound for serve).",
+    ),
 )
 window_settings = _together(
     language,

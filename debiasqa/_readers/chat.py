@@ -2,26 +2,23 @@
 
 from __future__ import annotations
 
-import hashlib
-import json
-import os
+import logging
 import re
-import threading
-from collections.abc import Sequence
-from concurrent.futures import ThreadPoolExecutor, as_completed
-from contextlib import suppress
-from pathlib import Path
+from collections.abc import Mapping, Sequence
+from dataclasses import replace
+from functools import cached_property
 from typing import Any
 
-import pydantic
-
 from debiasqa._data.example import Example
-from debiasqa._data.gold import is_marker
-from debiasqa._errors import DebiasQAError, first_line, optional
-from debiasqa._files import cache_folder, write_text
+from debiasqa._errors import DebiasQAError, UpstreamFailed
 from debiasqa._progress import progress
+from debiasqa._readers.chat_client import USUAL_MAX_ANSWER, ChatClient
+from debiasqa._readers.completions import Completed
+from debiasqa._readers.faults import stop_if_many_failed
 from debiasqa._readers.reader import Reply
-from debiasqa._readers.text import Caller, TextModel
+from debiasqa._readers.stored_replies import Stored, StoredReplies
+from debiasqa._readers.text import Caller, TextModel, TextReader
+from debiasqa._readers.truncation import as_too_long, at_ceiling, has_too_few_tokens
 from debiasqa._store.result import Result
 from debiasqa._store.settings import CHAT_PREFIX, PROMPT_FIELD, Settings, Use
 
@@ -30,13 +27,13 @@ _PROMPT = """Read the documents, and answer the question in a few words.
 {documents}
 
 Question: {question}"""
-_DEFAULTS = {"prompt": _PROMPT, "max_answer": 256, "max_calls": 10_000, "scorer": "contains"}
-_RETRIES = 5
-_TOO_LONG = re.compile(
-    r"context.?(length|size|window)|too.(long|large|many tokens)|max.*(length|len)\b", re.I
-)
-"""Each server has its own words for it."""
-_STORED = pydantic.TypeAdapter(Reply)
+_DEFAULTS = {"prompt": _PROMPT, "max_answer": USUAL_MAX_ANSWER, "scorer": "contains"}
+_AT_OPENAI = "at_openai"
+"""The key by which a result's `model` says that OpenAI itself answered."""
+_MOST_BY_CHANCE = 2
+"""So many of a check's replies may differ by chance, and get a second try."""
+
+_log = logging.getLogger("debiasqa")
 
 
 class ChatModel(TextModel):
@@ -47,126 +44,135 @@ class ChatModel(TextModel):
     _takes = Use.ANY_READER | Use.CHAT
 
     def __init__(self, name: str, saved: Result | None = None) -> None:
-        if not name.removeprefix(CHAT_PREFIX).strip():
+        self._served = name.removeprefix(CHAT_PREFIX)
+        if not self._served.strip():
             raise DebiasQAError(f"Name the model after the colon, as in {CHAT_PREFIX}gpt-4o-mini.")
         super().__init__(name, saved.config if saved else {}, saved.plugins if saved else [])
+        if saved:
+            self._may_be_at_openai = getattr(saved.model, _AT_OPENAI, False) is True
+        else:
+            self._may_be_at_openai = not _is_local_name(self._served)
 
     def inherited(self, kind: type[Settings]) -> dict[str, Any]:
         defaults = {name: value for name, value in _DEFAULTS.items() if name in kind.model_fields}
         return defaults | super().inherited(kind)
 
     def _caller(self, settings: Settings) -> Caller:
-        return _ChatCaller(self.name.removeprefix(CHAT_PREFIX), settings)
+        return _ChatCaller(self._served, settings, self._may_be_at_openai)
+
+    def reader(self, settings: Settings) -> TextReader:
+        reader = super().reader(settings)
+        if isinstance(reader.caller, _ChatCaller) and reader.caller.client.is_at_openai:
+            return replace(reader, model=reader.model.model_copy(update={_AT_OPENAI: True}))
+        return reader
+
+
+def _is_local_name(name: str) -> bool:
+    """Tell names such as Qwen3-8B, google/gemma-3 and llama3:8b, which OpenAI gives only to tuned models."""
+    return bool(re.search(r"[A-Z/:]|\.gguf$", name)) and not name.startswith("ft:")
 
 
 def prompt_for(example: Example, template: str) -> str:
     """Fill the template in one pass, so that braces in the user's text stay as they are."""
     documents = example.context
     if example.documents is not None:
-        documents = "\n\n".join(
-            f"[{number}] {document.title}{': ' * bool(document.title)}{document.text}"
-            for number, document in enumerate(example.documents, 1)
-        )
+        texts = [f"{d.title}: {d.text}" if d.title else d.text for d in example.documents]
+        documents = "\n\n".join(f"[{number}] {text}" for number, text in enumerate(texts, 1))
     return PROMPT_FIELD.sub(lambda match: example.question if match[1] == "question" else documents, template)
 
 
 class _ChatCaller(Caller):
-    def __init__(self, model: str, settings: Settings) -> None:
-        super().__init__(settings.max_calls)
-        self._made_from = model, settings
-        self._openai = optional("openai", "openai")
-        self._key, address = (
-            os.environ.get(f"OPENAI_{name}", "").strip() for name in ("API_KEY", "BASE_URL")
-        )
-        if not (self._key or address):
-            raise DebiasQAError("Set OPENAI_API_KEY, or for a server of your own OPENAI_BASE_URL.")
-        if not (self._key.isascii() and self._key.isprintable()):
-            raise DebiasQAError("OPENAI_API_KEY holds a character that no key has. Copy it again.")
-        if address and not re.fullmatch(r"https?://\S+", address):
-            raise DebiasQAError("OPENAI_BASE_URL must be an address such as http://127.0.0.1:8000/v1.")
-        self._client = self._openai.OpenAI(
-            api_key=self._key or "none", base_url=address or None, max_retries=_RETRIES
-        )
-        fields = {"temperature": 0, "max_tokens": settings.max_answer} | (settings.request or {})
-        self._fields = {name: value for name, value in fields.items() if value is not None}
-        self._model, self._template, self._concurrency = model, str(settings.prompt), settings.concurrency
-        self._in_flight = threading.Semaphore(settings.concurrency)  # Threads may share this caller.
+    most_for_a_command = 10_000
 
-    def __reduce__(self) -> tuple[type, tuple[str, Settings]]:
+    def __init__(self, model: str, settings: Settings, may_be_at_openai: bool) -> None:
+        super().__init__(settings.max_calls)
+        self._made_from = model, settings, may_be_at_openai
+        self.client = ChatClient(model, settings, may_be_at_openai=may_be_at_openai)
+        self._template = str(settings.prompt)
+
+    def __reduce__(self) -> tuple[type, tuple[str, Settings, bool]]:
         """A copy makes its own client, so no pickle holds the key."""
         return type(self), self._made_from
 
+    @cached_property
+    def _disk(self) -> StoredReplies:
+        return StoredReplies(self.client.address.rstrip("/") + "/", self.client.model, self.client.fields)
+
     def replies(self, examples: Sequence[Example], label: str | None) -> list[Reply]:
         prompts = [prompt_for(example, self._template) for example in examples]
-        replies: dict[str, Reply] = {}
-        for prompt in prompts:
-            with suppress(OSError, ValueError):
-                replies[prompt] = _STORED.validate_json(self._file(prompt).read_bytes())
-        due = [prompt for prompt in dict.fromkeys(prompts) if prompt not in replies]
-        self._allow(len(due), label)
-        if due:  # Before anything is paid for, find out whether it can be kept.
-            write_text(self._file("").with_name(".gitignore"), "*\n")
-        with (
-            progress(label, len(due), unit="requests") as advance,
-            ThreadPoolExecutor(self._concurrency) as pool,
-        ):
-            try:
-                sent = {pool.submit(self._ask, prompt): prompt for prompt in due}
-                for future in as_completed(sent):
-                    replies[sent[future]] = future.result()
-                    advance(1, "")
-            finally:
-                pool.shutdown(cancel_futures=True)
+        asked = dict(zip(prompts, examples, strict=True))
+        completed = self._for_command(asked, label) if label else self._ask(list(asked))
+        replies = {prompt: one.reply for prompt, one in completed.items()}
+        replies |= {prompt: as_too_long(replies[prompt]) for prompt in at_ceiling(replies)}
         return [replies[prompt] for prompt in prompts]
 
-    def _file(self, prompt: str) -> Path:
-        """The address counts, because some servers answer to any name with the one model that they hold."""
-        asked = json.dumps([str(self._client.base_url), self._model, self._fields, prompt], sort_keys=True)
-        return cache_folder("replies") / f"{hashlib.sha256(asked.encode()).hexdigest()}.json"
+    def _ask(self, prompts: Sequence[str]) -> dict[str, Completed]:
+        """Ask without reading or writing the disk."""
+        self._spend(len(prompts))
+        completed: dict[str, Completed] = {}
+        self.client.ask(prompts, completed.__setitem__)
+        return {prompt: _unless_truncated(prompt, one) for prompt, one in completed.items()}
 
-    def _ask(self, prompt: str) -> Reply:
-        messages = [{"role": "user", "content": prompt}]
-        try:
-            with self._in_flight:
-                completion = self._client.chat.completions.create(
-                    model=self._model, messages=messages, extra_body=self._fields
-                )
-        except (self._openai.OpenAIError, ValueError) as error:
-            status, said = getattr(error, "status_code", None), f"{error} {getattr(error, 'body', '')}"
-            if status == 413 or (status in (400, 422) and _TOO_LONG.search(said)):
-                return Reply("", "too long")  # It is not paid for, and may fit once the server allows more.
-            if status == 400 and "content_filter" in said:
-                return Reply("", "refused")
-            raise self._failure(error, status) from None  # The server's words may repeat the key.
-        reply = _reply(completion)
-        reply = reply._replace(text=self._without_key(reply.text))
-        write_text(self._file(prompt), json.dumps(reply))
-        return reply
+    def _for_command(self, asked: Mapping[str, Example], label: str) -> dict[str, Completed]:
+        """Ask what the disk lacks, keep each reply as it comes, and stop as soon as too many have failed."""
+        completed = {prompt: stored.completed for prompt, stored in self._still_valid(list(asked)).items()}
+        due = [prompt for prompt in asked if prompt not in completed]
+        self._allow(len(due), label)
+        if due:  # Before anything is paid for, find out whether it can be kept.
+            self._disk.check_writable()
+        failed: list[tuple[Example, Reply]] = []
+        with progress(label, len(due), unit="requests") as advance:
 
-    def _failure(self, error: Exception, status: int | None) -> DebiasQAError:
-        cause = first_line(Exception(self._without_key(str(error)))).rstrip(".")
-        if status in (401, 403):
-            cause = f"HTTP {status}. Check OPENAI_API_KEY"
-        elif status in (None, 404):
-            cause += ". Check OPENAI_BASE_URL and the model's name"
-        return DebiasQAError(
-            f"The server at {self._client.base_url.host} did not answer for {self._model}: {cause}. "
-            "The replies so far are kept, so the same command goes on from there."
-        )
+            def receive(prompt: str, one: Completed) -> None:
+                completed[prompt] = one = _unless_truncated(prompt, one)
+                self._disk.write(prompt, one)
+                advance(1, "")
+                if one.reply.failed:
+                    failed.append((asked[prompt], one.reply))
+                    stop_if_many_failed(failed, len(asked))
 
-    def _without_key(self, text: str) -> str:
-        """A local server's key is often a word such as "none", which an answer may hold."""
-        return text if len(self._key) < 8 or self._key.isalpha() else text.replace(self._key, "***")
+            try:
+                self.client.ask(due, receive)
+            except UpstreamFailed as error:
+                kept = "The replies so far are kept, so the same command goes on from there."
+                raise type(error)(f"{error}\n{kept}") from None
+        return completed
+
+    def _still_valid(self, prompts: Sequence[str]) -> dict[str, Stored]:
+        """Read the stored replies, but for those of a model that the server has since replaced."""
+        found = self._disk.read(prompts)
+        checks = self._disk.to_check(found)
+        if self._most == 0 or not checks:  # With no request allowed, the stored replies are what is wanted.
+            return found
+        count = sum(map(len, checks.values()))
+        self._refuse_beyond_budget(count + len(prompts) - len(found), for_command=True)
+        _log.warning("Asking %s stored prompts again, to see that the model is the same.", f"{count:,}")
+        for batch, sample in checks.items():
+            self._check(batch, {prompt: found[prompt].completed for prompt in sample})
+        return self._disk.read(prompts)
+
+    def _check(self, batch: str, stored: Mapping[str, Completed]) -> None:
+        fresh = self._ask(list(stored))
+        differing = [prompt for prompt in stored if not self._is_same(stored[prompt], fresh[prompt])]
+        if 0 < len(differing) <= _MOST_BY_CHANCE:
+            fresh |= self._ask(differing)
+        if all(self._is_same(stored[prompt], fresh[prompt]) for prompt in differing):
+            self._disk.confirm(batch, stored)
+            return
+        _log.warning("The server gives other replies than the stored ones, so those are not used.")
+        self._disk.outdate(batch)
+        for prompt, one in fresh.items():
+            self._disk.write(prompt, one)
+
+    def _is_same(self, stored: Completed, fresh: Completed) -> bool:
+        """OpenAI names the exact version in each reply. Other servers may only repeat the name asked for."""
+        if stored.model != fresh.model:
+            return False
+        same_count = stored.reply.prompt_tokens == fresh.reply.prompt_tokens
+        return self.client.is_at_openai or (same_count and stored.reply.text == fresh.reply.text)
 
 
-def _reply(completion: Any) -> Reply:
-    try:
-        choice = completion.choices[0]
-        text, ended = (choice.message.content or "").strip(), choice.finish_reason
-    except (AttributeError, IndexError, TypeError):
-        raise DebiasQAError("The server's reply is no chat completion. Check OPENAI_BASE_URL.") from None
-    tokens = [getattr(completion.usage, name, 0) or 0 for name in ("prompt_tokens", "completion_tokens")]
-    if choice.message.refusal or ended == "content_filter":
-        return Reply("", "refused", *tokens)
-    fault = "cut" if ended == "length" else None if text else "empty"
-    return Reply("" if is_marker(text, "") else text.encode(errors="replace").decode(), fault, *tokens)
+def _unless_truncated(prompt: str, completed: Completed) -> Completed:
+    if has_too_few_tokens(prompt, completed.reply):
+        return completed._replace(reply=as_too_long(completed.reply))
+    return completed

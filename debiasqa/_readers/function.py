@@ -9,15 +9,16 @@ from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from typing import Any
 
 from debiasqa._data.example import Example
-from debiasqa._errors import DebiasQAError, clipped, first_line
+from debiasqa._errors import UpstreamFailed, clipped, first_line
 from debiasqa._progress import progress
-from debiasqa._readers.model import S
 from debiasqa._readers.reader import Reply
 from debiasqa._readers.text import Caller, TextModel
+from debiasqa._readers.thinking import after_thinking
 from debiasqa._store.settings import Settings
-from debiasqa._validation import warn_unused
 
 _log = logging.getLogger("debiasqa")
+
+_HOW_TO_GO_ON = " Its answers so far are in this error's `answers`. To go on, pass them to audit or evaluate."
 
 Function = Callable[[str, Any], Any]
 Cache = MutableMapping[str, str] | None
@@ -29,21 +30,6 @@ class FunctionModel(TextModel):
     def __init__(self, function: Function, cache: Cache) -> None:
         super().__init__(getattr(function, "__name__", type(function).__name__), {}, [])
         self._function, self._cache = function, cache
-
-    def settings(self, kind: type[S], given: Mapping[str, Any]) -> S:
-        """Plugins that need logits are passed over with a warning, as they were before any could apply."""
-        settings = super().settings(kind, given)
-        if not (settings.plugins or settings.options):
-            return settings
-        from debiasqa._plugins.registry import load  # Imports torch.
-
-        kept = {
-            member.name: member.spec for member in map(load, settings.plugins) if "orders" in member.hooks
-        }
-        options = {key: value for key, value in settings.options.items() if key.rpartition(".")[0] in kept}
-        unused = {"plugins": len(kept) < len(settings.plugins), "options": options != settings.options}
-        warn_unused(unused, "on a function, but for plugins that order documents")
-        return settings.model_copy(update={"plugins": list(kept.values()), "options": options})
 
     def _caller(self, settings: Settings) -> Caller:
         return _FunctionCaller(self._function, self._cache, settings.max_calls)
@@ -68,15 +54,15 @@ class _FunctionCaller(Caller):
                     vars(stop)["answers"] = cache
                     raise
                 except Exception as error:
-                    failure = DebiasQAError(
+                    failure = UpstreamFailed(
                         f"The reader failed on question {clipped(example.id)}, after {done:,} of "
-                        f"{len(due):,} calls ({type(error).__name__}: {first_line(error)}). Its answers so "
-                        "far are in this error's `answers`. To go on, pass them to audit or evaluate."
+                        f"{len(due):,} calls ({type(error).__name__}: {first_line(error)})."
+                        + (_HOW_TO_GO_ON if label else "")
                     )
                     vars(failure)["answers"] = cache
                     raise failure from error
                 advance(1, "")
-        return [Reply(cache[key]) for key in keys]
+        return [_reply(cache[key], example) for key, example in zip(keys, examples, strict=True)]
 
     def _ask(self, example: Example) -> str:
         try:
@@ -88,6 +74,13 @@ class _FunctionCaller(Caller):
                 _log.warning("The reader fails on an empty list of documents, which counts as no answer.")
             self._has_warned = True
             return ""
+
+
+def _reply(text: str, example: Example) -> Reply:
+    if text in example.context:  # It is "no answer" or a span, whose marks of thinking are only quoted.
+        return Reply(text)
+    answer = after_thinking(text)
+    return Reply(answer, None if answer else "empty")
 
 
 def _arguments(example: Example) -> tuple[str, str | list[str]]:

@@ -17,7 +17,10 @@ def measure(reader: Reader, stack: Stack, examples: Sequence[Example], scorer: s
 
     def score(asked: Sequence[Example]) -> list[float]:
         answers = plain.answer(asked, Request(label="Measuring the reader"))
-        return [score_answer(a.text, e.answers, scorer)[1] for e, a in zip(asked, answers, strict=True)]
+        return [
+            0.0 if answer.failed else score_answer(answer.text, example.answers, scorer)[1]
+            for example, answer in zip(asked, answers, strict=True)
+        ]
 
     for member in stack.unmeasured:
         member.measured(call(member, "measure", examples=examples, score=score))

@@ -51,7 +51,7 @@ class Answer:
     documents: tuple[int, ...] = ()
     """The indices of all documents that gave this answer."""
     fault: str | None = None
-    """What went wrong with a language model's reply: "refused", "empty", "cut" or "too long"."""
+    """What went wrong with the reply: "refused", "empty", "aborted", "cut" or "too long"."""
     _features: tuple[float, ...] = field(default=(), repr=False, compare=False)
     _candidates: tuple[Answer, ...] = field(default=(), repr=False, compare=False)
     """Among several documents, all the answers that a fitted ranking may choose from."""
@@ -81,7 +81,7 @@ class Request(NamedTuple):
     features: bool = False
     """Whether to measure what confidence is estimated from."""
     label: str | None = None
-    """Of the progress bar. Without one, there is none."""
+    """Of a command's progress bar. Without one there is no bar, and no reply is kept on disk."""
 
 
 class Description(NamedTuple):
@@ -95,7 +95,7 @@ class Description(NamedTuple):
 
 
 class Reader(ABC):
-    """It keeps nothing of a call, so threads can share it."""
+    """It keeps nothing of a call but a count, so threads can share it."""
 
     has_logits = False
     """Whether its answers are spans with a `null_margin`, and not generated text."""

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import logging
+import threading
 from abc import ABC, abstractmethod
 from collections import Counter
 from collections.abc import Mapping, Sequence
@@ -11,9 +12,10 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from debiasqa._data.documents import has_documents
 from debiasqa._data.example import Example
-from debiasqa._errors import DebiasQAError, some
+from debiasqa._errors import BudgetSpent, DebiasQAError
 from debiasqa._evaluation.metrics import score_answer
 from debiasqa._evaluation.scorers import scorer_for
+from debiasqa._readers.faults import stop_if_many_failed, warn_of_faults
 from debiasqa._readers.model import LoadedModel, Model, S
 from debiasqa._readers.reader import Answer, Description, Reader, Reply, Request
 from debiasqa._store.result import ModelRecord
@@ -24,29 +26,44 @@ if TYPE_CHECKING:
     from debiasqa._plugins.stack import Stack
 
 _log = logging.getLogger("debiasqa")
+_counting = threading.Lock()  # Not on the caller, which can be pickled.
 
 
 class Caller(ABC):
-    """It makes the calls, which may cost money."""
+    """It makes the calls, which may cost money.
+
+    The passes of a command have a label. The calls of an `Answerer` have none, and leave nothing on disk.
+    """
+
+    most_for_a_command: ClassVar[int | None] = None
+    """The bound if `max_calls` is not given. An `Answerer` then has none, as a service should not run out."""
 
     def __init__(self, max_calls: int | None) -> None:
         self._most, self._made = max_calls, 0
 
     @abstractmethod
     def replies(self, examples: Sequence[Example], label: str | None) -> list[Reply]:
-        """Equal examples, and those that were asked before, cost no call."""
+        """Reply to each example. Equal ones cost one call."""
 
     def _allow(self, calls: int, label: str | None) -> None:
-        """The passes of a command, which have labels, share the bound. A service has it for each request."""
-        if self._most is not None and self._made + calls > self._most:
-            raise DebiasQAError(
-                f"This takes {self._made + calls:,} calls, and `max_calls` is {self._most:,}. "
-                "Raise it, or ask fewer questions."
-            )
+        """Count the calls against the bound, and for a command announce them."""
+        self._spend(calls, for_command=bool(label))
         if label:
-            self._made += calls
             # A warning, so that it shows in a program that has not set logging up.
             _log.warning("The reader will be called %s times.", f"{calls:,}")
+
+    def _spend(self, calls: int, *, for_command: bool = False) -> None:
+        with _counting:
+            self._refuse_beyond_budget(calls, for_command=for_command)
+            self._made += calls
+
+    def _refuse_beyond_budget(self, calls: int, *, for_command: bool) -> None:
+        most = self.most_for_a_command if self._most is None and for_command else self._most
+        if most is not None and self._made + calls > most:
+            raise BudgetSpent(
+                f"This takes {self._made + calls:,} calls in all, and `max_calls` is {most:,}. "
+                "Raise it, or ask fewer questions."
+            )
 
 
 class TextModel(Model):
@@ -120,12 +137,18 @@ class TextReader(Reader):
         readings = [[reader.readings(example) for reader in readers] for example in examples]
         asked = [reading for row in readings for each in row for reading in each]
         in_order = readers[0].caller.replies(asked, request.label)
-        _warn_of_faults(dict(zip(asked, in_order, strict=True)))
+        by_reading = dict(zip(asked, in_order, strict=True))
         replies = iter(in_order)
         answers = [
             [_voted(example, [next(replies) for _ in each], readers[0].language) for each in row]
             for example, row in zip(examples, readings, strict=True)
         ]
+        if request.label:
+            stop_if_many_failed(by_reading.items(), len(by_reading))
+        else:  # In answering, a reading that failed does no harm if another gave the answer.
+            firsts = [row[0] for row in answers]
+            stop_if_many_failed(zip(examples, firsts, strict=True), len(examples))
+        warn_of_faults(by_reading)
         return [[row[number] for row in answers] for number in range(len(readers))]
 
     def readings(self, example: Example) -> list[Example]:
@@ -138,7 +161,7 @@ class TextReader(Reader):
 
 def _voted(example: Example, replies: Sequence[Reply], language: str) -> Answer:
     """The answer that most readings give. Of those, the one most like the others, and then the earliest."""
-    voters = [reply for reply in replies if reply.text or not reply.fault] or replies
+    voters = [reply for reply in replies if not reply.failed] or replies
     words = scorer_for(language).tokens
     votes = Counter(words(reply.text) for reply in voters)
 
@@ -147,7 +170,7 @@ def _voted(example: Example, replies: Sequence[Reply], language: str) -> Answer:
         return votes[words(reply.text)], round(likeness, 9)
 
     best = max(voters, key=support)
-    share = votes[words(best.text)] / len(replies)
+    share = 0.0 if best.failed else votes[words(best.text)] / len(replies)
     answer = _located(Answer(id=example.id, text=best.text, start=None, end=None, score=share), example)
     answer = replace(answer, fault=best.fault, _replies=tuple(replies))
     return replace(answer, n_best=(answer,) if answer.text else ())
@@ -161,18 +184,3 @@ def _located(answer: Answer, example: Example) -> Answer:
     start = texts[sources[0]].find(answer.text)
     answer = replace(answer, start=start, end=start + len(answer.text))
     return answer if example.documents is None else replace(answer, document=sources[0], documents=sources)
-
-
-_FAULTS = {
-    "refused": "were refusals, and count as no answer",
-    "empty": "were empty, and count as no answer",
-    "cut": "were cut short, and count as far as they go. Raise `max_answer`",
-    "too long": "are missing, as the prompt was too long for the model. Give it fewer or shorter documents",
-}
-
-
-def _warn_of_faults(replies: Mapping[Example, Reply]) -> None:
-    for fault, what in _FAULTS.items():
-        if ids := [example.id for example, reply in replies.items() if reply.fault == fault]:
-            count = f"{len(ids):,} of {len(replies):,}"
-            _log.warning("%s replies %s. Questions: %s", count, what, some(list(dict.fromkeys(ids))))

@@ -8,7 +8,7 @@ from debiasqa import DebiasQAError
 from debiasqa._api import keywords
 from debiasqa._store import settings
 
-CHAT = {"prompt", "request", "concurrency", "max_calls"}
+CHAT = {"prompt", "request", "concurrency", "timeout", "max_calls"}
 
 
 @pytest.mark.parametrize(

@@ -65,24 +65,24 @@ def test_a_prompt_that_cannot_work_is_refused(chat, prompt, cause):
 def test_a_reply_is_kept_under_its_model_prompt_and_settings(chat):
     def requests(model=MODEL, **settings):
         before = len(chat.requests)
-        debiasqa.predict(model, input=lists(3), **settings)
+        debiasqa.predict(model, input=lists(12), **settings)
         return len(chat.requests) - before
 
-    assert [requests(), requests(), requests(concurrency=1, max_calls=0)] == [3, 0, 0]
-    assert [requests("openai:other"), requests(max_answer=9), requests(prompt="{documents}{question}")] == [
-        3
-    ] * 3
-    assert requests(request={"temperature": None, "seed": 1}) == 3
+    assert [requests(), requests(), requests(concurrency=1, max_calls=0)] == [12, 10, 0]
+    assert (
+        requests("openai:other") == requests(max_answer=9) == requests(prompt="{documents}{question}") == 12
+    )
+    assert requests(request={"temperature": None, "seed": 1}) == 12
     assert chat.requests[-1].keys() == {"model", "messages", "max_tokens", "seed", "key"}
     for file in Path(os.environ["DEBIASQA_CACHE"], "replies").glob("*.json"):
         file.write_text("{")
-    assert requests() == 3
+    assert requests() == 12
 
 
 def test_the_number_of_requests_is_said_first_and_bounded(chat, caplog):
     said = []
     chat.reply = lambda prompt: said.append(caplog.text) or sees_last(prompt)
-    with pytest.raises(DebiasQAError, match="takes 4 calls, and `max_calls` is 3"):
+    with pytest.raises(DebiasQAError, match="takes 4 calls in all, and `max_calls` is 3"):
         debiasqa.evaluate(MODEL, eval=lists(4), max_calls=3)
     assert not chat.requests
     debiasqa.evaluate(MODEL, eval=lists(4), plugins="place", calibrate=lists(6, first=10))
@@ -113,12 +113,12 @@ def test_rate_limits_and_server_errors_are_retried(chat):
 
 
 def test_after_a_lasting_failure_the_same_command_pays_only_for_the_rest(chat):
-    chat.reply = lambda prompt: (500, {}) if "site 2?" in prompt else "oak"
-    with pytest.raises(DebiasQAError, match=r"500.*replies so far are kept"):
-        debiasqa.evaluate(MODEL, eval=lists(3), concurrency=1)
+    chat.reply = lambda prompt: (500, {}) if "site 27?" in prompt else "oak"
+    with pytest.raises(DebiasQAError, match=r"(?s)500.*replies so far are kept"):
+        debiasqa.evaluate(MODEL, eval=lists(30), concurrency=1)
     chat.reply, chat.requests = lambda prompt: "oak", []
-    debiasqa.evaluate(MODEL, eval=lists(3))
-    assert len(chat.requests) == 1
+    debiasqa.evaluate(MODEL, eval=lists(30))
+    assert len(chat.requests) == 10 + 3  # Ten show that the model is the same.
 
 
 @pytest.mark.parametrize(
@@ -130,23 +130,28 @@ def test_after_a_lasting_failure_the_same_command_pays_only_for_the_rest(chat):
         (" \n", "empty"),
         ((200, completion("It is", "length")), "cut"),
         ((200, completion(None, "length")), "cut"),
+        ((200, completion("code1", "abort")), "aborted"),
+        ((200, completion("code1", "error")), "aborted"),
+        ("<think>It is code1.</think>", "empty"),
+        ((200, completion([{"type": "refusal", "refusal": "No."}])), "refused"),
+        ((200, {"error": {"message": "The context length is exceeded"}}), "too long"),
         ((400, {"error": {"code": "context_length_exceeded"}}), "too long"),
         ((400, {"error": {"type": "exceed_context_size_error"}}), "too long"),
     ],
 )
 def test_a_reply_that_is_no_ordinary_one_is_counted_and_reported(chat, invoke, tmp_path, reply, fault):
     chat.reply = lambda prompt: reply if "site 1?" in prompt else "oak"
-    data = write_lists(tmp_path / "data.json", 3, length=2)
+    data = write_lists(tmp_path / "data.json", 20, length=2)
     done = invoke("evaluate", "--model", MODEL, "--eval", data, "--out", tmp_path / "out")
-    assert re.search(r"Warning: 1 of 3 replies .* Questions: q1", done.stderr)
+    assert re.search(r"Warning: 1 of 20 replies failed .* Questions: q1", done.stderr)
     assert f"{fault.capitalize()}: 1" in done.stdout
     assert usage(read(tmp_path / "out"))["faults"] == {fault: 1}
-    assert [answer["fault"] for answer in debiasqa.predict(MODEL, input=data)["answers"]] == [
-        None,
-        fault,
-        None,
-    ]
-    assert debiasqa.audit(data, model=MODEL)["model"]["faults"].keys() == {fault}
+    assert len(list(Path(os.environ["DEBIASQA_CACHE"], "replies").glob("*.json"))) == 19
+    failed, *others = Answerer(MODEL).answer_many((f"At site {n}?", "It has code1.") for n in range(1, 21))
+    assert (failed.failed, failed.fault, failed.text, failed.score) == (True, fault, "", 0)
+    assert not any(answer.failed for answer in others)
+    with pytest.raises(DebiasQAError, match=rf"The reply failed \({fault}\)"):
+        Answerer(MODEL).answer_documents("At site 1?", ["It has code1."])
 
 
 @pytest.mark.parametrize("body", [{}, {"choices": []}, "<html>"])
@@ -240,7 +245,7 @@ def test_the_whole_path_on_a_real_server(monkeypatch, tmp_path, unavailable):
             result = debiasqa.evaluate(
                 f"openai:{name}", eval=rows, plugins="reread", max_answer=20, concurrency=1, out=tmp_path
             )
-            [answer] = Answerer(tmp_path, max_calls=0).answer_documents(rows[0]["question"], documents)
+            [answer] = Answerer(tmp_path, max_calls=2).answer_documents(rows[0]["question"], documents)
         finally:
             server.kill()
     assert (scores(result)["em"], usage(result)["calls"]) == (100, 2)

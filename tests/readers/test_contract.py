@@ -87,7 +87,7 @@ def test_a_table_is_not_taken_for_a_list_of_passages(model):
         Answerer(model).answer_documents("what oak?", pd.DataFrame({"oak": ["Elm fir."]}))
 
 
-def test_a_function_is_not_asked_again_and_passes_over_plugins_for_logits(recipe, caplog):
+def test_a_function_is_not_asked_again_and_refuses_plugins_for_logits(recipe, caplog):
     answers = {}
     first = debiasqa.evaluate(second_word, eval=recipe["eval"], answers=answers, plugins="reread")
     assert "`plugins` has no effect on a function" in caplog.text
@@ -98,8 +98,10 @@ def test_a_function_is_not_asked_again_and_passes_over_plugins_for_logits(recipe
     for table in (pd.DataFrame(rows), iter(rows)):
         [scores] = debiasqa.evaluate(second_word, eval=table)["scores"].values()
         assert scores["all"]["f1"] == 100
-    debiasqa.audit(recipe["eval"], model=second_word, plugins="cfeqa", options={"cfeqa.alpha": 1})
-    assert "`plugins` and `options` have no effect on a function" in caplog.text
+    with pytest.raises(DebiasQAError, match="'cfeqa' needs the logits"):
+        debiasqa.audit(recipe["eval"], model=second_word, plugins="cfeqa", options={"cfeqa.alpha": 1})
+    with pytest.raises(DebiasQAError, match="cfeqa"):
+        Answerer(second_word, options={"cfeqa.alpha": 1})
 
 
 @pytest.mark.parametrize(("chosen", "effective"), [(None, "1"), ("0", "0")])

@@ -27,7 +27,12 @@ _log = logging.getLogger("debiasqa")
 
 def cached(key: object, build: Callable[[], list[Columns]]) -> list[Columns]:
     """Read the tables stored under `key`, or build and store them. A cache that fails costs only time."""
-    folder = cache_folder("windows") / hashlib.sha256(repr(key).encode()).hexdigest()[:32]
+    try:
+        cache = cache_folder("windows")
+    except DebiasQAError as error:
+        _log.warning("Windows were not cached. %s", error)
+        return build()
+    folder = cache / hashlib.sha256(repr(key).encode()).hexdigest()[:32]
     if folder.exists():
         with suppress(OSError, ValueError):
             return _read(folder)
@@ -44,7 +49,7 @@ def cached(key: object, build: Callable[[], list[Columns]]) -> list[Columns]:
         if not folder.exists():  # Otherwise another process stored the same tables first.
             _log.warning("Windows were not cached. %s DEBIASQA_CACHE moves the cache.", error)
         return tables
-    _prune()
+    _prune(cache)
     with suppress(OSError, ValueError):  # Another process may have pruned it already.
         tables = _read(folder)
     return tables
@@ -64,12 +69,10 @@ def _read(folder: Path) -> list[Columns]:
     return list(tables.values())
 
 
-def _prune() -> None:
+def _prune(cache: Path) -> None:
     size = 0
     with suppress(OSError):  # Another process is pruning too.
-        for folder in sorted(
-            cache_folder("windows").iterdir(), key=lambda folder: -folder.stat().st_mtime_ns
-        ):
+        for folder in sorted(cache.iterdir(), key=lambda folder: -folder.stat().st_mtime_ns):
             size += sum(file.stat().st_size for file in folder.iterdir())
             if size > _MOST_BYTES:
                 remove(folder)
