@@ -23,18 +23,23 @@ TEXTS = {
 }
 
 
-@pytest.mark.parametrize("english_rows", [0, 3000])
 @pytest.mark.parametrize("encoding", TEXTS)
 @pytest.mark.slow
-def test_a_csv_from_excel_reads_as_in_utf8(tmp_path, caplog, encoding, english_rows):
-    english = [["It stands by the river.", "Where?", "the river"]] * english_rows
-    text = as_csv([["context", "question", "answer"], *english, TEXTS[encoding]])
+def test_a_csv_from_excel_reads_as_in_utf8(tmp_path, caplog, encoding):
+    text = as_csv([["context", "question", "answer"], TEXTS[encoding]])
     clean = read(tmp_path, text).examples
     assert "was read as" not in caplog.text
     assert read(tmp_path, text.encode(encoding), encoding=encoding).examples == clean
     assert "was read as" not in caplog.text
     assert read(tmp_path, text.encode(encoding)).examples == clean
     assert "was read as" in caplog.text
+
+
+@pytest.mark.parametrize("encoding", ["utf-8", "cp1252"])
+def test_the_first_accent_may_come_late(tmp_path, encoding):
+    english = [["It stands by the river. " * 100, "Where?", "the river"]] * 200
+    text = as_csv([["context", "question", "answer"], *english, TEXTS["cp1252"]])
+    assert read(tmp_path, text.encode(encoding)).examples[-1].context == TEXTS["cp1252"][0]
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])

@@ -5,10 +5,8 @@ from __future__ import annotations
 import codecs
 import io
 import logging
-import re
 from collections.abc import Iterator
 from contextlib import contextmanager
-from itertools import islice
 from typing import IO
 
 import chardet
@@ -18,37 +16,20 @@ from debiasqa._errors import DebiasQAError
 
 logger = logging.getLogger("debiasqa")
 
-_CHUNK = 1 << 16
-# In fours, so that UTF-16 and UTF-32 stay aligned.
-_FILLER = re.compile(rb"(?<=[\0-\x7f]{64})(?:[\0-\x7f]{4})+(?=[\0-\x7f]{64})")
-
 
 @contextmanager
 def decode(stream: IO[bytes], name: str, encoding: str | None) -> Iterator[IO[str]]:
     """Read text in the given encoding, or in the one that chardet finds. Line ends are left as they are."""
-    sample = _sample(stream)
-    chosen = (
-        encoding
-        or chardet.detect(
-            sample,
-            prefer_superset=True,
-            encoding_era=chardet.EncodingEra.MODERN_WEB,
-            exclude_encodings=["utf-7"],
-        )["encoding"]
-    )
-    if chosen is None:
-        raise DebiasQAError(
-            "it is binary, as .xls is. Save it as CSV, JSON, xlsx or Parquet, or pass `encoding`."
-        )
+    chosen = encoding or _guess(stream)
     stream.seek(0)
     try:
         codec = codecs.lookup(chosen).name
-        text = io.TextIOWrapper(stream, "utf-8-sig" if codec == "utf-8" else codec, newline="")
+        text = io.TextIOWrapper(stream, "utf-8-sig" if codec in ("utf-8", "ascii") else codec, newline="")
     except LookupError as error:
         raise DebiasQAError(
             f"there is no encoding named '{chosen}'. Pass one such as gbk or cp1252."
         ) from error
-    if not (encoding or codec.startswith("utf-8") or sample.isascii()):
+    if not (encoding or codec.startswith(("utf-8", "ascii"))):
         logger.warning(f"{name} was read as {chosen}. If that is wrong, pass `encoding`.")
     try:
         yield text
@@ -56,11 +37,20 @@ def decode(stream: IO[bytes], name: str, encoding: str | None) -> Iterator[IO[st
         raise DebiasQAError(f"it is not all in {chosen}. Save it as UTF-8, or pass `encoding`.") from error
 
 
-def _sample(stream: IO[bytes]) -> bytes:
-    """The start and the first parts that are not plain ASCII, less long runs of it, which tell nothing."""
+def _guess(stream: IO[bytes]) -> str:
     stream.seek(0)
-    chunks = iter(lambda: stream.read(_CHUNK), b"")
-    return _FILLER.sub(b"", next(chunks, b"") + b"".join(islice((c for c in chunks if not c.isascii()), 2)))
+    content = stream.read(limits.DOCUMENT_BYTES)
+    guess = chardet.detect(
+        content,
+        max_bytes=limits.DOCUMENT_BYTES,
+        prefer_superset=False,
+        encoding_era=chardet.EncodingEra.MODERN_WEB,
+    )["encoding"]
+    if guess is None:
+        raise DebiasQAError(
+            "it is binary, as .xls is. Save it as CSV, JSON, xlsx or Parquet, or pass `encoding`."
+        )
+    return guess
 
 
 def lines(text: IO[str]) -> Iterator[str]:
