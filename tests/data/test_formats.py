@@ -139,6 +139,25 @@ def test_a_broken_line_costs_only_itself(tmp_path, caplog, number):
         (0.45, "0%", "45%"),
         (1250, "#,##0", "1,250"),
         (1250, '"$"#,##0.00_);[Red]("$"#,##0.00)', "$1,250.00"),
+        (5, '0 "km"', "5 km"),
+        (5, r"0\ \k\m", "5 km"),
+        (5.25, 'General" ft; about"', "5.25 ft; about"),
+        (5, '0"%"', "5%"),
+        (12, '"No. "000', "No. 012"),
+        (3, '0"年"', "3年"),
+        (-5, '"$"0.00', "-$5.00"),
+        (-5, "0;(0)", "(5)"),
+        (5, "+0;-0", "+5"),
+        (0, '0;-0;"none"', "none"),
+        (0.5, "#.0#", ".5"),
+        (0.07, "0.0%", "7.0%"),
+        (1_500_000, '0.0,," million"', "1.5 million"),
+        (1234567, r"#,##0\ [$€-407]", "1,234,567 €"),
+        (1250, '_("$"* #,##0_);_("$"* (#,##0);_("$"* "-"??_);_(@_)', "$1,250"),
+        (1.1 * 3, "General", "3.3"),
+        (7, "@", "7"),
+        ("five", '@" km"', "five km"),
+        ("five", '0 "km"', "five"),
     ],
 )
 def test_xlsx_cells_read_as_excel_shows_them(tmp_path, value, style, shown):
@@ -243,12 +262,43 @@ def test_damage_never_gives_a_traceback(tmp_path_factory, name, at, cut, added):
 
 
 @pytest.mark.parametrize(
-    ("value", "style"), [(2.5, "0"), (0.125, "0%"), (-5, '"$"0.00'), (-5, "0;(0)"), (1500, "0.0E+00")]
+    ("value", "style", "cause"),
+    [
+        (2.5, "0", "hides some of its digits"),
+        (0.125, "0%", "hides some of its digits"),
+        (1250, '0,"k"', "hides some of its digits"),
+        (1500, "0.0E+00", "is not supported"),
+        (1.5, "# ?/?", "is not supported"),
+        (5551234, "000-0000", "is not supported"),
+        (5, "[DBNum1]General", "is not supported"),
+        (5, "[$-2000401]0", "is not supported"),
+        (5, "0*-", "is not supported"),
+        (5, '[>1]0 "days";0 "day"', "has a condition"),
+        (5, ";;;", "blank answer"),
+    ],
 )
-def test_an_xlsx_number_that_its_format_would_change_is_read_plainly_with_a_warning(
-    tmp_path, caplog, value, style
-):
+def test_an_xlsx_number_that_cannot_be_shown_is_invalid(tmp_path, value, style, cause):
     book = workbook([HEADER, ["x", f"It is {value} now.", "Q?", value, 6]])
     book.active["D2"].number_format = style
-    assert read(tmp_path, book).examples[0].answers == (str(value),)
-    assert "read as their plain values, which Excel may show otherwise: D2" in caplog.text
+    assert cause in causes(tmp_path, book)[0][1]
+
+
+def test_an_xlsx_date_in_a_regional_format_is_not_read_as_a_number(tmp_path):
+    book = workbook([HEADER, ["x", "It is 25263 now.", "Q?", 25263, 6]])
+    book.active["D2"].number_format = "0"
+    book.active["D2"]._style.numFmtId = 31
+    assert "regional number format" in causes(tmp_path, book)[0][1]
+
+
+def test_a_format_in_a_column_that_is_not_read_does_no_harm(tmp_path):
+    book = workbook([[*HEADER, "rating"], [*CELLS[0], 2.5]])
+    book.active["F2"].number_format = "0"
+    assert read(tmp_path, book).examples == EXAMPLES[:1]
+
+
+@pytest.mark.parametrize("row", [CELLS[1], ["Story", "question", "answer"]])
+def test_a_sheet_of_questions_without_a_header_stops_the_reading(tmp_path, row):
+    book = workbook([HEADER, CELLS[0]])
+    book.create_sheet("More").append(row)
+    with pytest.raises(DebiasQAError, match="the sheet More seems to hold questions"):
+        read(tmp_path, book)

@@ -71,7 +71,7 @@ def test_a_worksheet_is_read_only_as_wide_as_its_head(tmp_path, monkeypatch):
         book.active.cell(number, 16384).number_format = "0.0"
     book.save(tmp_path / "a.xlsx")
     cells, shown = [], xlsx._shown
-    monkeypatch.setattr(xlsx, "_shown", lambda cell, _: cells.append(cell) or shown(cell, []))
+    monkeypatch.setattr(xlsx, "_shown", lambda cell: cells.append(cell) or shown(cell))
     assert load(tmp_path / "a.xlsx").examples == EXAMPLES
     assert len(cells) == 25
 

@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import io
 import logging
-import math
 import re
 import warnings
 import zipfile
@@ -14,34 +13,31 @@ from typing import IO, Any
 
 from debiasqa._data import limits
 from debiasqa._data.columns import Columns
+from debiasqa._data.formats.number_formats import shown
 from debiasqa._data.formats.table import HEADER_ROWS, likeliest_header, names, read_table
 from debiasqa._data.records import Records, Unreadable
-from debiasqa._errors import DebiasQAError, first_line, some
+from debiasqa._errors import DebiasQAError, first_line
 
 logger = logging.getLogger("debiasqa")
 
 _SHEET_ROWS = 1 << 20
 _SHEET_COLUMNS = 1024  # Formatting a whole row can leave 16,384 empty cells in it.
-_NUMBER_FORMAT = re.compile(
-    r'"?(?P<currency>[$€£¥]?)"?(?P<group>#,##)?(?P<digits>0+)(\.(?P<places>0+))?(?P<percent>%?)'
-    r"(_.)?(?P<sections>;.*)?"
-)
 _ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-Fa-f])_")
 
 
 def read_xlsx(stream: IO[bytes], columns: Columns, name: str) -> Records:
     """Read every visible sheet that has a header."""
-    unformatted: list[str] = []
-    sheets, unread = _load(stream, unformatted)
-    if unformatted:
-        logger.warning(
-            f"{name}: {len(unformatted):,} numbers are read as their plain values, which Excel may show "
-            f"otherwise: {some(unformatted)}. If they are answers, format the column as text and retype them."
-        )
+    sheets, unread = _load(stream)
     heads = {title: [cells for _, cells in islice(rows, HEADER_ROWS)] for title, rows in sheets.items()}
     tables = [title for title, head in heads.items() if any(columns.is_header(names(row)) for row in head)]
     if not tables and any(heads.values()):
         columns.require(likeliest_header((row for head in heads.values() for row in head), columns))
+    for title, head in heads.items():
+        if title not in tables and any(_has_question(cells, columns) for cells in head):
+            raise DebiasQAError(
+                f"the sheet {title} seems to hold questions, but has no header that names a question and a "
+                "passage column. Give it one, or hide the sheet to leave it out."
+            )
     if unread := [*unread, *(title for title in sheets if heads[title] and title not in tables)]:
         logger.warning(f"{name}: did not read sheets that are hidden or have no header: {', '.join(unread)}.")
     for title in tables:
@@ -52,9 +48,14 @@ def read_xlsx(stream: IO[bytes], columns: Columns, name: str) -> Records:
         yield from read_table(padded, columns)
 
 
-def _load(
-    stream: IO[bytes], unformatted: list[str]
-) -> tuple[dict[str, list[tuple[int, list[object]]]], list[str]]:
+def _has_question(cells: list[object], columns: Columns) -> bool:
+    """Tell a row of a table of questions, or a faulty header of one, from a note."""
+    texts = [text.strip() for text in names(cells) if text.strip()]
+    asks = any(text.endswith(("?", "？", "؟")) for text in texts)
+    return len(texts) > 1 and (asks or "question" in columns.match(texts))
+
+
+def _load(stream: IO[bytes]) -> tuple[dict[str, list[tuple[int, list[object]]]], list[str]]:
     """Return the numbered rows of each visible sheet, and the titles of the hidden ones."""
     import openpyxl
 
@@ -65,9 +66,7 @@ def _load(
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # About styles and extensions, which do not matter here.
             book = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
-            visible = {
-                s.title: list(_rows(s, unformatted)) for s in book.worksheets if s.sheet_state == "visible"
-            }
+            visible = {s.title: list(_rows(s)) for s in book.worksheets if s.sheet_state == "visible"}
         return visible, [sheet.title for sheet in book.worksheets if sheet.title not in visible]
     except DebiasQAError:
         raise
@@ -78,7 +77,7 @@ def _load(
         ) from error
 
 
-def _rows(sheet: Any, unformatted: list[str]) -> Iterator[tuple[int, list[object]]]:
+def _rows(sheet: Any) -> Iterator[tuple[int, list[object]]]:
     sheet.reset_dimensions()  # Some programs write wrong ones, and rows past them would be lost.
     # openpyxl fills each row up to its last cell, however far out. Past the header, no column has a name.
     head = sheet.iter_rows(max_row=HEADER_ROWS, max_col=_SHEET_COLUMNS, values_only=True)
@@ -86,34 +85,32 @@ def _rows(sheet: Any, unformatted: list[str]) -> Iterator[tuple[int, list[object
     for number, row in enumerate(sheet.iter_rows(max_col=width), 1):
         if number > _SHEET_ROWS:
             raise ValueError(f"a sheet has more than {_SHEET_ROWS:,} rows")
-        cells = [_shown(cell, unformatted) for cell in row]
+        cells = [_shown(cell) for cell in row]
         while cells and cells[-1] is None:
             cells.pop()
         if cells:
             yield number, cells
 
 
-def _shown(cell: Any, unformatted: list[str]) -> object:
-    """A cell as it was typed. Typing 007, 3.50 or 45% stores a number and a format.
+def _shown(cell: Any) -> object:
+    """Read a cell as it is shown. Typing 007, 3.50 or 45% stores a number and a format."""
+    from openpyxl.styles.numbers import BUILTIN_FORMATS, BUILTIN_FORMATS_MAX_SIZE
 
-    Where the format would round the number, or place a sign or other text, the cell joins `unformatted`.
-    """
     value = cell.value
     if value is None or isinstance(value, bool):
         return value
     if cell.data_type == "e":
         return Unreadable("the cell holds a spreadsheet error")
+    code = cell.number_format or "General"
     if isinstance(value, str):
-        return _ESCAPED_CONTROL.sub(lambda match: chr(int(match[1], 16)), value)
+        text = _ESCAPED_CONTROL.sub(lambda match: chr(int(match[1], 16)), value)
+        return text if code == "General" else shown(text, code)
     if not isinstance(value, int | float):
         return Unreadable("the spreadsheet made it a date or time; format the column as text and retype it")
-    if cell.number_format in (None, "General", "@"):
-        return value
-    if (style := _NUMBER_FORMAT.fullmatch(cell.number_format)) and (value > 0 or not style["sections"]):
-        places = len(style["places"] or "")
-        is_exact = math.isclose(round(value, places + 2 * bool(style["percent"])), value, rel_tol=1e-14)
-        if is_exact and not (value < 0 and (style["currency"] or len(style["digits"]) > 1)):
-            spec = f"0{len(style['digits'])}{',' if style['group'] else ''}.{places}"
-            return style["currency"] + format(value, spec + (style["percent"] or "f"))
-    unformatted.append(cell.coordinate)
-    return value
+    # openpyxl calls the built-in formats that it does not know "General". Most are East Asian and Thai dates.
+    format_id = cell.style_array.numFmtId
+    if format_id < BUILTIN_FORMATS_MAX_SIZE and format_id not in BUILTIN_FORMATS:
+        return Unreadable("the cell has a regional number format; format the column as text and retype it")
+    if code == "General":
+        return value if isinstance(value, int) else float(f"{value:.15g}")  # The digits that Excel keeps.
+    return shown(value, code)
