@@ -16,6 +16,7 @@ from debiasqa._evaluation.metrics import score_examples
 from debiasqa._evaluation.own_slices import OwnSlices, members, read_slices, warn_of_absent
 from debiasqa._evaluation.predictions import in_order_of, read_predictions
 from debiasqa._evaluation.scorers import choose_scorer
+from debiasqa._evaluation.scripts import check_script
 from debiasqa._shortcuts.registry import DEFAULT_SHORTCUT, ranked
 from debiasqa._store.folder import rows_path
 from debiasqa._validation import public
@@ -60,7 +61,8 @@ def score(
     Raises:
         DebiasQAError: A file cannot be used, or the two share no question id.
     """
-    scorer, table = choose_scorer(language, scorer), rows_path(rows)
+    named_scorer, table = scorer, rows_path(rows)
+    scorer = choose_scorer(language, named_scorer)
     own = read_slices(slices)
     corpus = load(
         data,
@@ -71,6 +73,7 @@ def score(
     )
     if not corpus.examples:
         raise DebiasQAError(f"{corpus.name} has no usable question. `debiasqa audit` lists its invalid rows.")
+    check_script(corpus.name, corpus.examples, language, named_scorer)
     ids = [example.id for example in corpus.examples]
     warn_of_absent(own, set(ids))
     answers = read_predictions(in_order_of(data, predictions, ids), None if corpus.invalid else ids)

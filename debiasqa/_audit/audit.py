@@ -19,6 +19,7 @@ from debiasqa._data.documents import has_documents, on_gold_document
 from debiasqa._data.memory import Data, InMemory, as_source
 from debiasqa._errors import DebiasQAError
 from debiasqa._evaluation.scorers import choose_scorer
+from debiasqa._evaluation.scripts import check_script
 from debiasqa._files import write_text
 from debiasqa._readers.function import FunctionModel
 from debiasqa._readers.model import LoadedModel
@@ -36,6 +37,9 @@ from debiasqa._store.settings import Settings
 from debiasqa._validation import public, warn_unused
 
 DEFAULT_MAX_EVAL = 300
+
+_SEARCH_DEPTH = 2500
+"""Every question gets a list, so the search for one must not grow with the data."""
 
 _log = logging.getLogger("debiasqa")
 
@@ -65,6 +69,7 @@ def audit(
     prompt: str | os.PathLike[str] | None = None,
     request: Mapping[str, Any] | None = None,
     concurrency: int | None = None,
+    timeout: float | None = None,
 ) -> dict[str, Any]:
     """Measure where a data set's answers lie and, given a model, what moving them does to its F1.
 
@@ -92,6 +97,7 @@ def audit(
         prompt: For a language model, a file or a template with {documents} and {question}.
         request: For a language model, further fields of each request.
         concurrency: For a language model, the most requests in flight.
+        timeout: For a language model, the most seconds to wait for one reply.
 
     Returns:
         The document that `debiasqa audit --json` prints.
@@ -113,7 +119,13 @@ def audit(
         "max_eval": (max_eval, DEFAULT_MAX_EVAL),
     }
     testing: dict[str, Any] = {name: value for name, (value, default) in defaults.items() if value != default}
-    asking = {"max_answer": max_answer, "prompt": prompt, "request": request, "concurrency": concurrency}
+    asking = {
+        "max_answer": max_answer,
+        "prompt": prompt,
+        "request": request,
+        "concurrency": concurrency,
+        "timeout": timeout,
+    }
     testing |= {name: value for name, value in (asking | {"max_gap": max_gap}).items() if value is not None}
     if model is None:
         unused = {"scorer": scorer, "max_calls": max_calls, "answers": answers is not None}
@@ -134,12 +146,16 @@ def audit(
         settings = opened.settings(Settings, given | asking | bound | {"language": language})
         language, scorer = settings.language, scorer or opened.scorer
     language = "en" if language is None else language
-    scorer = choose_scorer(language, scorer)
+    named_scorer = scorer
+    scorer = choose_scorer(language, named_scorer)
 
     source = as_source(data)
     corpus = load(source, language=language, columns=columns, on_invalid="skip", encoding=encoding)
+    if opened:
+        check_script(corpus.name, corpus.examples, language, named_scorer)
     if distractors:
-        corpus = replace(corpus, examples=with_distractors(corpus.examples, distractors, corpus.examples))
+        lists = with_distractors(corpus.examples, distractors, corpus.examples, _SEARCH_DEPTH)
+        corpus = replace(corpus, examples=lists)
     audited = load_shortcut(shortcut or (DEFAULT_FOR_DOCUMENTS if has_documents(corpus.examples) else None))
     corpus = _suited(corpus, audited, language)
     shown = "FILE" if isinstance(source, InMemory) else source

@@ -2,19 +2,16 @@
 
 from __future__ import annotations
 
-import re
 from collections.abc import Iterator, Sequence
 
 from debiasqa._data.align import cuts_a_word
 from debiasqa._data.documents import has_documents
 from debiasqa._data.example import Example
-from debiasqa._data.sentences import primary_language, weakness
+from debiasqa._data.sentences import weakness
 from debiasqa._errors import clipped, some
 
 _LONG_SENTENCE = 300
 """The characters past which a passage is unlikely to be one sentence."""
-_NOT_BY_WORD = re.compile(r"[\u0e00-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff\uac00-\ud7a3]")
-"""Scripts whose answers are scored by character."""
 
 
 def label_warnings(examples: Sequence[Example], language: str, own_sentences: bool) -> Iterator[str]:
@@ -22,12 +19,6 @@ def label_warnings(examples: Sequence[Example], language: str, own_sentences: bo
         yield "every question has an empty list of answers, so all count as unanswerable."
     if not has_documents(examples):
         yield from _about_positions(examples, language, own_sentences)
-    by_character = sum(bool(_NOT_BY_WORD.search(example.question)) for example in examples)
-    if primary_language(language) == "en" and by_character > len(examples) / 2:
-        yield (
-            "the text does not look like English, and English rules would score its answers far too low. "
-            "Pass `language`, such as zh, ja, ko or th."
-        )
 
 
 def _about_positions(examples: Sequence[Example], language: str, own_sentences: bool) -> Iterator[str]:

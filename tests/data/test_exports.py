@@ -113,7 +113,6 @@ def test_a_drifted_offset_chooses_an_occurrence_only_if_the_others_are_far(tmp_p
     ("fields", "language", "warning"),
     [
         ({"answer": "969", "answer_start": 24}, "en", "inside a word"),
-        ({"question": "何时开业？"}, "en", "Pass `language`"),
         ({}, "de", "ordinal number"),
         ({}, "am", "unreliable"),
         ({"sentence_starts": [0, 29]}, "de", None),

@@ -5,6 +5,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers, processors, trainers
 
+from debiasqa import DebiasQAError
 from debiasqa._readers.span import windows as module
 from debiasqa._readers.span.batching import collate, prediction_batches, training_batches
 from debiasqa._readers.span.pytorch.hooked import encode
@@ -64,6 +65,20 @@ def test_questions_are_stripped_and_cut():
         [tiny.example("oak", question=" " * 2000 + "what"), tiny.example("oak", question="what " * 900)]
     )
     assert (windows.lengths.tolist(), windows.questions_cut) == ([5, 34], 1)
+
+
+def test_without_a_limit_a_question_is_read_whole_or_refused():
+    windower = module.Windower(TOKENS, module.WindowShape(384, 128, None, 30).fitted(512, 3))
+    oak, elm, long = (
+        tiny.example("oak", question="what " * count + word, id=word)
+        for count, word in ((189, "oak"), (189, "elm"), (190, "ash"))
+    )
+    expected = tiny.tokenizer()([oak.question, elm.question], ["oak", "oak"])["input_ids"]
+    assert whole(windower.cut([oak, elm])).input_ids.tolist() == expected
+    assert windower.check_questions([oak, elm]) == 0
+    for step in (windower.cut, windower.check_questions):
+        with pytest.raises(DebiasQAError, match="Question ash has more than the 190 tokens"):
+            step([oak, long])
 
 
 def test_a_lone_surrogate_keeps_the_offsets():

@@ -1,0 +1,63 @@
+"""The search for distractors."""
+
+import random
+
+import numpy as np
+import pytest
+
+import debiasqa
+from debiasqa._data import distractors
+from debiasqa._data.similarity import PassageIndex, _tf_idf
+
+
+def texts(count, length, seed):
+    rng = random.Random(seed)
+    words = [f"w{n}" for n in range(40)]
+    return [" ".join(rng.choices(words, k=length)) for _ in range(count)]
+
+
+@pytest.mark.parametrize("length", [2, 15])
+def test_the_ranking_is_that_of_sorting_every_passage(length):
+    """Stored results were made so. Short passages have many ties."""
+    passages = texts(400, length, seed=0)
+    (vocabulary, weights), index = _tf_idf(passages), PassageIndex(passages)
+    for question in [*texts(50, 6, seed=1), "unknown"]:
+        columns = sorted({vocabulary[word] for word in question.split() if word in vocabulary})
+        similarity = weights[:, columns].sum(axis=1)
+        assert list(index.search(question)) == np.argsort(-similarity, kind="stable").tolist()
+        assert index.similarity.tolist() == similarity.tolist()
+
+
+def test_a_depth_keeps_the_passages_in_which_a_word_weighs_most():
+    index = PassageIndex(["oak elm ash", "oak", "fir", "oak elm"], depth=2)
+    assert list(index.search("oak")) == [1, 3, 0, 2]
+    assert np.flatnonzero(index.similarity).tolist() == [1, 3]
+
+
+@pytest.mark.parametrize("answer", ["code{}", "site"], ids=["own answers", "one answer in every passage"])
+def test_an_audits_work_grows_in_step_with_the_rows(monkeypatch, answer):
+    monkeypatch.setattr("debiasqa._audit.audit._SEARCH_DEPTH", 10)
+    work, passages_with, with_answer = [], PassageIndex._passages_with, distractors.with_answer
+
+    def counted(index, word):
+        numbers, weights = passages_with(index, word)
+        work.append(len(numbers))
+        return numbers, weights
+
+    monkeypatch.setattr(PassageIndex, "_passages_with", counted)
+    monkeypatch.setattr(distractors, "with_answer", lambda *given: work.append(1) or with_answer(*given))
+
+    def work_for(count):
+        work.clear()
+        rows = [
+            {
+                "context": f"The site {n} has code{n}.",
+                "question": f"The site {n}?",
+                "answer": answer.format(n),
+            }
+            for n in range(count)
+        ]
+        debiasqa.audit(rows, distractors=2)
+        return sum(work)
+
+    assert work_for(300) == pytest.approx(10 * work_for(30), rel=0.1)
