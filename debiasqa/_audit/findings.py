@@ -14,7 +14,7 @@ import numpy as np
 
 from debiasqa._audit import skew
 from debiasqa._audit.probe import Probe
-from debiasqa._audit.verdicts import judge_data, judge_lists, judge_model
+from debiasqa._audit.verdicts import judge_data, judge_lists, judge_model, wants_another_order
 from debiasqa._data.documents import has_documents
 from debiasqa._data.example import POSITIONS
 from debiasqa._shortcuts.registry import LoadedShortcut
@@ -45,7 +45,7 @@ def data_findings(
     advice = None
     if verdict.level == "biased":
         command = _command("run", "--train", source, plugins=_recommended("debiasqa.recommended"), **flags)
-        caveat = _NEEDS_SENTENCES * (unsegmented > len(placed) / 2)
+        caveat = _NEEDS_SENTENCES if unsegmented > len(placed) / 2 else ""
         advice = shortcut.say("data_advice", command=command, caveat=caveat)
     # Tied sentences hold fractions of an answer. Rounding the running total keeps the sum.
     shares = list(sentences.observed.values()) if sentences else [0.0] * len(POSITIONS)
@@ -126,6 +126,8 @@ def _order_advice(
     shortcut: LoadedShortcut,
 ) -> str | None:
     """The one command to run next. `source` is None for a function, which only Python can pass."""
+    if level == "biased" and wants_another_order(probe, shortcut, flags.get("max_gap")):
+        return "Change the lists in your retriever, or with a plugin from `debiasqa plugins list`."
     plugins = [*flags["plugins"], _recommended("debiasqa.recommended_for_order")]
     if level == "biased" and not probe.rereading:
         command = f"debiasqa.evaluate(reader, eval=data, plugins={plugins}, calibrate=other_questions)"

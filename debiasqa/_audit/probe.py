@@ -3,18 +3,21 @@
 from __future__ import annotations
 
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
 
 import numpy as np
 
 from debiasqa._data.example import Example
+from debiasqa._errors import DebiasQAError
 from debiasqa._evaluation.intervals import Bootstrap, Floats, Interval
 from debiasqa._evaluation.metrics import score_answer
 from debiasqa._readers.reader import Answer, context_offsets
 from debiasqa._shortcuts.placement import Placements
 
 _WORST_CASES = 10
+_MOST_FAILED = 1 / 5
+"""The share of the questions that may be left out for a failed reply."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -89,8 +92,14 @@ class Probe:
     def worst_position(self) -> str:
         return min(reversed(self.f1), key=lambda position: self.f1[position].value)
 
+    @property
+    def best_order(self) -> str:
+        return max(self.orders, key=lambda name: self.orders[name].gain.value)
+
 
 Ask = Callable[[Sequence[Example]], Sequence[Answer]]
+_Answers = Mapping[tuple[str, str], Answer]
+"""By question and passage."""
 
 
 def probe(
@@ -100,23 +109,25 @@ def probe(
 
     `without` is the name of a plugin that rereads, and how the model answers without that.
     """
-    originals, placed = placements.originals, placements.by_position
     columns = (
-        *placed.values(),
-        originals,
+        *placements.by_position.values(),
+        placements.originals,
         *placements.alternatives.values(),
         *placements.references.values(),
     )
     # One placement usually is the passage as written, and need not be asked twice.
-    inputs = {(e.question, e.context): e for row in zip(*columns, strict=True) for e in row if e}
-    predictions = dict(zip(inputs, answer(list(inputs.values())), strict=True))
+    predictions = _ask(answer, (e for row in zip(*columns, strict=True) for e in row if e))
+    plain_predictions = _ask(without[1], placements.originals) if without else {}
+    placements = _without_failures(placements, predictions, plain_predictions)
+    originals, placed = placements.originals, placements.by_position
     passages = [example._passage for example in originals]
 
-    def scores(examples: Sequence[Example], answers: Sequence[Answer] = ()) -> Floats:
-        answers = answers or [predictions[e.question, e.context] for e in examples]
-        return np.array(
-            [100 * score_answer(a.text, e.answers, scorer)[1] for e, a in zip(examples, answers, strict=True)]
-        )
+    def scores(examples: Sequence[Example], answers: _Answers = predictions) -> Floats:
+        f1 = []
+        for example in examples:
+            given = answers[example.question, example.context]
+            f1.append(0.0 if given.failed else 100 * score_answer(given.text, example.answers, scorer)[1])
+        return np.array(f1)
 
     def mean(column: Floats) -> Interval:
         return Bootstrap(column[:, None], passages).column(0)
@@ -136,7 +147,7 @@ def probe(
     )
     as_written, rereading = scores(originals), None
     if without:
-        plain = scores(originals, without[1](originals))
+        plain = scores(originals, plain_predictions)
         rereading = Rereading(without[0], mean(plain), _gains({"": as_written}, plain, passages)[""])
     orders = {name: scores(examples) for name, examples in placements.alternatives.items()}
     gains = _gains(orders, as_written, passages) if orders else {}
@@ -153,8 +164,39 @@ def probe(
         asked={position: sum(map(bool, examples)) for position, examples in placed.items()},
         references={name: mean(scores(examples)) for name, examples in placements.references.items()},
         orders={name: Alternative(mean(column), gains[name]) for name, column in orders.items()},
-        faults=dict(Counter(r.fault for a in predictions.values() for r in a._replies if r.fault)),
+        faults=_faults(predictions),
     )
+
+
+def _ask(answer: Ask, examples: Iterable[Example]) -> _Answers:
+    distinct = {(example.question, example.context): example for example in examples}
+    return dict(zip(distinct, answer(list(distinct.values())), strict=True))
+
+
+def _faults(answers: _Answers) -> dict[str, int]:
+    return dict(Counter(reply.fault for a in answers.values() for reply in a._replies if reply.fault))
+
+
+def _without_failures(placements: Placements, answers: _Answers, plain_answers: _Answers) -> Placements:
+    """Leave out every question with a failed reply, in all positions, as a failure is no sign of bias.
+
+    The references decide nothing, so a failure there only scores 0.
+    """
+    failed = {key for some in (answers, plain_answers) for key, answer in some.items() if answer.failed}
+    rows = zip(
+        placements.originals, *placements.by_position.values(), *placements.alternatives.values(), strict=True
+    )
+    kept = [n for n, row in enumerate(rows) if not any(e and (e.question, e.context) in failed for e in row)]
+    asked = len(placements.originals)
+    lost = asked - len(kept)
+    if lost > _MOST_FAILED * asked:
+        faults = Counter(_faults(answers)) + Counter(_faults(plain_answers))
+        causes = ", ".join(f"{count:,} {fault}" for fault, count in faults.items())
+        raise DebiasQAError(
+            f"For {lost:,} of {asked:,} questions a reply failed ({causes}), so there is no verdict. "
+            "See which with `debiasqa evaluate --rows FILE`, and mend the prompt or the model's limits."
+        )
+    return placements.only(kept, "a reply failed")
 
 
 def _completed(scores: Floats) -> Floats:
@@ -171,11 +213,7 @@ def _completed(scores: Floats) -> Floats:
 
 def _gains(columns: Mapping[str, Floats], base: Floats, passages: Sequence[str]) -> dict[str, Interval]:
     gains = Bootstrap(np.column_stack(list(columns.values())) - base[:, None], passages)
-    margin = gains.joint_margin()
-    return {
-        name: Interval(gain, gain - margin, gain + margin)
-        for name, gain in zip(columns, gains.means.tolist(), strict=True)
-    }
+    return dict(zip(columns, gains.differences(), strict=True))
 
 
 def _attempt(example: Example, position: str, prediction: Answer, scorer: str) -> Attempt:

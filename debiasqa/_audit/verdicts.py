@@ -2,14 +2,14 @@
 
 from __future__ import annotations
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from typing import Literal
 
 from debiasqa._audit.probe import Probe, Rereading
 from debiasqa._audit.skew import FIFTHS, Spread
 from debiasqa._data.example import POSITIONS
 from debiasqa._evaluation.intervals import Interval
-from debiasqa._shortcuts.harm import LOSS_THAT_MATTERS, Harm
+from debiasqa._shortcuts.harm import LOSS_THAT_MATTERS, Harm, Limit
 from debiasqa._shortcuts.registry import LoadedShortcut
 
 _MIN_F1 = 10.0
@@ -21,6 +21,7 @@ _MIN_COVERAGE = 1 / 4
 _MIN_CEILING = 50.0
 """The skew of two equal sentences with every answer in the first. Below it, the limit shrinks no further."""
 
+_TOO_CLOSE = "It is too close to call on this many questions."
 _MORE_QUESTIONS = " More questions would settle it: raise --max-eval, or bring more passages."
 
 Level = Literal["biased", "fine", "inconclusive", "not_applicable"]
@@ -57,7 +58,7 @@ def judge_data(
         if level == "biased" or spread.judged >= _MIN_COVERAGE * questions:
             # The runs behind the curve lean towards the start. A lean elsewhere costs another amount.
             curve = limit.harm if spread.favoured in (POSITIONS[0], FIFTHS[0]) else None
-            stake = _stake("trained with this much skew", curve, spread.skew)
+            stake = _stake("trained with a skew", curve, spread.skew)
             reasons.setdefault(level, _describe(spread, spread.skew, part, scope, limit.value) + stake)
     if "biased" in reasons:
         return Verdict("biased", "The data is skewed: debias when you train on it.", reasons["biased"])
@@ -94,30 +95,64 @@ def judge_model(probe: Probe, shortcut: LoadedShortcut, max_gap: float | None = 
             "Check that it was trained to answer questions, in this language."
         ) + _faults(probe)
         return Verdict("inconclusive", "The model gets too few answers right to tell.", reason)
+    allowed, curve = _gap_limit(shortcut, max_gap)
     if probe.rereading:
-        return _judge_rereading(probe.rereading, probe.f1_as_written, shortcut.on_documents)
-    limit = shortcut.limit("gap")
-    assert limit is not None
-    allowed = limit.value if max_gap is None else max_gap
+        verdict = _judge_rereading(probe.rereading, probe.f1_as_written, shortcut.on_documents)
+        verdict = replace(verdict, reason=verdict.reason + _real_lists(probe) + _faults(probe))
+        return _with_other_orders(verdict, probe, allowed)
     reason = (
         f"On the same questions, F1 is {probe.f1[best].value:.1f} {under} {shortcut.say('label', best)} and "
         f"{probe.f1[worst].value:.1f} {under} {shortcut.say('label', worst)}. "
         f"The gap is {_quote(probe.gap)}; {allowed:g} or more counts as leaning."
     )
-    reason += _stake("with this gap", limit.harm, probe.gap) + _real_lists(probe) + _faults(probe)
+    reason += _stake("with a gap", curve, probe.gap) + _real_lists(probe) + _faults(probe)
     level = _compare(probe.gap, allowed)
     if level == "biased":
         return Verdict(level, f"The model leans on {shortcut.name}: debias it.", reason)
     if level == "fine":
         headline = f"The model holds up well enough in every {everywhere} tested: no need to debias."
-        return Verdict(level, headline, reason)
-    return Verdict(level, "It is too close to call on this many questions.", reason + _MORE_QUESTIONS)
+        return _with_other_orders(Verdict(level, headline, reason), probe, allowed)
+    return _with_other_orders(Verdict(level, _TOO_CLOSE, reason + _MORE_QUESTIONS), probe, allowed)
+
+
+def _with_other_orders(verdict: Verdict, probe: Probe, limit: float) -> Verdict:
+    """Hold the best gain from another order of the real lists to the gap's limit."""
+    if not probe.orders or verdict.level == "biased":
+        return verdict
+    name = probe.best_order
+    gain = probe.orders[name].gain
+    level = _compare(gain, limit)
+    if level == "biased":
+        headline = f"The model does much better with the lists as '{name}': give them to it so."
+        return Verdict(level, headline, verdict.reason.removesuffix(_MORE_QUESTIONS))
+    if verdict.level != "fine" or probe.rereading:
+        return verdict
+    if level == "inconclusive":
+        doubt = f" '{name}' may gain {limit:g} or more: its interval reaches {gain.high:.1f}."
+        return Verdict(level, _TOO_CLOSE, verdict.reason + doubt + _MORE_QUESTIONS)
+    if gain.low > 0:
+        headline = f"The model holds up well enough, though '{name}' gains it {gain.value:.1f} F1."
+        return Verdict(level, headline, verdict.reason)
+    return verdict
+
+
+def wants_another_order(probe: Probe, shortcut: LoadedShortcut, max_gap: float | None) -> bool:
+    """Tell whether a model that is biased is so by another order's gain alone."""
+    if probe.rereading:
+        return probe.rereading.gain.high >= 0
+    return _compare(probe.gap, _gap_limit(shortcut, max_gap).value) != "biased"
+
+
+def _gap_limit(shortcut: LoadedShortcut, max_gap: float | None) -> Limit:
+    limit = shortcut.limit("gap")
+    assert limit is not None
+    return limit if max_gap is None else limit._replace(value=max_gap)
 
 
 def _real_lists(probe: Probe) -> str:
     if not probe.orders:
         return ""
-    name, best = max(probe.orders.items(), key=lambda pair: pair[1].gain.value)
+    name, best = probe.best_order, probe.orders[probe.best_order]
     if best.gain.low > 0:
         return f" On the real lists, '{name}' gains {_quote(best.gain)} over the retriever's order."
     return " On the real lists, no order that was tried beats the retriever's beyond chance."
@@ -146,9 +181,7 @@ def _judge_rereading(rereading: Rereading, f1: Interval, lists: bool) -> Verdict
         return Verdict(
             "fine", f"'{plugin}' {'' if lists else 'evens out position, and '}{effect} on this data.", reason
         )
-    return Verdict(
-        "inconclusive", "It is too close to call on this many questions.", reason + _MORE_QUESTIONS
-    )
+    return Verdict("inconclusive", _TOO_CLOSE, reason + _MORE_QUESTIONS)
 
 
 def _compare(interval: Interval, limit: float) -> Level:
@@ -158,21 +191,29 @@ def _compare(interval: Interval, limit: float) -> Level:
     return "fine" if interval.high < limit else "inconclusive"
 
 
-def _describe(spread: Spread, skew: Interval, part: str, scope: str, limit: int) -> str:
+def _describe(spread: Spread, skew: Interval, part: str, scope: str, limit: float) -> str:
     return (
         f"{part} holds {spread.observed[spread.favoured]:.0f}% of the answers, where length alone would give "
         f"it {spread.expected[spread.favoured]:.0f}%. Over the {spread.judged:,} answers in {scope}, "
-        f"the skew is {_quote(skew)}; {limit} or more counts as skewed."
+        f"the skew is {_quote(skew)}; {limit:g} or more counts as skewed."
     )
 
 
 def _stake(which: str, curve: Harm | None, measured: Interval) -> str:
-    """The loss at both ends of the interval."""
-    if curve is None:
+    """Quote the loss for the part of the interval that our runs cover, if they cover the estimate."""
+    if curve is None or measured.value < curve.measured[0]:
         return ""
-    least, most = (round(curve.loss_at(end)) for end in (measured.low, measured.high))
+    if measured.value > curve.measured[-1]:
+        return (
+            f" Our tests went no higher than {curve.measured[-1]:.1f}, so they do not tell what this costs."
+        )
+    low, high = max(measured.low, curve.measured[0]), min(measured.high, curve.measured[-1])
+    least, most = round(curve.loss_at(low)), round(curve.loss_at(high))
     loss = "under 1" if most < 1 else f"about {most}" if least == most else f"{least} to {most}"
-    return f" In our tests, a small model {which} lost {loss} F1 where answers could lie anywhere."
+    return (
+        f" In our tests, a small model {which} of {low:.1f} to {high:.1f} lost {loss} F1 where answers "
+        "could lie anywhere."
+    )
 
 
 def _quote(interval: Interval) -> str:

@@ -17,7 +17,7 @@ _RESAMPLES = 1000
 
 @dataclass(frozen=True, slots=True)
 class Interval:
-    """An estimate and its bounds, from 0 to 100."""
+    """An estimate and its bounds, from 0 to 100. A difference of scores may go down to -100."""
 
     value: float
     low: float
@@ -59,9 +59,15 @@ class Bootstrap:
         """Half the width of one column's interval. The column may be a difference, and so negative."""
         return self._widen(float(np.quantile(np.abs(self._errors[:, index]), _CONFIDENCE)))
 
-    def joint_margin(self) -> float:
-        """The same for all columns at once, so that it also holds for the one that comes out best."""
-        return self._widen(float(np.quantile(np.abs(self._errors).max(axis=1), _CONFIDENCE)))
+    def differences(self) -> list[Interval]:
+        """Bound columns that are differences of scores, all at once, to allow for picking the best."""
+        margin = self._widen(float(np.quantile(np.abs(self._errors).max(axis=1), _CONFIDENCE)))
+        if self._passages < 2:
+            margin = math.inf
+        return [
+            Interval(mean, max(mean - margin, -100.0), min(mean + margin, 100.0))
+            for mean in self.means.tolist()
+        ]
 
     def _widen(self, margin: float) -> float:
         """Correct for the bootstrap's overconfidence on few passages."""

@@ -42,7 +42,7 @@ class Harm:
         return Harm(tuple(scale * value for value in self.measured), self.losses)
 
     def loss_at(self, value: float) -> float:
-        """On straight lines between the runs, and level beyond them."""
+        """Read the loss off straight lines between the runs. `value` must lie within their range."""
         return float(np.interp(value, self.measured, self.losses))
 
     @property
@@ -55,9 +55,9 @@ class Harm:
 class Limit(NamedTuple):
     """From where a measure counts as a bias."""
 
-    value: int
+    value: float
     harm: Harm | None = None
-    """None for a rule of thumb."""
+    """The runs that it comes from. None for a rule of thumb, and for a limit that was scaled."""
 
 
 @cache

@@ -31,6 +31,19 @@ class Placements:
     references: dict[str, list[Example]] = field(default_factory=dict)
     alternatives: dict[str, list[Example]] = field(default_factory=dict)
 
+    def only(self, kept: Sequence[int], cause: str) -> Placements:
+        """Keep the questions with these numbers, and count the others as left out for `cause`."""
+        if len(kept) == len(self.originals):
+            return self
+        by_position = {key: [column[n] for n in kept] for key, column in self.by_position.items()}
+        return Placements(
+            [self.originals[n] for n in kept],
+            {key: column for key, column in by_position.items() if any(column)},
+            self.left_out | {cause: len(self.originals) - len(kept)},
+            {name: [column[n] for n in kept] for name, column in self.references.items()},
+            {name: [column[n] for n in kept] for name, column in self.alternatives.items()},
+        )
+
 
 def place(
     examples: Sequence[Example],

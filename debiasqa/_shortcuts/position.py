@@ -57,8 +57,10 @@ class Position(Shortcut):
         return {key: rotate(example, first) for key, first in reached.items()}
 
     def _limit(self, measure: Measure, ceiling: float = 100) -> Limit:
-        curve = harm(measure).within(ceiling)
-        return Limit(curve.limit, curve)
+        curve = harm(measure)
+        lowered = curve.within(ceiling).limit
+        # No run was made on passages so short, so a lowered limit comes with no costs.
+        return Limit(lowered, curve if lowered == curve.limit else None)
 
     def _shortfall(self, example: Example) -> str:
         is_short = len(example.sentence_starts) < 2

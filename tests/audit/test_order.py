@@ -79,6 +79,41 @@ def test_an_even_reader_is_told_that_order_does_not_matter():
     assert "no order that was tried beats the retriever's" in model["verdict"]["reason"]
 
 
+def distracted(share):
+    """A reader that finds the answer in every place, but for a share of the questions only in short lists."""
+
+    def reader(question, documents):
+        number = int(question.rstrip("?").split()[-1])
+        if len(documents) > 3 and number % 100 < share:
+            return "doors"
+        return seeing(*ALL)(question, documents)
+
+    return reader
+
+
+@pytest.mark.parametrize(
+    ("share", "level"), [(59, "biased"), (33, "biased"), (9, "inconclusive"), (4, "fine")]
+)
+def test_a_gain_from_another_order_counts_where_there_is_no_gap(share, level):
+    model = audited(distracted(share), lists(300, 4))
+    assert (model["gap"]["value"], model["orders"]["top three"]["gain"]["value"]) == (0, share)
+    assert model["verdict"]["level"] == level
+    assert "no need" not in model["verdict"]["headline"]
+    assert "'top three'" in model["verdict"]["reason"]
+
+
+def test_a_plugin_that_gains_nothing_does_not_hide_a_better_order():
+    verdict = audited(distracted(59), lists(100, 4), plugins="reorder")["verdict"]
+    assert verdict["level"] == "biased"
+    assert "'top three'" in verdict["headline"]
+
+
+@pytest.mark.parametrize("questions", [1, 2])
+def test_a_gain_on_few_questions_stays_within_what_is_possible(questions):
+    for order in audited(distracted(1), lists(questions, 4))["orders"].values():
+        assert (order["gain"]["low"], order["gain"]["high"]) == (-100, 100)
+
+
 def test_the_command_that_it_ends_with_mends_the_reader(chat, invoke, tmp_path, monkeypatch):
     monkeypatch.chdir(tmp_path)
     chat.reply = sees_last

@@ -1,5 +1,7 @@
 """The audit's limits, and what its verdicts say is at stake."""
 
+from dataclasses import replace
+
 import pytest
 
 from debiasqa._audit import verdicts
@@ -69,11 +71,24 @@ def test_no_loss_is_quoted_for_skew_towards_a_later_sentence():
 
 def test_a_verdict_on_a_model_says_what_is_at_stake_for_position_only(known_curve):
     measured = probe(place([example(i) for i in range(60)], None), fake_model(["1"]))
-    assert "50 or more counts as leaning. In our" in verdicts.judge_model(measured, load_shortcut()).reason
-    assert "lost about 14 F1" in verdicts.judge_model(measured, load_shortcut()).reason
+    within = replace(measured, gap=Interval(75, 70, 90))
+    assert (
+        "with a gap of 70.0 to 80.0 lost 4 to 14 F1" in verdicts.judge_model(within, load_shortcut()).reason
+    )
     assert verdicts.judge_model(measured, load_shortcut("overlap")).reason.endswith(
         "10 or more counts as leaning."
     )
+
+
+def test_no_loss_is_quoted_outside_what_was_measured():
+    measured = probe(place([example(i) for i in range(60)], None), fake_model(["1"]))
+    assert measured.gap.value == 100
+    assert verdicts.judge_model(measured, load_shortcut()).reason.endswith(
+        "leaning. Our tests went no higher than 52.8, so they do not tell what this costs."
+    )
+    assert "lost" not in judge(90).reason
+    assert "lost" not in judge(3).reason
+    assert "lost" not in judge(45, first_sentence=50).reason  # Its limit is scaled to short passages.
 
 
 def test_other_shortcuts_keep_their_rule_of_thumb(known_curve):
