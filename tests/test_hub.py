@@ -3,16 +3,21 @@
 import errno
 import shutil
 import socket
+from pathlib import Path
 
 import datasets
-import huggingface_hub.constants
+import peft
 import pytest
 
-from debiasqa import DebiasQAError
+from debiasqa import Answerer, DebiasQAError
 from debiasqa._data.corpus import load
+from debiasqa._hub import Loading
 from debiasqa._readers.span.pytorch.pretrained import load_model
+from tests import tiny
 from tests.data.samples import EXAMPLES, FLAT, as_lines
-from tests.hub_server import COMMIT, point_at
+from tests.hub_server import COMMIT, point_at, set_offline
+
+NEWER = "beef" + "1" * 36
 
 both_kinds = pytest.mark.parametrize(
     "fetch",
@@ -21,26 +26,70 @@ both_kinds = pytest.mark.parametrize(
 )
 
 
-def test_a_cached_model_loads_without_a_request(hub, tiny_model, tmp_path):
-    cached = tmp_path / "hub/models--owner--it"
-    shutil.copytree(tiny_model, cached / "snapshots" / COMMIT)
-    (cached / "refs").mkdir()
-    (cached / "refs/main").write_text(COMMIT)
-    assert [load_model(name, trained=True).revision for name in ("owner/it", f"owner/it@{COMMIT}")] == [
-        COMMIT
-    ] * 2
+def logit(model):
+    return Answerer(model, device="cpu", null_threshold=1e6).answer("what?", "oak").logit
+
+
+@pytest.fixture
+def newer(tmp_path):
+    return Path(tiny.save_model(tmp_path / "newer", num_hidden_layers=1))
+
+
+def test_a_new_upload_is_loaded_unless_a_commit_is_pinned(hub, tiny_model, newer):
+    hub.folder = Path(tiny_model)
+    assert logit("owner/it") == logit(tiny_model)
+    hub.upload(newer, NEWER)
+    assert logit("owner/it") == logit(newer) != logit(tiny_model)
+    assert logit(f"owner/it@{COMMIT}") == logit(tiny_model)
+    assert load_model("owner/it", trained=True).revision == NEWER
+    begun = load_model("owner/it", trained=True, loading=Loading(commit=COMMIT))
+    assert (begun.revision, begun.model.config.num_hidden_layers) == (COMMIT, 2)
+
+
+@pytest.mark.parametrize("kind", ["model", "adapter"])
+def test_a_cached_model_loads_offline_without_a_request(hub, tiny_model, tmp_path, monkeypatch, kind):
+    hub.folder = Path(tiny_model)
+    if kind == "adapter":
+        hub.folder = tmp_path / "adapter"
+        config = peft.LoraConfig(target_modules=["value"], task_type="QUESTION_ANS", init_lora_weights=False)
+        base = type(tiny.model()).from_pretrained(tiny_model)
+        peft.get_peft_model(base, config).save_pretrained(hub.folder)
+    assert logit("owner/it") == logit(hub.folder)
+    set_offline(monkeypatch)
+    hub.requests.clear()
+    assert logit("owner/it") == logit(hub.folder)
     assert hub.requests == []
 
 
-def test_a_cached_data_set_loads_without_a_request_or_a_write(hub, tmp_path):
+def test_a_cached_model_outlasts_the_hubs_failure(hub, tiny_model):
+    hub.folder = Path(tiny_model)
+    logit("owner/it")
+    hub.folder = None
+    assert logit("owner/it") == logit(tiny_model)
+
+
+@pytest.fixture
+def cached_data(hub, tmp_path):
+    """The cache holds the rows FLAT as the commit COMMIT of owner/it."""
     (tmp_path / "it").mkdir()
     (tmp_path / "it/train.jsonl").write_text(as_lines(FLAT), encoding="utf-8")
-    datasets.load_dataset(str(tmp_path / "it"), cache_dir=str(tmp_path / "made"))
-    shutil.copytree(tmp_path / "made/it", tmp_path / "datasets/owner___it")
-    before = set((tmp_path / "datasets").rglob("*"))
-    assert load("owner/it:train").examples == EXAMPLES
+    made = datasets.load_dataset(str(tmp_path / "it"), split="train", cache_dir=str(tmp_path / "made"))
+    folder = Path(made.cache_files[0]["filename"]).parent
+    shutil.copytree(folder, tmp_path / "datasets/owner___it/default/0.0.0" / COMMIT)
+
+
+def test_a_cached_data_set_does_not_hide_a_new_upload(cached_data, monkeypatch):
+    monkeypatch.setattr(datasets, "load_dataset", lambda *_, **__: datasets.Dataset.from_list(FLAT[:1]))
+    assert load("owner/it:train").examples == EXAMPLES[:1] != EXAMPLES
+
+
+def test_a_cached_data_set_loads_offline_but_not_as_another_revision(hub, cached_data, monkeypatch):
+    set_offline(monkeypatch)
+    assert load("owner/it:train").examples == load(f"owner/it@{COMMIT}:train").examples == EXAMPLES
     assert load("owner/it:train[:2]").examples == EXAMPLES[:2]
-    assert (hub.requests, set((tmp_path / "datasets").rglob("*"))) == ([], before)
+    with pytest.raises(DebiasQAError, match=f"latest cached commit.*{COMMIT}"):
+        load(f"owner/it@{NEWER}:train")
+    assert hub.requests == []
 
 
 @both_kinds
@@ -48,27 +97,26 @@ def test_a_cached_data_set_loads_without_a_request_or_a_write(hub, tmp_path):
     ("answer", "message"),
     [
         ((429, ""), "rate limit is reached"),
-        ((403, "GatedRepo"), "it is gated.*hf auth login"),
+        ((403, "GatedRepo"), "is (a )?gated.*hf auth login"),
         ((404, "RepoNotFound"), "Check the spelling"),
         ((503, ""), "HTTP 503"),
     ],
 )
-def test_a_refusal_is_named_after_one_request(hub, fetch, answer, message):
+def test_a_refusal_is_named(hub, fetch, answer, message):
     hub.answer = answer
     with pytest.raises(DebiasQAError, match=message):
         fetch()
-    assert len(hub.requests) == 1
 
 
 @both_kinds
 def test_without_a_network_it_says_what_to_fetch(hub, monkeypatch, fetch):
-    command = "run `(hf download owner/it|debiasqa audit owner/it:train)`"
+    command = "Run `(hf download owner/it|debiasqa audit owner/it:train)`"
     with socket.socket() as closed:
         closed.bind(("127.0.0.1", 0))
         point_at(monkeypatch, closed.getsockname()[1])
-        with pytest.raises(DebiasQAError, match=f"out of reach.*{command}"):
+        with pytest.raises(DebiasQAError, match=f"out of reach.*{command}.*HF_HUB_OFFLINE=1"):
             fetch()
-        monkeypatch.setattr(huggingface_hub.constants, "HF_HUB_OFFLINE", True)
+        set_offline(monkeypatch)
         with pytest.raises(DebiasQAError, match=f"HF_HUB_OFFLINE is set.*{command}"):
             fetch()
 
@@ -78,8 +126,7 @@ def test_a_read_only_cache_is_named(hub, monkeypatch, fetch):
     def refuse(*_, **__):
         raise OSError("An error of the library's own") from OSError(errno.EROFS, "Read-only file system")
 
-    hub.answer = 404, "EntryNotFound"
-    monkeypatch.setattr("transformers.AutoConfig.from_pretrained", refuse)
+    monkeypatch.setattr("transformers.utils.hub.cached_file", refuse)
     monkeypatch.setattr(datasets, "load_dataset", refuse)
     with pytest.raises(DebiasQAError, match=r"cache cannot be written \(Read-only file system\).*HF_HOME"):
         fetch()

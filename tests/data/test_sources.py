@@ -4,7 +4,6 @@ import datasets
 import pytest
 
 from debiasqa._data.corpus import load
-from debiasqa._data.formats import hub
 from debiasqa._errors import DebiasQAError
 from tests.data.samples import EXAMPLES, FLAT, save
 
@@ -13,7 +12,6 @@ from tests.data.samples import EXAMPLES, FLAT, save
 def load_dataset(monkeypatch):
     mock = Mock(return_value=datasets.Dataset.from_list(FLAT))
     monkeypatch.setattr(datasets, "load_dataset", mock)
-    monkeypatch.setattr(hub, "check_access", lambda *_: None)
     return mock
 
 

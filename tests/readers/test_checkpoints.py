@@ -9,6 +9,7 @@ import peft
 import pytest
 import sentencepiece
 import torch
+from safetensors.torch import load_file, save_file
 from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 import debiasqa
@@ -33,43 +34,90 @@ def logits(model, **given):
 
 
 def best_logit(model):
-    """For a passage of one word, from the model's own forward pass. A PeftModel's drops the token types."""
-    model = getattr(model, "get_base_model", lambda: model)()
+    """For a passage of one word, from the model's own forward pass."""
     output = model.eval()(**tiny.tokenizer()("what?", "oak", return_tensors="pt"))
     return pytest.approx((output.start_logits + output.end_logits)[0, -2].item(), abs=1e-5)
 
 
-@pytest.mark.parametrize("how", ["PeftModel", "add_adapter"])
-def test_an_adapter_answers_as_peft_does_loaded_and_from_its_folder(tiny_model, tmp_path, how):
-    model = type(tiny.model()).from_pretrained(tiny_model)
+def our_logit(model, **given):
+    return Answerer(model, device="cpu", null_threshold=1e6, **given).answer("what?", "oak").logit
+
+
+def with_adapter(folder, how, task):
+    model = type(tiny.model()).from_pretrained(folder)
     if how == "PeftModel":
-        model = peft.get_peft_model(model, lora(task_type="QUESTION_ANS"))
-    else:
-        model.add_adapter(lora())
+        return peft.get_peft_model(model, lora(task_type=task))
+    model.add_adapter(lora(task_type=task))
+    return model
+
+
+# Only a PeftModel with the task QUESTION_ANS drops the token types.
+every_adapter = pytest.mark.parametrize(
+    ("how", "task"), [(how, task) for how in ("PeftModel", "add_adapter") for task in ("QUESTION_ANS", None)]
+)
+
+
+@every_adapter
+def test_an_adapter_answers_as_it_did_in_training_loaded_and_from_its_folder(tiny_model, tmp_path, how, task):
+    model = with_adapter(tiny_model, how, task)
     for parameter in filter(lambda parameter: parameter.requires_grad, model.parameters()):
         parameter.data += 0.1
     model.save_pretrained(tmp_path)
     assert not (tmp_path / "config.json").exists()
-    for answerer in (
-        Answerer(model, tokenizer=tiny.tokenizer(), device="cpu"),
-        Answerer(tmp_path, device="cpu"),
-    ):
-        assert answerer.answer("what?", "oak").logit == best_logit(model) != best_logit(tiny.model())
+    before = {name: value.clone() for name, value in model.state_dict().items()}
+    assert our_logit(model, tokenizer=tiny.tokenizer()) == best_logit(model) != best_logit(tiny.model())
+    assert our_logit(tmp_path) == best_logit(model)
+    torch.testing.assert_close(model.state_dict(), before)
+    shutil.copytree(tiny_model, tmp_path, dirs_exist_ok=True)  # The adapter lies beside its base model.
+    assert our_logit(tmp_path) == best_logit(model)
 
 
-@pytest.mark.parametrize("how", ["PeftModel", "add_adapter"])
-def test_wrap_trains_an_adapter_alone_and_saves_a_plain_run(recipe, tmp_path, how):
-    model = tiny.model()
-    model = peft.get_peft_model(model, lora()) if how == "PeftModel" else (model.add_adapter(lora()) or model)
+@every_adapter
+def test_wrap_trains_an_adapter_alone_and_saves_a_plain_run(recipe, tmp_path, how, task):
+    model = with_adapter(recipe["model"], how, task).eval()
     before = {name: parameter.clone() for name, parameter in model.named_parameters()}
-    wrapped = debiasqa.wrap(model, tiny.tokenizer(), train=recipe["train"], plugins="lm")
-    wrapped.model(**wrapped.collator([wrapped.dataset[0]]))["loss"].backward()
+    wrapped = debiasqa.wrap(model, tiny.tokenizer(), train=recipe["train"])
+    batch = wrapped.collator([wrapped.dataset[0]])
+    start, end = batch["labels"].T
+    inputs = {"input_ids": batch["input_ids"], "token_type_ids": batch["token_types"]}
+    loss = wrapped.model(**batch)["loss"]
+    torch.testing.assert_close(loss, model(**inputs, start_positions=start, end_positions=end).loss)
+    loss.backward()
     torch.optim.SGD(wrapped.model.parameters(), 1).step()
     changed = {name for name, parameter in model.named_parameters() if not parameter.equal(before[name])}
     assert changed
     assert all("lora_" in name or "qa_outputs" in name for name in changed)
-    wrapped.save(tmp_path)
-    assert Answerer(tmp_path, device="cpu").answer("what?", "oak").logit == best_logit(model)
+    wrapped.save(tmp_path / "run")
+    model.save_pretrained(tmp_path / "adapter")
+    assert our_logit(tmp_path / "run") == best_logit(model)
+    assert our_logit(tmp_path / "adapter") == best_logit(model)
+
+
+@pytest.mark.slow
+def test_what_is_saved_from_an_adapter_answers_as_it_did_in_training(recipe, tmp_path):
+    model = with_adapter(recipe["model"], "PeftModel", "QUESTION_ANS")
+    debiasqa.wrap(model, tiny.tokenizer(), train=recipe["train"]).save(tmp_path / "run")
+    model.save_pretrained(tmp_path / "adapter")
+    debiasqa.publish(tmp_path / "run", out=tmp_path / "published", audit="none")
+    debiasqa.export(tmp_path / "adapter", out=tmp_path / "export")
+    assert our_logit(tmp_path / "published") == best_logit(model)
+    assert our_logit(tmp_path / "export") == best_logit(model)
+    by_transformers = type(tiny.model()).from_pretrained(tmp_path / "published")
+    assert best_logit(by_transformers).expected == best_logit(model)
+
+
+def test_an_adapter_that_transformers_loaded_is_refused_if_token_types_are_in_doubt(tiny_model, tmp_path):
+    with_adapter(tiny_model, "PeftModel", "QUESTION_ANS").save_pretrained(tmp_path)
+    with pytest.raises(DebiasQAError, match=r"token types.*adapter's folder"):
+        Answerer(type(tiny.model()).from_pretrained(tmp_path), tokenizer=tiny.tokenizer())
+
+
+def test_an_adapter_that_lacks_weights_is_refused(tiny_model, tmp_path):
+    with_adapter(tiny_model, "PeftModel", None).save_pretrained(tmp_path)
+    file = tmp_path / "adapter_model.safetensors"
+    save_file({key: value for key, value in load_file(file).items() if "query" not in key}, file)
+    with pytest.raises(DebiasQAError, match=r"no weights for .*query\.lora_A"):
+        Answerer(tmp_path)
 
 
 def test_an_adapters_faults_are_named(tmp_path, monkeypatch):

@@ -2,13 +2,16 @@
 
 from __future__ import annotations
 
+import json
 from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
 from debiasqa._errors import DebiasQAError, first_line, optional
-from debiasqa._hub import Loading, cache_first, model_file
+from debiasqa._hub import Loading, model_file, read_model
 from debiasqa._readers.span.pytorch.pretrained import Pretrained, load_model, read_tokenizer, untrained
+
+_QUESTION_ANSWERING = "QUESTION_ANS"
 
 
 def load_adapter(name: str, *, trained: bool, tokenizer: Any, loading: Loading) -> Pretrained:
@@ -18,17 +21,17 @@ def load_adapter(name: str, *, trained: bool, tokenizer: Any, loading: Loading) 
     def read(place: str, **where: Any) -> tuple[Any, dict[str, Any]]:
         return peft.PeftConfig.from_pretrained(place, **where), peft.load_peft_weights(place, "cpu", **where)
 
-    config, weights = cache_first(name, read, loading.access)
+    config, weights = read_model(name, read, loading.access)
     _check_mergeable(config)
     if not (base_name := config.base_model_name_or_path):
         raise DebiasQAError(
             f"'{name}' names no base model. Set base_model_name_or_path in its adapter_config.json."
         )
     if tokenizer is None and model_file(name, "tokenizer_config.json", loading.access):
-        tokenizer = cache_first(name, read_tokenizer, loading.access)
+        tokenizer = read_model(name, read_tokenizer, loading.access)
     if config.revision and not Path(base_name).is_dir():
         base_name += f"@{config.revision}"
-    access = {key: value for key, value in loading.access.items() if key != "subfolder"}
+    access = {key: value for key, value in loading.access.items() if key not in ("revision", "subfolder")}
     try:
         base = load_model(
             base_name, trained=False, tokenizer=tokenizer, loading=replace(loading, access=access)
@@ -40,8 +43,11 @@ def load_adapter(name: str, *, trained: bool, tokenizer: Any, loading: Loading) 
         raise untrained(name)
     try:
         adapted = peft.PeftModel(base.model, config)
-        if unused := peft.set_peft_model_state_dict(adapted, weights).unexpected_keys:
-            raise ValueError(f"it has no place for {unused[0]}")
+        report = peft.set_peft_model_state_dict(adapted, weights)
+        if report.unexpected_keys:
+            raise ValueError(f"it has no place for {report.unexpected_keys[0]}")
+        if missing := [key for key in report.missing_keys if ".lora_" in key]:
+            raise ValueError(f"the adapter has no weights for {missing[0]}")
     except (KeyError, RuntimeError, ValueError) as error:
         raise DebiasQAError(
             f"The adapter '{name}' does not fit {base_name} ({first_line(error)})."
@@ -55,6 +61,32 @@ def unwrapped(model: Any) -> Any:
         return model
     _check_mergeable(model.active_peft_config)
     return model.get_base_model()
+
+
+def drops_token_types(model: Any) -> bool:
+    """Tell whether a loaded model is a `PeftModel` for question answering, which passes no token types on."""
+    if hasattr(model, "active_peft_config"):
+        return isinstance(model, optional("peft", "peft").PeftModelForQuestionAnswering)
+    configs = getattr(model, "peft_config", {}).values()
+    is_from_disk = any(
+        config.task_type == _QUESTION_ANSWERING and config.inference_mode for config in configs
+    )
+    if is_from_disk and getattr(model.config, "type_vocab_size", 0) > 1:
+        raise DebiasQAError(
+            "transformers loaded this model's adapter, which hides whether it was trained with token types. "
+            "Pass the adapter's folder or name, or load it with peft.PeftModel.from_pretrained."
+        )
+    return False
+
+
+def saved_without_token_types(name: str, loading: Loading) -> bool:
+    """Tell whether such a `PeftModel` saved an adapter.
+
+    It always writes `inference_mode` as true. A model that was trained after `add_adapter` writes false.
+    """
+    file = model_file(name, "adapter_config.json", loading.access)
+    config = json.loads(file.read_bytes()) if file else {}
+    return config.get("task_type") == _QUESTION_ANSWERING and bool(config.get("inference_mode"))
 
 
 def merged(model: Any) -> Any:

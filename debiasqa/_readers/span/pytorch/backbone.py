@@ -35,6 +35,43 @@ _FAMILIES = {
 }
 
 
+def reads_one_way(config: Any) -> bool:
+    """Tell whether a model is a decoder alone, in which a token sees only those before it."""
+    from transformers.models.auto import modeling_auto
+
+    if getattr(config, "is_encoder_decoder", False):
+        return False
+    if getattr(config, "is_decoder", False) or getattr(config, "causal", False):
+        return True
+    kind = config.model_type
+    generates = kind in modeling_auto.MODEL_FOR_CAUSAL_LM_MAPPING_NAMES
+    is_encoder = kind in modeling_auto.MODEL_FOR_MASKED_LM_MAPPING_NAMES or kind == "xlnet"
+    return generates and not is_encoder
+
+
+def under_the_head(model: Any) -> Any:
+    """Return the module whose output the span head reads. T5 has no base model, and ends in its decoder."""
+    return model.decoder if model.base_model is model else model.base_model
+
+
+def is_encoder_weight(model: Any, key: str) -> bool:
+    """Tell whether a weight acts before the span head. A pooler's output is never read."""
+    parts = key.split(".")
+    if "pooler" in parts:
+        return False
+    if model.base_model is model:
+        return parts[0] != "qa_outputs"
+    return bool(parts[0] == model.base_model_prefix)
+
+
+def ignore_token_types(model: Any) -> None:
+    """Make a model read every token as of type 0, in any program that loads its weights."""
+    for name, module in model.named_modules():
+        if name.endswith("token_type_embeddings"):
+            with torch.no_grad():
+                module.weight[1:] = module.weight[0]
+
+
 class Encoded(NamedTuple):
     logits: Tensor
     """[windows, 2, tokens]"""
@@ -79,9 +116,16 @@ class Backbone(nn.Module):
     """Runs any QA model. Plugins can change the input of the families listed above only."""
 
     def __init__(
-        self, model: Any, encoder_mode: Callable[[], AbstractContextManager[object]] = nullcontext
+        self,
+        model: Any,
+        encoder_mode: Callable[[], AbstractContextManager[object]] = nullcontext,
+        *,
+        token_types: bool = True,
     ) -> None:
-        """The encoder runs inside `encoder_mode`, which may lower the precision."""
+        """The encoder runs inside `encoder_mode`, which may lower the precision.
+
+        It is given token types if it has them, unless `token_types` is false.
+        """
         super().__init__()
         self.model = model
         self._encoder_mode = encoder_mode
@@ -93,14 +137,16 @@ class Backbone(nn.Module):
         )
         self._full_mask = family.takes_full_mask and config._attn_implementation == "sdpa"
         self._token_types = (
-            "token_type_ids" in inspect.signature(model.forward).parameters
+            token_types
+            and "token_type_ids" in inspect.signature(model.forward).parameters
             and getattr(config, "type_vocab_size", 0) > 1
         )
         positions = getattr(config, "max_position_embeddings", 0)
         self.max_positions: int = (positions if positions > 0 else 512) - self._first_position
         config.return_dict = True
-        if _after_encoder not in model.base_model._forward_hooks.values():
-            model.base_model.register_forward_hook(_after_encoder)
+        encoder = under_the_head(model)
+        if _after_encoder not in encoder._forward_hooks.values():
+            encoder.register_forward_hook(_after_encoder)
             if self._known:
                 model.base_model.embeddings.register_forward_hook(_after_embeddings)
 

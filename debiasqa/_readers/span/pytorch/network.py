@@ -17,7 +17,7 @@ from debiasqa._progress import progress
 from debiasqa._readers.span.batching import Array, Batch, collate, prediction_batches
 from debiasqa._readers.span.logits import TOKEN_BUDGET
 from debiasqa._readers.span.network import Network, T
-from debiasqa._readers.span.pytorch.backbone import Backbone
+from debiasqa._readers.span.pytorch.backbone import Backbone, under_the_head
 from debiasqa._readers.span.pytorch.hooked import encode, infer, views
 from debiasqa._readers.span.pytorch.pretrained import Pretrained
 from debiasqa._readers.span.pytorch.runtime import Runtime
@@ -70,7 +70,7 @@ class TorchNetwork(Network):
             return self
         model = self.pretrained.model
         shared: dict[int, Any] = {id(parameter): parameter for parameter in model.parameters()}
-        for layer in model.base_model.modules():
+        for layer in under_the_head(model).modules():
             for parameter in layer.parameters() if type(layer) is torch.nn.Linear else ():
                 shared[id(parameter)] = torch.nn.Parameter(parameter.detach().bfloat16(), requires_grad=False)
         return replace(

@@ -3,9 +3,8 @@
 from __future__ import annotations
 
 import copy
-import logging
 import os
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
@@ -15,10 +14,11 @@ import torch
 
 from debiasqa._errors import DebiasQAError, optional
 from debiasqa._host import shared_override
-from debiasqa._hub import Incomplete, Loading, cache_first, commit_of
+from debiasqa._hub import Loading, commit_of, read_model
+from debiasqa._readers.span.pytorch.backbone import is_encoder_weight, reads_one_way
+from debiasqa._store.folder import RunFolder
 from debiasqa._store.published import MARK
-
-_log = logging.getLogger("debiasqa")
+from debiasqa._store.settings import CHAT_PREFIX
 
 
 @dataclass(frozen=True)
@@ -50,7 +50,7 @@ def load_model(
     """Load a model in float32. Unless it must be `trained` already, a missing span head is made new."""
     loading = loading or Loading()
     read = partial(_load, trained=trained, tokenizer=tokenizer, loading=loading)
-    return cache_first(name, read, loading.access)
+    return read_model(name, read, loading.access)
 
 
 def read_tokenizer(name: str, **where: Any) -> Any:
@@ -68,18 +68,24 @@ def read_tokenizer(name: str, **where: Any) -> Any:
 
 def _load(name: str, trained: bool, tokenizer: Any, loading: Loading, **where: Any) -> Pretrained:
     from transformers import AutoConfig, AutoModelForQuestionAnswering
-    from transformers.utils.hub import cached_file
 
+    revision = None
+    if not Path(name).is_dir():
+        # Every file comes from one commit, even if another is uploaded meanwhile.
+        revision = loading.commit or _commit(name, where)
+        where["revision"] = revision
     with quiet():
         config = copy.deepcopy(loading.config) or AutoConfig.from_pretrained(
             name, trust_remote_code=False, **where
         )
         if isinstance(config, str | os.PathLike):
-            config = cache_first(
+            config = read_model(
                 os.fspath(config),
                 partial(AutoConfig.from_pretrained, trust_remote_code=False),
                 loading.access,
             )
+        if not (trained and _is_of_a_run(name, config)):  # A stored run answers as it was scored.
+            refuse_decoder(name, config)
         made_for = config.architectures or []
         if trained and made_for and not any("QuestionAnswering" in kind for kind in made_for):
             raise untrained(name)
@@ -98,16 +104,54 @@ def _load(name: str, trained: bool, tokenizer: Any, loading: Loading, **where: A
             **{key: value for key, value in loading.keywords.items() if key not in of_config},
             **where,
         )
-    revision = (
-        None if Path(name).is_dir() else commit_of(Path(str(cached_file(name, "config.json", **where))))
-    )
-    new = sorted({*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])})
-    if trained and new:
+    new = {*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])}
+    refuse_random_encoder(name, model, new, report["unexpected_keys"])
+    has_head = all("pooler" in key.split(".") for key in new)
+    if trained and not has_head:
         raise untrained(name)
-    if inside := [key for key in new if key.startswith(f"{model.base_model_prefix}.")]:
-        _log.warning("%s has no weights for %d encoder tensors, such as %s.", name, len(inside), inside[0])
     check_tokenizer(name, tokenizer, model)
-    return Pretrained(model, tokenizer, revision, trained=not new)
+    return Pretrained(model, tokenizer, revision, trained=has_head)
+
+
+def _commit(name: str, where: dict[str, Any]) -> str:
+    from transformers.utils.hub import cached_file
+
+    config = cached_file(name, "config.json", **where)
+    if config is None:
+        raise ValueError("it has no config.json")
+    return commit_of(Path(config))
+
+
+def _is_of_a_run(name: str, config: Any) -> bool:
+    """Tell whether debiasqa saved this model. The first releases left no mark in its config."""
+    run = RunFolder(Path(name).parent)
+    return hasattr(config, MARK) or (run.model == Path(name) and run.result.exists())
+
+
+def refuse_decoder(name: str, config: Any) -> None:
+    if reads_one_way(config):
+        raise DebiasQAError(
+            f"'{name}' is a decoder ({config.model_type}). It reads from left to right, so its first token, "
+            'which stands for "no answer", cannot see the passage. Choose an encoder such as BERT or '
+            f"RoBERTa, or serve this model and pass it as {CHAT_PREFIX}NAME."
+        )
+
+
+def refuse_random_encoder(name: str, model: Any, missing: Iterable[str], unused: Iterable[str]) -> None:
+    """Stop if any weight of the encoder is among the `missing`. `unused` are those that found no place."""
+    random = sorted(key for key in missing if is_encoder_weight(model, key))
+    if not random:
+        return
+    remedy = "Check that its weights are complete, and that its config.json belongs to them."
+    if renamed := [key for key in unused if key.endswith(f".{random[0].partition('.')[2]}")]:
+        remedy = (
+            f"It has that one as {renamed[0]}. Call save_pretrained on the transformers model itself, "
+            "which under DataParallel or DDP is `model.module`."
+        )
+    raise DebiasQAError(
+        f"'{name}' has no fitting weights for {len(random)} tensors of its encoder, such as {random[0]}, "
+        f"so they would be random. {remedy}"
+    )
 
 
 def check_tokenizer(name: str, tokenizer: Any, model: Any) -> None:
@@ -117,7 +161,7 @@ def check_tokenizer(name: str, tokenizer: Any, model: Any) -> None:
         )
     # With no tokenizer files, transformers makes one that knows the special tokens only.
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
-        raise Incomplete(f"'{name}' has no tokenizer files. Save the tokenizer beside the model.")
+        raise DebiasQAError(f"'{name}' has no tokenizer files. Save the tokenizer beside the model.")
     if len(tokenizer) > (rows := model.get_input_embeddings().weight.shape[0]):
         raise DebiasQAError(
             f"The tokenizer of '{name}' has {len(tokenizer):,} tokens, but the model embeds {rows:,}. "

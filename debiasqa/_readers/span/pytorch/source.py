@@ -10,14 +10,23 @@ from typing import Any
 
 import torch
 
-from debiasqa._errors import DebiasQAError
-from debiasqa._hub import Loading, cache_first, model_file
-from debiasqa._readers.span.pytorch.adapters import load_adapter, merged, unwrapped
+from debiasqa._errors import DebiasQAError, first_line
+from debiasqa._hub import Loading, model_file, read_model
+from debiasqa._readers.span.pytorch.adapters import (
+    drops_token_types,
+    load_adapter,
+    merged,
+    saved_without_token_types,
+    unwrapped,
+)
+from debiasqa._readers.span.pytorch.backbone import ignore_token_types
 from debiasqa._readers.span.pytorch.pretrained import (
     Pretrained,
     check_tokenizer,
     load_model,
     read_tokenizer,
+    refuse_decoder,
+    refuse_random_encoder,
     untrained,
 )
 from debiasqa._readers.span.pytorch.tensors import tensor_checksum
@@ -54,36 +63,60 @@ class ModelSource:
         return f"{_LOADED}{type(self.model).__name__} {tensor_checksum(self.model.state_dict())[:12]}"
 
     def load(self, *, trained: bool) -> Pretrained:
-        """A loaded model is copied, so that the caller's keeps its weights, device, precision and mode."""
-        if self.is_named:
-            if self.name.startswith(_LOADED) and not os.path.isdir(self.name):  # noqa: PTH112
-                raise DebiasQAError(
-                    f"This run began from {self.name}. Repeat the whole call, with resume=True."
-                )
-            load = load_adapter if self._is_adapter() else load_model
-            pretrained = load(self.name, trained=trained, tokenizer=self._tokenizer(), loading=self.loading)
-            return replace(pretrained, model=merged(pretrained.model))
-        from transformers import AutoModelForQuestionAnswering
+        """Load the model with any adapter merged in. Unless it must be `trained`, it may get a new head."""
+        return self._read(trained) if self.is_named else self._copy(trained)
 
+    def _read(self, trained: bool) -> Pretrained:
+        if self.name.startswith(_LOADED) and not os.path.isdir(self.name):  # noqa: PTH112
+            raise DebiasQAError(f"This run began from {self.name}. Repeat the whole call, with resume=True.")
+        load = load_adapter if self._is_adapter() else load_model
+        pretrained = load(self.name, trained=trained, tokenizer=self._tokenizer(), loading=self.loading)
+        if not hasattr(pretrained.model, "peft_config"):
+            return pretrained
+        model = merged(pretrained.model)
+        if saved_without_token_types(self.name, self.loading):
+            ignore_token_types(model)
+        return replace(pretrained, model=model)
+
+    def _copy(self, trained: bool) -> Pretrained:
+        """Copy a loaded model, so that the caller's keeps its weights, device, precision and mode."""
+        refuse_decoder(self.name, self.model.config)
         model = merged(copy.deepcopy(unwrapped(self.model)).float())
+        if drops_token_types(self.model):
+            ignore_token_types(model)
         if has_head := any("QuestionAnswering" in kind.__name__ for kind in type(model).__mro__):
             model.zero_grad()
         elif trained:
             raise untrained(self.name)
         else:
-            encoder, model.config.num_labels = model.base_model, 2
-            model = AutoModelForQuestionAnswering.from_config(model.config, dtype=torch.float32)
-            model.base_model.load_state_dict(encoder.state_dict(), strict=False)
+            model = self._with_new_head(model)
         tokenizer = self._tokenizer()
         check_tokenizer(self.name, tokenizer, model)
         return Pretrained(model, tokenizer, None, trained=has_head)
+
+    def _with_new_head(self, headless: Any) -> Any:
+        from transformers import AutoModelForQuestionAnswering
+
+        headless.config.num_labels = 2
+        try:
+            model = AutoModelForQuestionAnswering.from_config(headless.config, dtype=torch.float32)
+            report = model.base_model.load_state_dict(headless.base_model.state_dict(), strict=False)
+        except (RuntimeError, ValueError) as error:
+            raise DebiasQAError(
+                f"Cannot put a span head on {self.name} ({first_line(error)}). Pass a model that "
+                "AutoModelForQuestionAnswering loads."
+            ) from error
+        prefix = "" if model.base_model is model else f"{model.base_model_prefix}."
+        missing = [prefix + key for key in report.missing_keys]
+        refuse_random_encoder(self.name, model, missing, report.unexpected_keys)
+        return model
 
     def _tokenizer(self) -> Any:
         if not isinstance(self.tokenizer, str | os.PathLike):
             return self.tokenizer
         if self.is_named and self.name.partition("@")[0] == os.fspath(self.tokenizer):
             return None
-        return cache_first(os.fspath(self.tokenizer), read_tokenizer, self.loading.access)
+        return read_model(os.fspath(self.tokenizer), read_tokenizer, self.loading.access)
 
     def _is_adapter(self) -> bool:
         access = self.loading.access
