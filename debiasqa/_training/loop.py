@@ -187,7 +187,7 @@ class Trainer:
         for group in self._optimizer.param_groups:
             group["lr"] = lr
         self._scaler.unscale_(self._optimizer)
-        norm = nn.utils.clip_grad_norm_(self._trained, self._recipe.max_grad_norm, foreach=True)
+        norm = nn.utils.clip_grad_norm_(self._trained, self._recipe.max_grad_norm)
         self._scaler.step(self._optimizer)
         self._scaler.update()
         self._optimizer.zero_grad()

@@ -16,7 +16,8 @@ from debiasqa import Answerer, DebiasQAError
 from debiasqa._readers.span.batching import collate
 from debiasqa._readers.span.pytorch import cpu_kernels
 from debiasqa._readers.span.pytorch.processes import Group
-from debiasqa._readers.span.pytorch.runtime import Runtime, with_tf32
+from debiasqa._readers.span.pytorch.products import float32_products
+from debiasqa._readers.span.pytorch.runtime import Runtime
 from tests import tiny
 from tests.helpers import stop
 
@@ -57,14 +58,73 @@ def test_cuda_work_has_its_device_and_precision_and_no_cudnn_attention(monkeypat
     assert host() == before
 
 
-def test_the_last_call_to_end_restores_the_settings():
-    before, first, second = host(), with_tf32(), with_tf32()
-    first.__enter__()
-    second.__enter__()
-    first.__exit__(None, None, None)
-    assert torch.get_float32_matmul_precision() == "high"
-    second.__exit__(None, None, None)
+def test_an_exact_call_prevails_and_the_last_call_to_end_restores_the_settings():
+    before, first, second = host(), float32_products("cuda tf32"), float32_products("cuda")
+    with float32_products("cuda tf32"):
+        first.__enter__()
+        second.__enter__()
+        first.__exit__(None, None, None)
+        assert torch.get_float32_matmul_precision() == "highest"
+        second.__exit__(None, None, None)
+        assert torch.get_float32_matmul_precision() == "high"
     assert host() == before
+
+
+PRODUCTS = {
+    "cpu": [torch.backends.mkldnn.matmul, torch.backends.mkldnn.conv],
+    "cuda": [torch.backends.cuda.matmul, torch.backends.cudnn.conv],
+}
+
+
+def precisions(device):
+    return [flag.fp32_precision for flag in PRODUCTS[device]]
+
+
+@pytest.fixture(params=["high", "medium", "every backend"])
+def lowered_by_the_host(request):
+    if request.param == "every backend":
+        torch.backends.fp32_precision = "tf32"
+    else:
+        torch.set_float32_matmul_precision(request.param)
+    yield request.param
+    torch.backends.fp32_precision = "none"
+    torch.set_float32_matmul_precision("highest")
+    torch.backends.cudnn.allow_tf32 = True
+    for flags in PRODUCTS.values():
+        flags[0].fp32_precision = "none"
+
+
+@pytest.mark.parametrize("device", PRODUCTS)
+def test_fp32_is_exact_whatever_the_host_has_set(lowered_by_the_host, monkeypatch, device):
+    monkeypatch.setattr(torch.cuda, "device", lambda _: nullcontext())
+    before = precisions("cpu"), precisions("cuda")
+    assert precisions(device)[0] in ("tf32", "bf16")
+    with Runtime(torch.device(device), "fp32").computing():
+        assert set(precisions(device)) <= {"ieee", "none"}
+        if device == "cuda":
+            assert not torch.backends.cuda.matmul.allow_tf32
+            assert not torch.backends.cudnn.allow_tf32
+    assert (precisions("cpu"), precisions("cuda")) == before
+    if lowered_by_the_host == "every backend":
+        torch.backends.fp32_precision = "ieee"
+        assert precisions(device)[0] == "ieee"
+    else:
+        assert torch.get_float32_matmul_precision() == lowered_by_the_host
+
+
+def test_fp32_does_not_take_the_hosts_mixed_precision():
+    system = tiny.System()
+    batch = collate(system.windows(tiny.examples(3)), np.arange(3))
+    exact = system.network.logits([], batch)
+    with torch.autocast("cpu", torch.bfloat16):
+        assert np.array_equal(system.network.logits([], batch), exact)
+
+
+def test_a_device_without_foreach_kernels_trains(recipe, tmp_path, monkeypatch):
+    """Apple's GPUs have none."""
+    for check in ("_device_has_foreach_support", "_has_foreach_support"):
+        monkeypatch.setattr(f"torch.nn.utils.clip_grad.{check}", lambda *_, **__: False)
+    assert debiasqa.run(out=tmp_path, **recipe)["training"]["steps"] == 10
 
 
 @pytest.mark.parametrize("device", DEVICES)

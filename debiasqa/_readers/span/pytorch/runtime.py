@@ -18,6 +18,7 @@ from debiasqa._host import shared_override
 from debiasqa._readers.span.batching import Array, Batch
 from debiasqa._readers.span.pytorch.cpu_kernels import CpuKernels
 from debiasqa._readers.span.pytorch.processes import Group, is_launched, join_group
+from debiasqa._readers.span.pytorch.products import float32_products
 
 T = TypeVar("T")
 
@@ -130,8 +131,11 @@ class Runtime:
                 if self.is_cuda:
                     modes.enter_context(torch.cuda.device(self.device))
                     modes.enter_context(without_cudnn_attention())
-                    if self.precision != "fp32":
-                        modes.enter_context(with_tf32())
+                    modes.enter_context(float32_products("cuda" if self.precision == "fp32" else "cuda tf32"))
+                elif self.device.type == "cpu":
+                    modes.enter_context(float32_products("cpu"))
+                if self.device.type != "meta" and torch.is_autocast_enabled(self.device.type):  # By the host.
+                    modes.enter_context(torch.autocast(self.device.type, enabled=False))
                 yield
         except BaseException as error:
             if self.group:
@@ -152,19 +156,6 @@ def without_cudnn_attention() -> Iterator[None]:
     torch.backends.cuda.enable_cudnn_sdp(False)
     yield
     torch.backends.cuda.enable_cudnn_sdp(enabled)
-
-
-@shared_override
-def with_tf32() -> Iterator[None]:
-    matmul = torch.backends.cuda.matmul
-    precision = matmul.fp32_precision
-    # `allow_tf32` keeps torch's two flags in step. With `fp32_precision` alone, reading the other one raises.
-    if precision != "tf32":
-        matmul.allow_tf32 = True
-    yield
-    if precision != "tf32":
-        matmul.allow_tf32 = False
-        matmul.fp32_precision = precision
 
 
 def choose_device(name: str) -> torch.device:
