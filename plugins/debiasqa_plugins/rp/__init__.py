@@ -20,6 +20,8 @@ class RandomPosition(Plugin):
 
     options: Options
     forms: ClassVar[Mapping[str, Mapping[str, Any]]] = {"authors": {"positions": None}}
+    interface = 2
+    acts_in = "training"
     needs = frozenset({"position ids"})
 
     @hookimpl
@@ -32,9 +34,7 @@ class RandomPosition(Plugin):
             )
 
     @hookimpl
-    def embed(self, embedding: Embedding, ctx: Context) -> Embedding | None:
-        if ctx.phase != "train":
-            return None
+    def embed(self, embedding: Embedding, ctx: Context) -> Embedding:
         windows, tokens = ctx.mask.shape
         draws = torch.rand(windows, self.positions, generator=ctx.generator)
         shuffled = draws.to(ctx.mask.device, non_blocking=True).argsort(dim=-1, stable=True)[:, :tokens]
