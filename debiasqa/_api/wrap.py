@@ -23,7 +23,8 @@ from debiasqa._hub import Loading
 from debiasqa._plugins.stack import Stack
 from debiasqa._readers.span.batching import Array, Batch
 from debiasqa._readers.span.network import Network
-from debiasqa._readers.span.pytorch.adapters import unwrapped
+from debiasqa._readers.span.pytorch.adapters import drops_token_types
+from debiasqa._readers.span.pytorch.backbone import ignore_token_types
 from debiasqa._readers.span.pytorch.calibration import tuning_size
 from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
 from debiasqa._readers.span.pytorch.network import TorchNetwork
@@ -42,7 +43,7 @@ from debiasqa._store.folder import RunFolder, output_path
 from debiasqa._store.identity import model_hash
 from debiasqa._store.result import ModelRecord, Training
 from debiasqa._store.settings import RunSettings, Use
-from debiasqa._training.preparation import Tables, preparation, read_epochs
+from debiasqa._training.preparation import Tables, preparation
 from debiasqa._training.teacher import load_teacher
 from debiasqa._validation import public
 
@@ -118,11 +119,11 @@ class Wrapped:
             if model is None:
                 raise DebiasQAError("wrap trains no teacher. Name a trained model in the plugin's options.")
             runtime = Runtime.start(_teachers_device(source.model.device), "fp32", join=False)
-            return read_epochs(load_teacher(model, replace(network, runtime=runtime)), [windows])
+            return load_teacher(model, replace(network, runtime=runtime)).read([windows])
 
         self._stack.prepare(preparation([windows], teach))
         self._origin = _origin(source, network.pretrained)
-        self.model = WrappedModel(unwrapped(source.model), self._stack, windows).to(source.model.device)
+        self.model = WrappedModel(source.model, self._stack, windows).to(source.model.device)
         self.dataset = WindowSet(windows)
         self.collator = self.dataset.collate
         self.callback = _Callback(self.model, settings.epochs)
@@ -164,7 +165,7 @@ class Wrapped:
 
         Under a launcher, every process must call it.
         """
-        self.model.warn_if_unstepped()
+        self.model.refuse_if_never_stepped()
         saved = Checkpoint(self._source.model, self._source.tokenizer).with_plugins(self._stack)
         options = {
             f"{m.name}.{key}": value for m in self._stack.inference for key, value in m.options.items()
@@ -186,7 +187,7 @@ class Wrapped:
         training = Training(
             windows=len(windows) // self._settings.epochs,
             steps=model.steps or model.batches,
-            loss=[means] * bool(means),
+            loss=[means] if means else [],
             answers_in_no_window=self._unfit,
         )
         # Programs may read `evaluate`'s settings from this result too.
@@ -210,6 +211,8 @@ def _origin(source: ModelSource, start: Pretrained) -> ModelRecord:
         named = load_model(
             record.name, trained=False, tokenizer=start.tokenizer, loading=Loading({"local_files_only": True})
         )
+        if drops_token_types(source.model):
+            ignore_token_types(named.model)
         if len({tensor_checksum(one.model.base_model.state_dict()) for one in (named, start)}) == 1:
             record.revision, record.sha256 = named.revision, model_hash(record.name)
     return record

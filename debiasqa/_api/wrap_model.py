@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import logging
 from collections import Counter
 from contextlib import AbstractContextManager, nullcontext
 from contextvars import ContextVar
@@ -15,14 +14,18 @@ from debiasqa._api.wrap_data import located
 from debiasqa._errors import DebiasQAError
 from debiasqa._plugins.stack import Stack, names
 from debiasqa._readers.span.batching import Batch, Source
+from debiasqa._readers.span.pytorch.adapters import drops_token_types, unwrapped
 from debiasqa._readers.span.pytorch.backbone import Backbone
 from debiasqa._readers.span.pytorch.hooked import HookedModel, infer
 from debiasqa._readers.span.pytorch.prior import AnswerPrior
 from debiasqa._readers.span.windows import Windows
 
 _AUTOCAST: ContextVar[tuple[str, torch.dtype] | None] = ContextVar("autocast", default=None)
-_UNSTEPPED = 100
-"""More micro-batches than this are unlikely to be one optimizer step."""
+_MISSED_STEPS = 2
+"""Weights that change this often between two calls of `step` show a loop that does not call it.
+
+A single change may be a checkpoint that was loaded, or the trial step of an optimizer such as SAM.
+"""
 
 
 def _callers_precision() -> AbstractContextManager[object]:
@@ -32,12 +35,13 @@ def _callers_precision() -> AbstractContextManager[object]:
 class WrappedModel(nn.Module):
     def __init__(self, model: Any, stack: Stack, windows: Windows) -> None:
         super().__init__()
-        self.hooked, self.prior = (
-            HookedModel(Backbone(model, _callers_precision), stack),
-            AnswerPrior(windows),
-        )
+        backbone = Backbone(unwrapped(model), _callers_precision, token_types=not drops_token_types(model))
+        self.hooked = HookedModel(backbone, stack)
+        self.prior = AnswerPrior(windows)
         self.batches, self.steps, self.windows_seen = 0, 0, 0
         self.loss_sums: Counter[str] = Counter()
+        self._last_weights: Tensor | None = None
+        self._weight_changes = 0
 
     def forward(
         self,
@@ -81,8 +85,8 @@ class WrappedModel(nn.Module):
         if self.training:
             self.batches, self.windows_seen = self.batches + 1, self.windows_seen + len(batch.mask)
             self.loss_sums.update({name: term.detach() * len(batch.mask) for name, term in terms.items()})
-            if self.batches == _UNSTEPPED:
-                self.warn_if_unstepped()
+            if self.hooked.stack.having("step"):
+                self._watch_for_missed_steps()
         return {"loss": torch.stack(list(terms.values())).sum()} | terms
 
     def _held_out(self, batch: Batch[Tensor], window: Tensor) -> dict[str, Tensor]:
@@ -92,15 +96,31 @@ class WrappedModel(nn.Module):
 
     def step(self) -> None:
         self.steps += 1
+        self._last_weights, self._weight_changes = None, 0
         self.hooked.stack.step(distributed=torch.distributed.is_initialized())
 
-    def warn_if_unstepped(self) -> None:
-        if (waiting := self.hooked.stack.having("step")) and self.batches and not self.steps:
-            logging.getLogger("debiasqa").warning(
-                "Plugin %s has seen no optimizer step. Pass callbacks=[wrapped.callback] to the Trainer, or "
-                "call wrapped.step() after each.",
-                names(waiting),
-            )
+    def refuse_if_never_stepped(self) -> None:
+        if self.hooked.stack.having("step") and self.batches and not self.steps:
+            raise self._missed_steps()
+
+    def _watch_for_missed_steps(self) -> None:
+        """Find optimizer steps by the last trained matrix. Accumulating gradients leaves it as it is."""
+        matrices = [p for p in self.hooked.backbone.parameters() if p.requires_grad and p.ndim > 1]
+        if not matrices:
+            return
+        weights, before = matrices[-1].detach(), self._last_weights
+        if before is not None and not weights.equal(before.to(weights)):
+            self._weight_changes += 1
+        self._last_weights = weights.clone()
+        if self._weight_changes >= _MISSED_STEPS:
+            raise self._missed_steps()
+
+    def _missed_steps(self) -> DebiasQAError:
+        return DebiasQAError(
+            f"Plugin {names(self.hooked.stack.having('step'))} is not told of the optimizer's steps, so it "
+            "cannot do its work. Pass callbacks=[wrapped.callback] to the Trainer, or call wrapped.step() "
+            "after each step."
+        )
 
     def __getattr__(self, name: str) -> Any:
         """The Trainer switches gradient checkpointing, by names that differ between releases."""

@@ -9,7 +9,7 @@ from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
 from dataclasses import replace
 from functools import partial
-from typing import Any, Literal
+from typing import Any, Literal, Self
 
 import torch
 from torch import Tensor, nn
@@ -33,12 +33,23 @@ class Stack(nn.Module):
         """By plugin, what its hook `tally` has returned since the last optimizer step."""
         holders: dict[str, str] = {}
         for member in self.members:
-            for claim in (*member.plugin.claims, *["views"] * ("views" in member.hooks)):
+            claims = list(member.plugin.claims)
+            if "views" in member.hooks:
+                claims.append("views")
+            for claim in claims:
                 if holders.setdefault(claim, member.name) != member.name:
                     raise DebiasQAError(
                         f"Plugins '{holders[claim]}' and '{member.name}' cannot be combined: "
                         f"each applies the {claim}. Choose one of them."
                     )
+
+    def train(self, mode: bool = True) -> Self:
+        """Set the plugins' mode. A frozen model in a plugin is not being trained, so it gets no dropout."""
+        super().train(mode)
+        for model in filter(_is_whole_model, self.modules()):
+            if not any(parameter.requires_grad for parameter in model.parameters()):
+                model.eval()
+        return self
 
     def having(self, hook: str) -> list[LoadedPlugin]:
         """In the order in which they are called."""
@@ -63,9 +74,9 @@ class Stack(nn.Module):
         for member in self.having("setup"):
             call(member, "setup", model=model)
         for member in self.members:
-            if any(hasattr(module, "save_pretrained") for module in member.plugin.modules()):
+            if any(map(_is_whole_model, member.plugin.modules())):
                 logging.getLogger("debiasqa").warning(
-                    "Plugin '%s' holds a whole model, which is put in training mode and saved with the run. "
+                    "Plugin '%s' holds a whole model, which is saved with the run and each checkpoint. "
                     "For a teacher, call run.teacher() in the hook prepare().",
                     member.name,
                 )
@@ -225,6 +236,10 @@ def named_tensors(member: LoadedPlugin, hook: str, given: Tensor, ctx: Context) 
     if not (isinstance(returned, Mapping) and all(isinstance(value, Tensor) for value in returned.values())):
         raise _wrong(member, hook, returned, "a dict of tensors")
     return returned
+
+
+def _is_whole_model(module: nn.Module) -> bool:
+    return hasattr(module, "save_pretrained")
 
 
 def _orders(member: LoadedPlugin, example: Example) -> list[list[int]]:

@@ -13,6 +13,7 @@ from torch import Tensor
 
 from debiasqa._context import PADDING_LOGIT, Context, Preparation, Teacher
 from debiasqa._data.sampling import fingerprint
+from debiasqa._plugins.stack import Stack
 from debiasqa._progress import progress
 from debiasqa._readers.span.batching import Array, collate, prediction_batches
 from debiasqa._readers.span.logits import TOKEN_BUDGET
@@ -50,8 +51,15 @@ def _teacher(epochs: Sequence[Windows], tables: Tables) -> Teacher:
     )
 
 
-def read_epochs(teacher: TorchNetwork, epochs: Sequence[Windows]) -> Tables:
-    return {str(number): _read(teacher, epochs[number]) for number in sorted(set(_first_alike(epochs)))}
+def read_epochs(
+    teacher: TorchNetwork,
+    epochs: Sequence[Windows],
+    stacks: Sequence[Stack] = (),
+    null_threshold: float = 0.0,
+) -> Tables:
+    """Have a teacher read each distinct epoch, under its plugins if it has a stack."""
+    numbers = sorted(set(_first_alike(epochs)))
+    return {str(number): _read(teacher, epochs[number], stacks, null_threshold) for number in numbers}
 
 
 def _first_alike(epochs: Sequence[Windows]) -> list[int]:
@@ -62,14 +70,17 @@ def _first_alike(epochs: Sequence[Windows]) -> list[int]:
     return list(map(keys.index, keys))
 
 
-def _read(teacher: TorchNetwork, windows: Windows) -> Tensor:
+def _read(teacher: TorchNetwork, windows: Windows, stacks: Sequence[Stack], null_threshold: float) -> Tensor:
     runtime, lengths = teacher.runtime, windows.lengths
     batches = prediction_batches(lengths, TOKEN_BUDGET[teacher.device], teacher.batch_limit)
     batches = batches[runtime.rank :: runtime.processes]
     mine: dict[int, Array] = {}
     with progress("Asking the teacher" if runtime.is_main else None, sum(map(len, batches))) as advance:
         for rows in batches:
-            [logits] = teacher.logits([], collate(windows, rows))
+            [logits] = teacher.logits_over_views(stacks, collate(windows, rows))
+            logits = np.maximum(logits, PADDING_LOGIT)  # A plugin may rule a token out with -inf.
+            # "No answer" then outscores the best span exactly where the teacher would say it.
+            logits[..., 0] -= null_threshold / 2
             mine |= {
                 row: window[:, : lengths[row]].T for row, window in zip(rows.tolist(), logits, strict=True)
             }

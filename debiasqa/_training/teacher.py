@@ -7,23 +7,36 @@ import logging
 import time
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from typing import NamedTuple
 
 from debiasqa._errors import DebiasQAError, choices
 from debiasqa._plugins.stack import Stack
+from debiasqa._readers.open import open_model
 from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
 from debiasqa._readers.span.pytorch.hooked import HookedModel
 from debiasqa._readers.span.pytorch.network import TorchNetwork
-from debiasqa._readers.span.pytorch.pretrained import Pretrained
+from debiasqa._readers.span.pytorch.seeds import seeded
 from debiasqa._readers.span.pytorch.tensors import read_tensors, write_tensors
 from debiasqa._readers.span.windows import Windows
 from debiasqa._store.folder import TEACHERS
 from debiasqa._store.identity import digest
-from debiasqa._store.settings import RunSettings
+from debiasqa._store.settings import RunSettings, Settings
 from debiasqa._training.checkpoints import Checkpoints
 from debiasqa._training.loop import Trainer, recipe_of
 from debiasqa._training.preparation import Tables, read_epochs
 
 _SETTINGS = {"epochs", "batch_size", "lr", "warmup", "weight_decay", "max_grad_norm", "seed"}
+
+
+class TeacherModel(NamedTuple):
+    """A trained model, with the plugins and the null threshold that it answers with."""
+
+    network: TorchNetwork
+    stack: Stack
+    null_threshold: float = 0.0
+
+    def read(self, epochs: Sequence[Windows]) -> Tables:
+        return read_epochs(self.network, epochs, [self.stack], self.null_threshold)
 
 
 @dataclass
@@ -55,33 +68,37 @@ class Teachers:
             else:
                 teacher, seconds = load_teacher(model, self.student), 0.0
             began = time.perf_counter()
-            tables = dict(read_epochs(teacher, self.epochs))
+            tables = dict(teacher.read(self.epochs))
             seconds += time.perf_counter() - began
             runtime.on_main(lambda: write_tensors(path, tables, seconds))
         self.seconds += seconds
         return tables
 
-    def _train(self, settings: RunSettings, checkpoints: Checkpoints) -> tuple[TorchNetwork, float]:
+    def _train(self, settings: RunSettings, checkpoints: Checkpoints) -> tuple[TeacherModel, float]:
         logging.getLogger("debiasqa").info("Training a teacher with no plugin.")
-        start = self.student.pretrained
-        teacher = _like(self.student, replace(start, model=copy.deepcopy(start.model)))
-        trainer = Trainer(HookedModel(teacher.backbone, Stack()), recipe_of(settings), teacher.runtime)
-        return teacher, trainer.train(self.plain_epochs(settings), checkpoints)[0].seconds
+        student = self.student
+        start = replace(student.pretrained, model=copy.deepcopy(student.pretrained.model))
+        network = TorchNetwork.of(start, student.windower.shape, student.runtime, student.batch_limit)
+        trainer = Trainer(HookedModel(network.backbone, Stack()), recipe_of(settings), network.runtime)
+        state, _ = trainer.train(self.plain_epochs(settings), checkpoints)
+        return TeacherModel(network, Stack()), state.seconds
 
 
-def load_teacher(model: str, student: TorchNetwork) -> TorchNetwork:
-    pretrained = Checkpoint(model).source.load(trained=True)
-    if pretrained.tokenizer.get_vocab() != student.pretrained.tokenizer.get_vocab():
+def load_teacher(name: str, student: TorchNetwork) -> TeacherModel:
+    """Load a model as `Answerer` would, on the student's device."""
+    model = open_model(name)
+    if not isinstance(model, Checkpoint):
+        raise DebiasQAError(f"{name} cannot be a teacher. Name a run folder or a QA checkpoint.")
+    settings = model.settings(Settings, {"micro_batch_size": student.batch_limit})
+    stack = model.plugins(settings.plugins, settings.options)
+    with seeded(0):
+        network = model.network(settings, student.runtime, [stack])
+    if network.pretrained.tokenizer.get_vocab() != student.pretrained.tokenizer.get_vocab():
         raise DebiasQAError(
-            f"The teacher {model} has another vocabulary than the model. Choose one with the same."
+            f"The teacher {name} has another vocabulary than the model. Choose one with the same."
         )
-    teacher = _like(student, pretrained)
-    if teacher.max_positions < student.windower.shape.max_length:
+    if network.max_positions < student.windower.shape.max_length:
         raise DebiasQAError(
-            f"The teacher {model} reads {teacher.max_positions} tokens. Lower `max_length` to that."
+            f"The teacher {name} reads {network.max_positions} tokens. Lower `max_length` to that."
         )
-    return teacher
-
-
-def _like(student: TorchNetwork, pretrained: Pretrained) -> TorchNetwork:
-    return TorchNetwork.of(pretrained, student.windower.shape, student.runtime, student.batch_limit)
+    return TeacherModel(network, stack, model.null_threshold(stack) or 0.0)

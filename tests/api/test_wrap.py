@@ -183,10 +183,28 @@ def test_validation_gives_the_saved_runs_f1_and_the_run_ranks_beside_a_baseline(
     }
 
 
-def test_a_loop_that_never_steps_is_warned_and_claims_no_recipe(recipe, tmp_path, caplog):
-    wrapped = wrap(recipe, plugins="groupdro")
+def test_a_loop_without_the_callback_claims_no_recipe(recipe, tmp_path):
+    wrapped = wrap(recipe, plugins="lm")
     wrapped.model(**wrapped.collator([wrapped.dataset[0]]))
     result = wrapped.save(tmp_path, eval=recipe["eval"])
-    assert "'groupdro' has seen no optimizer step" in caplog.text
     assert (result["config"]["lr"], result["seed"]) == (None, 0)
     assert len(debiasqa.leaderboard(tmp_path)["rows"]) == 1
+
+
+def test_a_plugin_that_misses_the_optimizers_steps_stops_the_training_and_the_saving(recipe, tmp_path):
+    wrapped = wrap(recipe, plugins="groupdro")
+    trainer = trainer_for(wrapped, tmp_path / "trainer", max_steps=50)
+    trainer.remove_callback(wrapped.callback)
+    with pytest.raises(DebiasQAError, match=r"'groupdro' is not told.*callbacks=\[wrapped.callback\]"):
+        trainer.train()
+    assert trainer.state.global_step == 2
+    with pytest.raises(DebiasQAError, match="'groupdro' is not told"):
+        wrapped.save(tmp_path / "run")
+    assert not (tmp_path / "run").exists()
+
+
+def test_heavy_accumulation_is_not_taken_for_missed_steps(recipe, tmp_path):
+    wrapped = wrap(recipe, plugins="groupdro", epochs=5)
+    sizes = {"per_device_train_batch_size": 1, "gradient_accumulation_steps": 110, "max_steps": 4}
+    trainer_for(wrapped, tmp_path, **sizes).train()
+    assert (wrapped.model.steps, wrapped.model.batches) == (4, 250)

@@ -106,6 +106,64 @@ def test_each_window_gets_its_own_teachers_logits(recipe, tmp_path):
     assert max(differences) < 1e-4
 
 
+def teachers_answers(recipe, out, teacher):
+    """Return the best span of each window by a teacher's logits, and how far "no answer" outscores it."""
+    found = {}
+
+    class Ask(Plugin):
+        @hookimpl
+        def prepare(self, run):
+            self._teacher = run.teacher(str(teacher))
+
+        @hookimpl
+        def loss(self, ctx):
+            for example, (start, end), inside in zip(
+                ctx.examples, self._teacher(ctx), ctx.passage_mask, strict=True
+            ):
+                allowed = (inside[:, None] & inside).triu().tril(29)
+                best = (start[:, None] + end)[allowed].max().item()
+                found[example.question, example.context] = best, (start[0] + end[0]).item() - best
+
+    debiasqa.run(plugins=[Ask], out=out, epochs=1, **recipe)
+    return found
+
+
+@pytest.mark.parametrize(
+    ("plugins", "options"),
+    [
+        ("cfeqa", {"cfeqa.alpha": 2}),
+        ("cfeqa", {"cfeqa.alpha": 1, "cfeqa.space": "embeddings"}),
+        ("reread", {}),
+    ],
+    ids=str,
+)
+def test_a_teacher_answers_with_its_inference_plugins(recipe, tmp_path, plugins, options):
+    teacher = tmp_path / "teacher"
+    debiasqa.run(plugins=plugins, options=options, out=teacher, epochs=1, **recipe)
+    found = teachers_answers(recipe, tmp_path / "student", teacher)
+    answered, plain = (
+        [
+            answer.logit
+            for answer in debiasqa.Answerer(teacher, plugins=chosen, whole_words=False).answer_many(
+                list(found)
+            )
+        ]
+        for chosen in (plugins, "none")
+    )
+    assert [best for best, _ in found.values()] == pytest.approx(answered, abs=1e-4)
+    assert answered != pytest.approx(plain, abs=1e-3)
+
+
+def test_a_teacher_says_no_answer_where_its_threshold_does(recipe, tmp_path):
+    margins = {}
+    for threshold in (0, 3):
+        teacher = tmp_path / f"teacher{threshold}"
+        debiasqa.run(null_threshold=threshold, out=teacher, epochs=1, **recipe)
+        found = teachers_answers(recipe, tmp_path / f"student{threshold}", teacher)
+        margins[threshold] = [margin for _, margin in found.values()]
+    assert margins[3] == pytest.approx([margin - 3 for margin in margins[0]], abs=1e-4)
+
+
 @pytest.mark.parametrize(("saves", "steps_left"), [(1, 16), (4, 6)], ids=["in the teacher", "in the student"])
 @pytest.mark.slow
 def test_resuming_repeats_no_step_of_either_model(recipe, tmp_path, monkeypatch, saves, steps_left):
@@ -160,6 +218,18 @@ def test_a_model_kept_in_a_plugin_is_warned_of_and_survives_the_checks(caplog):
     check_plugin(Keeper)
     assert shared.device.type == "cpu"
     assert "call run.teacher()" in caplog.text
+
+
+@pytest.mark.parametrize("is_trained", [False, True])
+def test_a_model_kept_in_a_plugin_has_dropout_only_if_it_is_trained(install, is_trained):
+    class Keeper(Plugin):
+        @hookimpl
+        def setup(self):
+            self.kept = tiny.model().requires_grad_(is_trained)
+
+    install(keeper=Keeper)
+    [plugin] = tiny.System("keeper").model.train().stack.plugins
+    assert (plugin.training, plugin.kept.bert.embeddings.dropout.training) == (True, is_trained)
 
 
 def test_the_context_tells_which_text_each_token_is():

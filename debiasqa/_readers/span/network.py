@@ -86,7 +86,7 @@ class Network(ABC):
         return each
 
     def _checked_logits(self, stacks: Sequence[Stack], batch: Batch[Array]) -> Array:
-        logits = self._logits_over_views(stacks, batch) if self.rereads else self.logits(stacks, batch)
+        logits = self.logits_over_views(stacks, batch) if self.rereads else self.logits(stacks, batch)
         logits = np.where(can_bound(batch)[:, None] | (np.arange(logits.shape[-1]) == 0), logits, -np.inf)
         if not all(finite := [(of_stack < np.inf).all() for of_stack in logits]):
             raise _not_finite(
@@ -94,7 +94,8 @@ class Network(ABC):
             )
         return logits
 
-    def _logits_over_views(self, stacks: Sequence[Stack], batch: Batch[Array]) -> Array:
+    def logits_over_views(self, stacks: Sequence[Stack], batch: Batch[Array]) -> Array:
+        """Return each stack's logits, as their mean over any views that its plugins ask for."""
         orders = [self.views(stack, batch) for stack in stacks] or [self.views(None, batch)]
         if all(order is None for order in orders):
             return self.logits(stacks, batch)
