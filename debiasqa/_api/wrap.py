@@ -174,7 +174,7 @@ class Wrapped:
         settings = self._settings.model_copy(update={"eval": scoring.eval, "max_eval": scoring.max_eval})
         stack, device = saved.plugins(settings.plugins, options), self._source.model.device
         runtime = Runtime.start(device.type if is_launched() else str(device), "auto")
-        task = Task(settings, replace(self._inputs, evals=read_evals(settings)), stack, stack.members)
+        task = Task(settings, self._inputs.scored_on(read_evals(settings)), stack, stack.members)
         [finished] = execute(
             [task], saved, runtime, folder=RunFolder(output_path(out)), fitted=self._fitted()
         )
