@@ -2,8 +2,6 @@
 
 from __future__ import annotations
 
-import logging
-import os
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
@@ -23,8 +21,6 @@ from debiasqa._validation import public, warn_unused
 
 MOST_ANSWERS = 1000
 
-_log = logging.getLogger("debiasqa")
-
 _CHUNK = 1024
 _SPAN_KEYS = ("text", "start", "end", "score", "logit")
 
@@ -35,7 +31,7 @@ class Answerer:
     `model` is a run folder, an export, a Hugging Face QA checkpoint, a loaded model with `tokenizer`,
     `openai:NAME`, or a function from a question and a passage (or a list of them) to text. `settings` are the
     model flags of `debiasqa predict`. A run folder or an export brings its own inference plugins, windows,
-    language and null threshold.
+    language and null threshold. A checkpoint that debiasqa did not train has the threshold 0.
     """
 
     @public
@@ -48,9 +44,10 @@ class Answerer:
                 f"`min_confidence` needs a confidence, and {opened.name} has none. "
                 "Fit one with `debiasqa evaluate MODEL --eval SRC --fit-confidence SRC --out DIR`."
             )
-        self._model = LoadedModel(reader, replace(finish, min_confidence=self._settings.min_confidence))
-        # A run that was trained to abstain has a threshold.
-        self._warns_of_abstaining = finish.null_threshold is None and not getattr(opened, "result", None)
+        finish = replace(finish, min_confidence=self._settings.min_confidence)
+        self._model = LoadedModel(reader, finish.for_answering())
+        self._as_saved = LoadedModel(reader, finish)
+        """Without a foreign checkpoint's default threshold, which transformers' pipeline did not have."""
 
     def answer(self, question: str, context: str, *, n_best: int = 1, overlapping: bool = True) -> Answer:
         """Answer one question from a passage of any length. `overlapping=False` keeps the n best apart."""
@@ -71,7 +68,7 @@ class Answerer:
         """The best answers from a retriever's documents, best first. Equal answers are joined.
 
         A document is a text, a dict with `text` and `title`, or an object with `page_content` or `content`.
-        One that cannot be read is passed over with a warning. The list is shorter than `top_k`, or empty, if
+        One that is blank gives no answer, and keeps its index. The list is shorter than `top_k`, or empty, if
         the null threshold or `min_confidence` allows too few answers. A language model gives one at most.
         """
         request = _request("top_k", top_k, overlapping)
@@ -79,19 +76,8 @@ class Answerer:
         return list(answer.n_best)
 
     def _answer(self, examples: Sequence[Example], request: Request) -> list[Answer]:
-        lists = has_documents(examples)
-        warn_unused(
-            {"min_confidence": self._settings.min_confidence and not self._model.finish.weights(lists=lists)},
-            f"until confidence is also fitted on {'lists of documents' if lists else 'single passages'}",
-        )
-        answers = self._model.answer(examples, request)
-        if self._warns_of_abstaining and any((answer.null_margin or 0) > 0 for answer in answers):
-            self._warns_of_abstaining = False
-            _log.warning(
-                'The model rates "no answer" above its own answer, but has no null threshold, so it answers '
-                "anyway. If it was trained to abstain, as on SQuAD 2.0, pass `null_threshold=0`."
-            )
-        return answers
+        self._model.finish.check_confidence(lists=has_documents(examples))
+        return self._model.answer(examples, request)
 
 
 def _request(argument: str, count: object, overlapping: bool, label: str | None = None) -> Request:
@@ -131,6 +117,9 @@ def predict(
     ):
         raise DebiasQAError("Pass either `question` and `context`, or `input`.")
     request = _request("n_best", n_best, overlapping, None if input is None else "Answering")
+    if input is None:
+        input_checks.refuse_file_name("question", question)
+        input_checks.refuse_file_name("context", context)
     answerer = Answerer(model, tokenizer=tokenizer, **settings)
     language, skipped = answerer._settings.language, {}
     if input is None:
@@ -138,9 +127,6 @@ def predict(
             {"columns": columns, "skip_invalid": skip_invalid, "encoding": encoding}, "without `input`"
         )
         examples = input_checks.examples([(0, question, context)], language)
-        for name, text in (("question", question), ("context", context)):
-            if os.path.isfile(str(text)):  # noqa: PTH113 (pathlib raises on too long a name)
-                _log.warning("`%s` takes the text itself, so the file %s is not read.", name, text)
     else:
         corpus = load(
             input,
@@ -157,7 +143,9 @@ def predict(
 
 def _as_json(answer: Answer, lists: bool) -> dict[str, Any]:
     keys = (*_SPAN_KEYS, "document", "documents") if lists else _SPAN_KEYS
-    whole = ("id", *keys, "null_margin", "confidence", *["fault"] * bool(answer._replies))
+    whole = ["id", *keys, "null_margin", "confidence"]
+    if answer._replies:
+        whole.append("fault")
     return _fields(answer, whole) | {"n_best": [_fields(span, keys) for span in answer.n_best]}
 
 

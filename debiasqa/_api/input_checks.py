@@ -2,7 +2,8 @@
 
 from __future__ import annotations
 
-import logging
+import os
+import re
 import reprlib
 from collections.abc import Iterable, Iterator, Mapping
 from itertools import islice
@@ -13,14 +14,18 @@ import numpy as np
 
 from debiasqa._data import limits
 from debiasqa._data.documents import as_document
-from debiasqa._data.example import Document, Example
+from debiasqa._data.example import Example
 from debiasqa._data.records import RowError
 from debiasqa._data.sentences import sentence_starts
-from debiasqa._errors import BadInput
+from debiasqa._errors import BadInput, clipped
+from debiasqa._files import expanded
 
 T = TypeVar("T")
 
 _LONGEST = {"question": limits.QUESTION_CHARACTERS, "context": limits.PASSAGE_CHARACTERS}
+_FILE_NAME = re.compile(
+    r"\S+\.(csv|docx?|html?|jsonl?|md|odt|pdf|rst|rtf|tex|tsv|txt|xlsx|xml)", re.IGNORECASE
+)
 
 
 def examples(items: Iterable[tuple[int, object, object]], language: str) -> list[Example]:
@@ -43,17 +48,17 @@ def with_documents(question: object, documents: object) -> Example:
         or _parts(documents)
         or not isinstance(documents, Iterable)
     ):
-        raise BadInput(
-            f"The documents must be a list of passages, not a {type(documents).__name__}."
-            + " Pass the column that holds them." * is_table
-        )
+        remedy = " Pass the column that holds them." if is_table else ""
+        raise BadInput(f"The documents must be a list of passages, not a {type(documents).__name__}.{remedy}")
     example, read = Example("0", checked(question, "question", 0), "", (0,)), []
     for number, item in enumerate(documents):
         try:
             read.append(as_document(_parts(item) or item))
         except RowError as error:
-            logging.getLogger("debiasqa").warning("Document %d is passed over: %s.", number, error)
-            read.append(Document(""))
+            raise BadInput(
+                f"Document {number} cannot be read: {error}. Pass a text or a dict with the key 'text', "
+                "or leave it out."
+            ) from error
     return example.with_documents(read)
 
 
@@ -78,6 +83,18 @@ def checked(text: object, kind: str, number: int) -> str:
             f"{subject} has half of a surrogate pair, such as half an emoji, at character {error.start}."
         ) from None
     return str(text)
+
+
+def refuse_file_name(argument: str, text: object) -> None:
+    """Stop where a file was meant, whether or not it exists. Its name would be read as the text."""
+    if not isinstance(text, str | os.PathLike):
+        return
+    name = os.fspath(text)
+    if _FILE_NAME.fullmatch(name) or os.path.isfile(expanded(name)):  # noqa: PTH113 (it takes any text)
+        raise BadInput(
+            f"`{argument}` takes the text itself, and {clipped(name)} is a file's name. Pass what the file "
+            'holds, in a shell as "$(cat FILE)". For a table of questions and passages, use `input`.'
+        )
 
 
 def whole_number(name: str, value: object, low: int, high: int) -> int:

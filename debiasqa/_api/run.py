@@ -15,6 +15,7 @@ from debiasqa._api.keywords import RunKeywords
 from debiasqa._errors import DebiasQAError
 from debiasqa._plugins.discovery import name_of
 from debiasqa._plugins.stack import Stack
+from debiasqa._readers.finishing import holds_for_any_plugins
 from debiasqa._readers.span.pytorch.calibration import tuning_size
 from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
 from debiasqa._readers.span.pytorch.runtime import Runtime
@@ -65,13 +66,23 @@ def run(
     runtime = Runtime.start(resolved.device, resolved.precision, compiled=resolved.compile)
     # A release may change a plugin's defaults. A run that has begun keeps those that it began with.
     begun = named.read_manifest() if resume and named and named.manifest.exists() else None
+    if begun and resolved.max_question is None:
+        # A run that began with a limit on its questions keeps it.
+        resolved = resolved.model_copy(update={"max_question": begun.config.get("max_question")})
     stack = load_stack(resolved, plugin_defaults(begun.identity) if begun else None)
     sweep = plan_sweep(resolved.sweep, stack)
     folder = named or RunFolder(runtime.on_main(lambda: _new_folder(resolved)))
     runtime.on_main(lambda: folder.check_free(resume=resume))
     inputs = read_for_run(resolved, tuning_size(stack))
     if not inputs.threshold and resolved.null_threshold is None:
-        resolved = resolved.model_copy(update={"null_threshold": _kept_threshold(start.result, resolved)})
+        kept = _kept_threshold(start.result, resolved)
+        if stack.inference and not holds_for_any_plugins(kept) and not begun:
+            raise DebiasQAError(
+                f"The null threshold of {start.name} was not chosen for plugin '{stack.inference[0].name}', "
+                "and no training question is unanswerable, so no other can be. Add some that are, or pass "
+                "`null_threshold`."
+            )
+        resolved = resolved.model_copy(update={"null_threshold": kept})
     task = Task(resolved, inputs, stack, stack.members, sweep)
     try:
         [finished] = execute(

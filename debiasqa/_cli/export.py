@@ -15,7 +15,11 @@ from debiasqa._cli.output import console, print_json
 @click.argument("model")
 @click.option("--out", metavar="DIR", required=True, help="A new folder for the export.")
 @click.option("--int8", is_flag=True, help="Store and compute the encoder's weights in 8 bits.")
-@click.option("--check", metavar="SRC", help="Judge the export by its answers to these labelled questions.")
+@click.option(
+    "--check",
+    metavar="SRC",
+    help="Judge the export by its answers to these labelled questions of your field.",
+)
 @click.option("--max-eval", type=int, help="How many of them to ask (1,000).")
 @options.plugins
 @options.set_options

@@ -16,7 +16,7 @@ from debiasqa._cli.output import console, print_json
 @click.command("predict")
 @options.model_argument
 @click.option("--question", help="One question, to be answered from --context.")
-@click.option("--context", help="The passage, of any length.")
+@click.option("--context", help="The passage itself, of any length.")
 @click.option(
     "--input", metavar="SRC", help="A file or a Hub data set of questions with passages or documents."
 )
@@ -46,7 +46,10 @@ def command(model: str, as_json: bool, **settings: Any) -> None:
         if any("document" in a for a in document["answers"])
         else ("start", "end")
     )
-    for heading in ("Id", "Answer", *map(str.capitalize, places), "Score", *["Confidence"] * confident):
+    headings = ["Id", "Answer", *map(str.capitalize, places), "Score"]
+    if confident:
+        headings.append("Confidence")
+    for heading in headings:
         table.add_column(heading, justify="left" if heading in ("Id", "Answer") else "right", overflow="fold")
     for answer in document["answers"]:
         spans = answer["n_best"]

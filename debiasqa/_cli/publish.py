@@ -15,7 +15,8 @@ from debiasqa._cli.output import console, print_json
 @click.argument("run")
 @click.option("--out", metavar="DIR", required=True, help="A new folder.")
 @click.option("--hub", metavar="NAME", help="Also upload it to this repository. A new one is private.")
-@click.option("--public", is_flag=True, help="Make a new repository public.")
+@click.option("--public", is_flag=True, help="Make a new repository public, or allow one that is.")
+@click.option("--replace", is_flag=True, help="Allow a repository that holds files, and replace them all.")
 @click.option(
     "--audit", metavar="SRC", help="Questions for the card's audit, or none. Unless given, the run's own."
 )

@@ -4,28 +4,31 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Iterator
-from contextlib import contextmanager
 from typing import Any
 
 from debiasqa._audit.audit import DEFAULT_MAX_EVAL
 from debiasqa._audit.audit import audit as run_audit
 from debiasqa._data.memory import Data
-from debiasqa._errors import DebiasQAError, first_line
+from debiasqa._errors import DebiasQAError
 from debiasqa._files import write_text
 from debiasqa._publish.card import card
+from debiasqa._publish.upload import prepare_repository, upload
 from debiasqa._readers.open import open_model
 from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
 from debiasqa._readers.span.pytorch.portable import Portable
 from debiasqa._readers.span.pytorch.tensors import atomic_tensors
+from debiasqa._runs.inputs import read
 from debiasqa._source_file import names_a_file
 from debiasqa._store.folder import new_folder
 from debiasqa._store.result import Result
-from debiasqa._store.settings import Settings
+from debiasqa._store.settings import EvaluateSettings, Settings
 from debiasqa._validation import public as public_function
 from debiasqa._validation import warn_unused
 
 _log = logging.getLogger("debiasqa")
+
+_READING = ("language", "columns", "encoding", "skip_invalid", "shortcut", "distractors", "max_eval")
+"""The settings that decide which questions a source gives."""
 
 
 @public_function
@@ -35,6 +38,7 @@ def publish(
     out: str | os.PathLike[str],
     hub: str | None = None,
     public: bool = False,
+    replace: bool = False,
     audit: Data | None = None,
     max_eval: int = DEFAULT_MAX_EVAL,
     device: str = "auto",
@@ -46,7 +50,8 @@ def publish(
         out: A new folder. transformers loads it, and debiasqa also restores the plugins, the null threshold
             and the confidence from it.
         hub: Also upload it to this repository, such as "owner/name". A new one is private.
-        public: Make a new repository public.
+        public: Make a new repository public, and allow one that is public already.
+        replace: Allow a repository that holds files. The folder takes the place of them all.
         audit: The questions on which the card's audit is run, or "none". Unless given, the run's first
             evaluation set.
         max_eval: How many of them to ask in each position.
@@ -58,21 +63,17 @@ def publish(
     folder, model = new_folder(out), open_model(run)
     if not (isinstance(model, Checkpoint) and isinstance(result := model.result, Result)):
         raise DebiasQAError(f"{model.name} is no run folder with a model. Pass one that `run` wrote.")
-    warn_unused({"public": public and not hub}, "without `hub`")
+    warn_unused({"public": public and not hub, "replace": replace and not hub}, "without `hub`")
     settings = model.settings(Settings, {"device": "cpu"})
     stack, network = model.ready(settings)
-    portable = Portable.of(model.reader(network, stack, settings), model.finish(stack, None), result)
-    if hub:
-        with _uploading(hub) as api:  # Before the audit, so that a wrong name or token shows at once.
-            hub = api.create_repo(hub, private=not public, exist_ok=True).repo_id
+    portable = Portable.of(model.reader(network, stack, settings), model.finish(stack, network, None), result)
+    if hub:  # Before the audit, so that a wrong name or token shows at once.
+        hub = prepare_repository(hub, public=public, replace=replace)
     findings = _findings(run, result, audit, max_eval=max_eval, device=device)
     with atomic_tensors(folder.resolve(), folder=True) as draft:
         portable.write(draft)
         write_text(draft / "README.md", card(hub or folder.resolve().name, portable.record, result, findings))
-    url = None
-    if hub:
-        with _uploading(hub, f" The folder is complete: `hf upload {hub} {folder}` tries again.") as api:
-            url = str(api.upload_folder(repo_id=hub, folder_path=folder).repo_url)
+    url = upload(hub, folder, public=public, replace=replace) if hub else None
     return {"out": str(folder), "files": sorted(file.name for file in folder.iterdir()), "url": url}
 
 
@@ -84,27 +85,28 @@ def _findings(
     if data is not None:
         return run_audit(data, model=run, **how)
     try:
-        if not (sources := result.config.get("eval")):
-            raise DebiasQAError("The run names no evaluation set.")
-        reading: dict[str, Any] = {
-            name: result.config.get(name) for name in ("columns", "encoding", "scorer", "shortcut")
-        }
-        if names_a_file(reading["shortcut"] or ""):
-            raise DebiasQAError("The run's shortcut is in a file, which is not run for a stored result.")
-        return run_audit(sources[0], model=run, **reading, **how)
+        source, is_same = _first_evaluation_set(result)
+        if is_same:
+            reading: dict[str, Any] = {
+                name: result.config.get(name) for name in ("columns", "encoding", "scorer", "shortcut")
+            }
+            return run_audit(source, model=run, **reading, **how)
     except DebiasQAError as error:
         _log.warning("The card has no audit. %s Name other questions with `audit`.", error)
         return None
+    raise DebiasQAError(
+        f"Here, {source} holds other questions than the run was scored on. Publish from the folder in which "
+        "the run was made, name the questions with `audit`, or pass `audit='none'`."
+    )
 
 
-@contextmanager
-def _uploading(name: str, remedy: str = "") -> Iterator[Any]:
-    from huggingface_hub import HfApi
-
-    try:
-        yield HfApi()
-    except Exception as error:  # The client's own kinds, and those of its HTTP library.
-        raise DebiasQAError(
-            f"Cannot upload to '{name}' ({first_line(error)}). Check the name and the network, and run "
-            f"`hf auth login` with a token that may write.{remedy}"
-        ) from error
+def _first_evaluation_set(result: Result) -> tuple[str, bool]:
+    """Give its source, and whether that still leads to the questions that the run was scored on."""
+    records = [record for role, record in result.data.items() if role.startswith("eval/")]
+    if not (records and result.config.get("eval")):
+        raise DebiasQAError("The run names no evaluation set.")
+    if names_a_file(result.config.get("shortcut") or ""):
+        raise DebiasQAError("The run's shortcut is in a file, which is not run for a stored result.")
+    settings = EvaluateSettings.layered({name: result.config.get(name) for name in _READING})
+    source = result.config["eval"][0]
+    return source, read(source, settings, settings.max_eval).sha256 == records[0].whole_sha256

@@ -10,6 +10,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 
 from debiasqa._data.example import Example
+from debiasqa._errors import BadInput
 from debiasqa._evaluation.confidence import fit_weights, probabilities
 from debiasqa._evaluation.intervals import Floats
 from debiasqa._evaluation.threshold import best_null_threshold
@@ -17,12 +18,17 @@ from debiasqa._readers import ranking
 from debiasqa._readers.reader import Answer
 from debiasqa._store.result import Confidence
 
+NEUTRAL_THRESHOLD = 0.0
+"""It takes whichever is likelier, the span or "no answer". A foreign checkpoint answers with it."""
+
 
 @dataclass(frozen=True)
 class Finish:
     null_threshold: float | None = None
     confidence: Confidence | None = None
     min_confidence: float | None = None
+    default_threshold: float | None = None
+    """A foreign checkpoint's, which nobody saved or gave. It acts only through `for_answering`."""
 
     def __call__(self, answer: Answer) -> Answer:
         if answer._candidates:
@@ -38,6 +44,21 @@ class Finish:
         """Confidence is fitted for single passages and for lists of documents apart."""
         fitted = self.confidence or Confidence()
         return fitted.list_weights if lists else fitted.weights
+
+    def check_confidence(self, *, lists: bool) -> None:
+        """Refuse questions of a kind to which `min_confidence` cannot be applied."""
+        if self.min_confidence and not self.weights(lists=lists):
+            kind = "lists of documents" if lists else "single passages"
+            raise BadInput(
+                f"`min_confidence` needs a confidence for {kind}, and this model has none. Fit one on {kind} "
+                "with `debiasqa evaluate MODEL --eval SRC --fit-confidence SRC --out DIR`."
+            )
+
+    def for_answering(self) -> Finish:
+        """Put the default threshold in the place of a missing one."""
+        if self.null_threshold is not None:
+            return self
+        return replace(self, null_threshold=self.default_threshold)
 
     def _thresholded(self, answer: Answer) -> Answer:
         threshold, margin = self.null_threshold, answer.null_margin
@@ -67,6 +88,11 @@ class Finish:
                 "Confidence was fitted for another null threshold, so there is none."
             )
         return Finish(threshold)
+
+
+def holds_for_any_plugins(threshold: float | None) -> bool:
+    """Tell a threshold that was fitted to no model from one that plugins would put out of place."""
+    return threshold in (None, NEUTRAL_THRESHOLD)
 
 
 def best_threshold(examples: Sequence[Example], answers: Sequence[Answer], scorer: str) -> float:

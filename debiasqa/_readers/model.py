@@ -16,6 +16,9 @@ from debiasqa._validation import warn_unused
 
 S = TypeVar("S", bound=Settings)
 
+DEFAULT_THRESHOLD = "default_threshold"
+"""The key under which a saved copy or an export of a foreign checkpoint has `Finish.default_threshold`."""
+
 
 class LoadedModel(NamedTuple):
     reader: Reader
@@ -48,15 +51,15 @@ class Model(ABC):
     def __init__(self, name: str, config: Mapping[str, Any], plugins: Sequence[PluginRecord]) -> None:
         self.name, self._config = name, config
         self._records = {record.name: record for record in plugins}
+        self.scorer = config.get("scorer") or self.scorer
 
     def inherited(self, kind: type[Settings]) -> dict[str, Any]:
         return {name: self._config[name] for name in kind.named(Use.INHERITED) if name in self._config}
 
     def settings(self, kind: type[S], given: Mapping[str, Any]) -> S:
         """The given settings, over the model's own."""
-        settings = kind.layered(
-            self.inherited(kind), {"plugins": list(self._records)}, given, {"model": self.name}
-        )
+        own_plugins = {"plugins": list(self._records) or None}  # So that "none" shows as the caller's choice.
+        settings = kind.layered(self.inherited(kind), own_plugins, given, {"model": self.name})
         defaults = {name: kind.model_fields[name].default for name in self._unused(kind)}
         changed = {name: getattr(settings, name) != value for name, value in defaults.items()}
         warn_unused(changed, f"on {self._called}")

@@ -52,11 +52,19 @@ class Fitted:
     """The settings of a loop that is the user's own. None stands for one that is not known."""
     model: ModelRecord | None = None
     """What such a loop began from."""
+    null_threshold: float | None = None
+    """That of the foreign checkpoint that training began from. A given or a chosen one wins over it."""
 
 
 def fit(
-    network: TorchNetwork, stack: Stack, inputs: Inputs, settings: RunSettings, checkpoints: Checkpoints
+    network: TorchNetwork,
+    stack: Stack,
+    inputs: Inputs,
+    settings: RunSettings,
+    checkpoints: Checkpoints,
+    null_threshold: float | None = None,
 ) -> Fitted:
+    """Train the network. `null_threshold` is the one that it brings, if it is a foreign checkpoint."""
     train, runtime, trained = inputs.train, network.runtime, network.pretrained.trained
     assert train is not None
     epochs, unfit = cut_epochs(network.windower, stack, train.examples, settings)
@@ -76,12 +84,16 @@ def fit(
         reader = SpanReader(
             network, [stack.without_inference()], settings.whole_words, language=settings.language
         )
-        score = partial(validate, reader, inputs.validation.examples, settings)
+        # Steps are judged by the threshold that the run will save, where that is known already.
+        scoring = settings
+        if settings.null_threshold is None and not inputs.threshold:
+            scoring = settings.model_copy(update={"null_threshold": null_threshold})
+        score = partial(validate, reader, inputs.validation.examples, scoring)
         every = settings.validation_steps or math.ceil(steps[0] / _VALIDATIONS_PER_EPOCH)
         validation = Validation(score, every, settings.patience, trained)
         if trained and inputs.evals:
             _log.info("Scoring the starting model.")
-            start = assess([Lineup(LoadedModel(replace(reader, stacks=())))], inputs, settings)[0].outcome
+            start = assess([Lineup(LoadedModel(replace(reader, stacks=())))], inputs, scoring)[0].outcome
 
     teachers = Teachers(
         network,
@@ -111,7 +123,7 @@ def fit(
         best_step=best_step(state),
     )
     data = train.record().model_copy(update={"questions_cut": epochs[0].questions_cut})
-    return Fitted(training, data, teachers.seconds + state.seconds, start)
+    return Fitted(training, data, teachers.seconds + state.seconds, start, null_threshold=null_threshold)
 
 
 def cut_epochs(

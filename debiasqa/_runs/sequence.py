@@ -25,10 +25,10 @@ from debiasqa._plugins.stack import Stack
 from debiasqa._readers.finishing import Finish
 from debiasqa._readers.measuring import calls_to_measure, measure
 from debiasqa._readers.model import LoadedModel, Model
+from debiasqa._readers.span.pytorch.bare import needs
 from debiasqa._readers.span.pytorch.calibration import calibrate, plan_tunings, tune
 from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
 from debiasqa._readers.span.pytorch.network import TorchNetwork
-from debiasqa._readers.span.pytorch.portable import needs
 from debiasqa._readers.span.pytorch.runtime import Runtime
 from debiasqa._readers.span.pytorch.seeds import seeded
 from debiasqa._readers.span.pytorch.sweep import Variant
@@ -40,6 +40,7 @@ from debiasqa._runs.inputs import Inputs
 from debiasqa._store.folder import RunFolder
 from debiasqa._store.identity import identity
 from debiasqa._store.result import Result, Tuned, versions
+from debiasqa._store.seen import write_seen
 from debiasqa._store.settings import RunSettings, ScoringSettings
 from debiasqa._store.spans import SetSpans
 from debiasqa._training.checkpoints import Checkpoints
@@ -113,6 +114,7 @@ def execute(
     has_model = False
     for task in tasks:
         _check_measuring(task)
+        _check_threshold(model, task)
     with runtime.computing(), seeded(getattr(settings, "seed", 0), runtime.device), ExitStack() as locks:
 
         def claim() -> None:
@@ -121,14 +123,23 @@ def execute(
 
         if isinstance(model, Checkpoint):
             needs_head = not train or getattr(settings, "preset", None) == "adapt"
-            network = model.network(settings, runtime, [task.stack for task in tasks], trained=needs_head)
+            stacks = [task.stack for task in tasks]
+            anew = [member for task in tasks for member in task.uncalibrated]
+            network = model.network(settings, runtime, stacks, trained=needs_head, anew=anew)
+            if train:
+                for selection in first.inputs.evals:
+                    network.windower.check_questions(selection.examples)
+            # What makes a model of its own from a foreign checkpoint gives it that checkpoint's threshold.
+            makes_model = bool(first.inputs.train or first.inputs.confidence or first.uncalibrated)
+            threshold = model.default_threshold(network) if makes_model else None
             claim()
-            if folder and train and not (fitted := _train(network, first, folder)):
+            if folder and train and not (fitted := _train(network, first, folder, threshold)):
                 return [Finished(runtime.on_main(folder.read_result), {}, {})]
+            threshold = fitted.null_threshold if fitted else threshold
             network = network.for_answering()
-            ready = [_calibrate(model, network, task) for task in tasks]
+            ready = [_calibrate(model, network, task, threshold) for task in tasks]
             # The model is saved before it is evaluated, so that it outlasts a failure there.
-            if folder and (first.inputs.train or first.inputs.confidence or first.uncalibrated):
+            if folder and makes_model:
                 runtime.on_main(partial(_save, model, network, first, ready[0], folder))
                 has_model = True
         elif isinstance(model, TextModel):
@@ -148,11 +159,13 @@ def execute(
             result.out = str(folder.path)
             if has_model:
                 result.weights_sha256, result.files_sha256 = runtime.on_main(folder.checksums)
+            if has_model or isinstance(model, TextModel):
+                result.seen_sha256 = runtime.on_main(lambda: write_seen(folder, first.inputs.seen))
             runtime.on_main(lambda: folder.finish(result, rows, spans))
         return finished
 
 
-def _train(network: TorchNetwork, task: Task, folder: RunFolder) -> Fitted | None:
+def _train(network: TorchNetwork, task: Task, folder: RunFolder, threshold: float | None) -> Fitted | None:
     """Begin the run, or go on with it. Returns None if it is finished."""
     settings, runtime = task.settings, network.runtime
     assert isinstance(settings, RunSettings)
@@ -169,14 +182,16 @@ def _train(network: TorchNetwork, task: Task, folder: RunFolder) -> Fitted | Non
     if stopped and not all(runtime.gather(folder.checkpoint.exists())):
         raise DebiasQAError(f"To resume, every machine must see {folder.checkpoint}. Share or copy it.")
     try:
-        return fit(network, task.stack, task.inputs, settings, Checkpoints(folder.checkpoint, name))
+        checkpoints = Checkpoints(folder.checkpoint, name)
+        return fit(network, task.stack, task.inputs, settings, checkpoints, threshold)
     except DebiasQAError:
         if runtime.is_main:
             folder.abandon()
         raise
 
 
-def _calibrate(model: Checkpoint, network: TorchNetwork, task: Task) -> _Ready:
+def _calibrate(model: Checkpoint, network: TorchNetwork, task: Task, threshold: float | None) -> _Ready:
+    """Ready the plugins. `threshold` is for a model that has no saved one."""
     began, settings, inputs = time.perf_counter(), task.settings, task.inputs
     sources = inputs.by_source(settings.language) if task.stack.members else {}
     calibrate(network, task.stack, task.uncalibrated, sources)
@@ -186,18 +201,27 @@ def _calibrate(model: Checkpoint, network: TorchNetwork, task: Task) -> _Ready:
         tuned += measure(reader, stack, inputs.train.examples, settings.scorer_name)
 
     def under(stack: Stack) -> LoadedModel:
-        return LoadedModel(
-            model.reader(network, stack, settings, cache=True), Finish(model.null_threshold(stack))
-        )
+        saved = model.null_threshold(stack)
+        finish = Finish(threshold if saved is None else saved)
+        return LoadedModel(model.reader(network, stack, settings, cache=True), finish)
 
     main = under(stack)
     if not inputs.threshold:
         # Saved confidence no longer holds once plugins are calibrated anew.
         holds = not inputs.train
-        main = main._replace(finish=model.finish(stack, settings.null_threshold, confidence=holds))
+        finish = model.finish(stack, network, settings.null_threshold, confidence=holds)
+        if finish.null_threshold is None:
+            finish = finish.with_threshold(threshold)
+        main = main._replace(finish=finish)
     sweep = [(variant.option, variant.value, under(variant.within(stack, network))) for variant in task.sweep]
     lineup = Lineup(main, sweep, under(stack.without_inference()) if stack.inference else None)
     return _Ready(lineup, stack, tuned, time.perf_counter() - began)
+
+
+def _check_threshold(model: Model, task: Task) -> None:
+    """Refuse, before any plugin is calibrated, a saved threshold that the task would outdate and use."""
+    if isinstance(model, Checkpoint) and not task.inputs.threshold and task.settings.null_threshold is None:
+        model.check_threshold(task.stack, varied=bool(task.sweep or task.uncalibrated))
 
 
 def _check_measuring(task: Task) -> None:
@@ -234,7 +258,8 @@ def _save(model: Checkpoint, network: TorchNetwork, task: Task, ready: _Ready, f
     beside = needs(
         ready.stack.records(),
         dict(task.settings),
-        threshold=bool(task.inputs.threshold) or finish.null_threshold is not None,
+        threshold=finish.null_threshold,
+        chooses_threshold=bool(task.inputs.threshold),
         confidence=bool(task.inputs.confidence or finish.confidence),
     )
     remove(folder.model)  # From an earlier attempt at this same run.

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import hashlib
 import os
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
@@ -20,6 +21,9 @@ from debiasqa._store.spans import SetSpans, write_spans
 TEACHERS = ".teachers"
 PUBLISHED = "debiasqa.json"
 
+_ALWAYS_WRITTEN = ("config.json", "tokenizer.json", "tokenizer_config.json")
+_TEXT_SUFFIXES = (".jinja", ".json", ".txt")
+
 
 class RunFolder:
     """`run.json` marks a run as begun, and `result.json`, written last, as finished."""
@@ -33,6 +37,7 @@ class RunFolder:
         self.predictions = path / "predictions"
         self._questions = path / "questions"
         self.spans = path / "spans.json"
+        self.seen = path / "seen.json"
         self.result = path / "result.json"
         self.export = path / "export.json"
         """Only in a folder that `export` wrote."""
@@ -48,6 +53,7 @@ class RunFolder:
             self.predictions,
             self._questions,
             self.spans,
+            self.seen,
             self._plot,
             path / TEACHERS,
         )
@@ -137,10 +143,10 @@ class RunFolder:
                 f"The run in {self.path} is unfinished. Continue it with `debiasqa run --resume`."
             )
         if (self.model / "config.json").exists():
+            resuming = ", or finish the run with `debiasqa run --resume`" if self.manifest.exists() else ""
             raise DebiasQAError(
                 f"{self.path} has lost its result.json, which says how to open it. Restore that file"
-                + ", or finish the run with `debiasqa run --resume`" * self.manifest.exists()
-                + f". {self.model} is the model without its plugins."
+                f"{resuming}. {self.model} is the model without its plugins."
             )
         if self.export.exists():
             raise DebiasQAError(
@@ -167,20 +173,20 @@ class RunFolder:
         return checksum(self.model.glob("*.safetensors")), by_path
 
     def check_model(self, result: Saved) -> None:
-        """Earlier releases summed the weights alone, but always wrote the files named here."""
-        unsummed = dict.fromkeys(f"model/{name}.json" for name in ("config", "tokenizer", "tokenizer_config"))
+        """Refuse a model that has lost a file, or has one that is not as it was saved."""
+        published = self.published.exists()
         damaged = [
             self.path / name
-            for name, sha256 in (result.files_sha256 or unsummed).items()
-            if not (self.path / name).is_file() or sha256 not in (None, checksum([self.path / name]))
+            for name, sha256 in needed_files(result, published=published).items()
+            if not _is_whole(self.path / name, sha256)
         ]
         weights = None if result.files_sha256 else getattr(result, "weights_sha256", None)
         if weights and weights != checksum(self.model.glob("*.safetensors")):
             damaged.append(self.model)
         if damaged:
+            remedy = "publish the run again" if published else "delete the run and repeat it"
             raise DebiasQAError(
-                f"{damaged[0]} is missing or damaged, or not as the run saved it. "
-                "Restore it, or delete the run and repeat it."
+                f"{damaged[0]} is missing or damaged, or not as the run saved it. Restore it, or {remedy}."
             )
 
     def begin(self, config: Mapping[str, Any], identity: Identity) -> str:
@@ -206,7 +212,9 @@ class RunFolder:
 
     def finish(self, result: Result, rows: Mapping[str, Rows], spans: Mapping[str, SetSpans]) -> None:
         for name, table in rows.items():
-            write_json(self.predicted(name), {row["id"]: row["prediction"] for row in table})
+            # A failed reply is left out, so that `score` gives it 0 and never takes it for "no answer".
+            answers = {row["id"]: row["prediction"] for row in table if row["prediction"] is not None}
+            write_json(self.predicted(name), answers)
             write_rows(self.questions(name), table)
         write_spans(self.spans, spans)
         if result.confidence and result.confidence.by_set:
@@ -217,6 +225,31 @@ class RunFolder:
         remove(self.checkpoint)
         remove(self.path / TEACHERS)
         remove(self._unfinished)
+
+
+def needed_files(saved: Saved, *, published: bool) -> dict[str, str | None]:
+    """Name the files that decide a model's answers, each with its checksum if one was saved.
+
+    Earlier releases summed the tensors alone, but always wrote the model's and the tokenizer's settings.
+    """
+    prefix = "" if published else "model/"
+    return {**dict.fromkeys(prefix + name for name in _ALWAYS_WRITTEN), **saved.files_sha256}
+
+
+def portable_checksum(file: Path) -> str:
+    """Give the `checksum` that a file has with Unix line ends, since git may give a text file others."""
+    if file.suffix not in _TEXT_SUFFIXES:
+        return checksum([file])
+    content = file.read_bytes().replace(b"\r\n", b"\n")
+    return hashlib.sha256(hashlib.sha256(content).digest()).hexdigest()
+
+
+def _is_whole(file: Path, sha256: str | None) -> bool:
+    if not file.is_file():
+        return False
+    if sha256 is None:
+        return file.stat().st_size > 0
+    return sha256 == checksum([file]) or sha256 == portable_checksum(file)
 
 
 def output_path(given: str | os.PathLike[str], argument: str = "out") -> Path:

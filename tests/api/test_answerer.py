@@ -20,7 +20,7 @@ PLURALS = "Oaks elms ash. Firs yews bays."
 
 @pytest.fixture(scope="module")
 def answerer(finished):
-    return Answerer(finished[0], device="cpu")
+    return Answerer(finished[0], device="cpu", null_threshold=1e6)
 
 
 def test_answers_are_whole_words_each_listed_once_unless_asked_otherwise(answerer, finished):
@@ -98,7 +98,7 @@ def test_documents_obey_the_null_threshold_and_must_be_a_list(finished, answerer
 
 
 def test_the_logit_is_the_models_own(tiny_model):
-    answer = Answerer(tiny_model, max_length=64).answer("what?", "oak")
+    answer = Answerer(tiny_model, max_length=64, null_threshold=1e6).answer("what?", "oak")
     output = tiny.model().eval()(**tiny.tokenizer()("what?", "oak", return_tensors="pt"))
     assert answer.logit == pytest.approx((output.start_logits + output.end_logits)[0, 4].item(), abs=1e-5)
 

@@ -10,6 +10,7 @@ from debiasqa import Answerer, DebiasQAError
 from debiasqa._readers.span.onnx.network import Session
 from tests import tiny
 from tests.helpers import ITEMS, roughly, with_hook
+from tests.readers.test_thresholds import SHORT, save_abstaining, texts
 
 pytestmark = pytest.mark.slow
 
@@ -119,6 +120,47 @@ def test_the_layer_that_int8_would_spoil_stays_in_float(tmp_path, monkeypatch):
     with pytest.raises(DebiasQAError, match=r"int8 costs \d+\.\d F1 on 20 questions"):
         debiasqa.export(out=tmp_path / "refused", **given)
     assert not (tmp_path / "refused").exists()
+
+
+def test_int8_is_not_judged_on_questions_that_could_not_fail_it(tmp_path):
+    given = spiked([])
+    with pytest.raises(DebiasQAError, match=r"questions of demo-test is \d+\.\d, so they cannot.*`check`"):
+        debiasqa.export(out=tmp_path / "demo", **given | {"check": None, "max_eval": 20})
+    with pytest.raises(DebiasQAError, match=r"is 0\.0, so they cannot show"):
+        debiasqa.export(out=tmp_path / "silent", null_threshold=-1e6, **given)
+    assert list(tmp_path.iterdir()) == []
+
+
+def test_int8_fails_where_it_changes_answers_that_were_wrong_already(tmp_path, monkeypatch):
+    monkeypatch.setattr("debiasqa._readers.span.onnx.int8._FLOAT_SHARES", [0])
+    given = spiked([1])
+    # One question is answered rightly whatever happens, and no other can be.
+    wrong = [
+        {"question": row["question"], "context": row["context"], "answers": []} for row in given["check"]
+    ]
+    given["check"] = [*wrong, {"question": "what?", "context": "oak", "answers": ["oak"]}]
+    with pytest.raises(DebiasQAError, match=r"int8 changes \d+\.\d% of the answers on 21 questions"):
+        debiasqa.export(out=tmp_path / "out", null_threshold=1e6, **given)
+
+
+def test_a_runs_own_scorer_is_kept_used_and_named_in_the_card(recipe, tmp_path):
+    run, out = tmp_path / "run", tmp_path / "onnx"
+    result = debiasqa.run(scorer="contains", epochs=1, out=run, **recipe)
+    by_default = debiasqa.evaluate(run, eval=recipe["eval"], scorer="squad")["scores"]
+    assert by_default != result["scores"]
+    document = debiasqa.export(run, out=out, check=recipe["eval"])
+    assert document["agreement"]["model_f1"] == result["scores"]["test"]["all"]["f1"]
+    again = debiasqa.evaluate(out, eval=recipe["eval"])
+    assert (again["scorer"], again["scores"]) == ("contains", result["scores"])
+    assert debiasqa.audit(recipe["eval"], model=out)["model"]["scorer"] == "contains"
+    assert "| Scorer | `contains` |" in (out / "README.md").read_text()
+
+
+def test_an_export_of_a_foreign_checkpoint_abstains_as_it_does(tmp_path):
+    model = save_abstaining(tmp_path / "model")
+    debiasqa.export(model, out=tmp_path / "onnx")
+    assert {answer.text == "" for answer in Answerer(tmp_path / "onnx").answer_many(SHORT)} == {True, False}
+    assert texts(tmp_path / "onnx") == texts(model)
 
 
 def test_onnxruntime_keeps_to_the_cpu_mask(exported, monkeypatch):

@@ -74,7 +74,7 @@ def test_min_confidence_abstains_below_it(fitted, recipe):
 
 
 @pytest.mark.parametrize(
-    "change", [{"plugins": "none"}, {"options": {"cfeqa.alpha": 1}}, {"null_threshold": 0}]
+    "change", [{"plugins": "none"}, {"options": {"cfeqa.alpha": 1}}, {"null_threshold": 1}]
 )
 def test_confidence_does_not_outlive_what_it_was_fitted_for(fitted, change):
     assert Answerer(fitted[0], **change).answer("what?", "oak").confidence is None

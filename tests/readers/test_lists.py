@@ -8,7 +8,8 @@ import numpy as np
 import pytest
 
 import debiasqa
-from debiasqa import Answer, Answerer, Document, Example
+from debiasqa import Answer, Answerer, DebiasQAError, Document, Example
+from debiasqa._data import limits
 from debiasqa._evaluation.confidence import judge
 from debiasqa._readers import ranking
 from debiasqa._readers.reader import Request
@@ -50,21 +51,24 @@ def test_copies_of_a_passage_change_neither_scores_nor_answers(finished):
     assert five[0].documents == (0, 1, 2, 3, 4)
 
 
-def test_document_objects_are_read_and_unreadable_ones_passed_over(finished, caplog):
+def test_document_objects_are_read_and_unreadable_ones_refused(finished):
     answerer = Answerer(finished[0])
     documents = [
         {"text": TEXTS[0], "title": "A", "url": "x"},
         SimpleNamespace(page_content=TEXTS[1], metadata={"source": "b"}),
         HaystackDocument(TEXTS[2], {"title": "C"}),
-        *(HaystackDocument(None, {}), b"bytes", 7, "half \ud83d", {"id": 1}),
+        " ",
         TEXTS[3],
     ]
-    plain = [*TEXTS[:3], *[""] * 5, TEXTS[3]]
+    plain = [*TEXTS[:3], "", TEXTS[3]]
     assert answerer.answer_documents("what?", documents, top_k=9) == answerer.answer_documents(
         "what?", plain, top_k=9
     )
-    assert all(f"Document {number} is passed over" in caplog.text for number in range(3, 8))
-    assert answerer.answer_documents("what?", [None]) == []
+    too_long = "a" * (limits.PASSAGE_CHARACTERS + 1)
+    unreadable = [HaystackDocument(None, {}), None, b"bytes", 7, "half \ud83d", {"id": 1}, too_long]
+    for document in unreadable:
+        with pytest.raises(DebiasQAError, match="Document 1 cannot be read"):
+            answerer.answer_documents("what?", [TEXTS[0], document])
 
 
 def test_a_fit_learns_what_marks_the_right_candidate_and_is_calibrated():
@@ -87,12 +91,14 @@ def test_a_fit_learns_what_marks_the_right_candidate_and_is_calibrated():
     assert judge([best.confidence for _, best in tested], right)["ece"] < 0.05
 
 
-def test_confidence_on_lists_is_saved_abstains_and_keeps_that_on_passages(finished, recipe, tmp_path, caplog):
+def test_confidence_on_lists_is_saved_abstains_and_keeps_that_on_passages(finished, recipe, tmp_path):
     data = {"eval": recipe["eval"], "fit_confidence": recipe["train"]}
     debiasqa.evaluate(finished[0], out=tmp_path / "a", **data)
-    [answer] = Answerer(tmp_path / "a", min_confidence=1).answer_documents("what oak?", TEXTS)
-    assert answer.confidence is None
-    assert "until confidence is also fitted on lists of documents" in caplog.text
+    with pytest.raises(DebiasQAError, match="needs a confidence for lists of documents"):
+        Answerer(tmp_path / "a", min_confidence=1).answer_documents("what oak?", TEXTS)
+    debiasqa.evaluate(finished[0], distractors=2, out=tmp_path / "lists", **data)
+    with pytest.raises(DebiasQAError, match="needs a confidence for single passages"):
+        Answerer(tmp_path / "lists", min_confidence=1).answer("what oak?", TEXTS[0])
 
     result = debiasqa.evaluate(tmp_path / "a", distractors=2, out=tmp_path / "b", **data)
     assert 0 <= result["confidence"]["by_set"]["test"]["ece"] <= 1

@@ -75,6 +75,7 @@ def test_a_plain_checkpoint_is_debiased_and_saved_without_training(finished, rec
         plugins="cfeqa",
         options={"cfeqa.form": "rotated"},
         calibrate=recipe["train"],
+        max_length=64,
         out=tmp_path,
     )
     assert texts(tmp_path) == tiny.predictions(tmp_path) == tiny.predictions(out)
@@ -201,10 +202,11 @@ def test_squad_2_learns_to_abstain_at_a_threshold_from_held_out_passages(recipe,
     assert evaluate(out, eval=test)["scores"] == result["scores"]
     assert evaluate(out, eval=test, plugins="none")["scores"] == bare["scores"]
     assert evaluate(out, eval=test, null_threshold=1e6)["scores"]["test"]["unanswerable"]["em"] == 0
-    assert evaluate(out / "model", eval=test)["null_threshold"] == 0
+    assert evaluate(out / "model", eval=test, plugins="none")["null_threshold"] == 0
     answers = debiasqa.predict(out, input=test, device="cpu")["answers"]
     assert {answer["id"]: answer["text"] for answer in answers} == tiny.predictions(out)
-    assert evaluate(out / "model", eval=test, calibrate=train)["scores"]["test"]["unanswerable"]["em"] > 90
+    calibrated = evaluate(out / "model", eval=test, calibrate=train, plugins="none")
+    assert calibrated["scores"]["test"]["unanswerable"]["em"] > 90
 
 
 def test_a_run_keeps_its_language(recipe, evaluate, tmp_path):

@@ -98,8 +98,6 @@ def test_no_answer_is_not_lost_in_silence(recipe, tmp_path, caplog):
     tuned = debiasqa.run(out=tmp_path / "tuned", **recipe | {"model": tmp_path / "v2"})
     assert tuned["null_threshold"] == threshold
     assert 'weakens any skill at saying "no answer"' in caplog.text
-    debiasqa.Answerer(tmp_path / "v2/model")
-    assert f"`null_threshold={threshold:.3f}`" in caplog.text
 
 
 def test_too_short_a_training_and_too_long_an_answer_are_warned_of(recipe, tmp_path, caplog):

@@ -13,7 +13,7 @@ from tokenizers import Tokenizer
 from debiasqa._errors import DebiasQAError
 from debiasqa._files import checksum
 from debiasqa._readers.finishing import Finish
-from debiasqa._readers.model import LoadedModel, Model, S
+from debiasqa._readers.model import DEFAULT_THRESHOLD, LoadedModel, Model, S
 from debiasqa._readers.span.onnx.network import GRAPH_FILE, VIEWS_FILE, OnnxNetwork, sessions
 from debiasqa._readers.span.reader import SpanReader
 from debiasqa._readers.span.tokens import Tokens
@@ -87,7 +87,8 @@ class ExportedModel(Model):
             batch_limit=1 if export.int8 else settings.micro_batch_size or 1,
             **sessions(self._folder),
         )
-        finish = Finish(export.null_threshold, export.confidence)
+        default = export.config.get(DEFAULT_THRESHOLD)
+        finish = Finish(export.null_threshold, export.confidence, default_threshold=default)
         whole_words = getattr(settings, "whole_words", False)
         reader = SpanReader(network, (), whole_words, self.name, export.plugins, language=settings.language)
         return LoadedModel(reader, finish.with_threshold(settings.null_threshold))

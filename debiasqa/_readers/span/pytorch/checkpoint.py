@@ -5,7 +5,6 @@ from __future__ import annotations
 import copy
 import logging
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
@@ -18,8 +17,9 @@ from debiasqa._plugins.discovery import name_of
 from debiasqa._plugins.record import PluginRecord
 from debiasqa._plugins.registry import LoadedPlugin, load, options_by_plugin
 from debiasqa._plugins.stack import Stack, restore
-from debiasqa._readers.finishing import Finish
-from debiasqa._readers.model import LoadedModel, Model
+from debiasqa._readers.finishing import NEUTRAL_THRESHOLD, Finish, holds_for_any_plugins
+from debiasqa._readers.model import DEFAULT_THRESHOLD, LoadedModel, Model
+from debiasqa._readers.span.pytorch.bare import had_threshold, needs_of, refuse_if_lacking
 from debiasqa._readers.span.pytorch.network import TorchNetwork
 from debiasqa._readers.span.pytorch.runtime import Runtime
 from debiasqa._readers.span.pytorch.seeds import seeded
@@ -53,7 +53,8 @@ class Checkpoint(Model):
         """None unless it is a run's."""
         super().__init__(self._given.name, result.config if result else {}, result.plugins if result else [])
         self._is_bare = result is None
-        _warn_of_lost_threshold(self._folder)
+        self._is_from_run = result is not None
+        """Unlike `result`, it outlasts `with_plugins`."""
 
     @cached_property
     def source(self) -> ModelSource:
@@ -91,39 +92,47 @@ class Checkpoint(Model):
 
     def uncalibrated(self, stack: Stack) -> list[LoadedPlugin]:
         """The plugins that ask for a calibration which is not saved, or to be tuned."""
-        return [m for m in stack.members if m.tuning() or (m.calibration() and not self._has_state(m))]
+        return [member for member in stack.members if member.tuning() or self._lacks_calibration(member)]
 
     def network(
-        self, settings: Settings, runtime: Runtime, stacks: Sequence[Stack], *, trained: bool = True
+        self,
+        settings: Settings,
+        runtime: Runtime,
+        stacks: Sequence[Stack],
+        *,
+        trained: bool = True,
+        anew: Sequence[LoadedPlugin] = (),
     ) -> TorchNetwork:
-        """Load the weights, set the plugins up, and give them their saved state."""
+        """Load the weights, set the plugins up, and give them their saved state.
+
+        `anew` are the plugins that the caller will calibrate.
+        """
         network = TorchNetwork.of(
             self.source.load(trained=trained), WindowShape.of(settings), runtime, settings.micro_batch_size
         )
-        if trained and self._is_bare and (needs := network.pretrained.needs):
-            _log.warning(
-                "%s is a run's model alone, so it answers without that run's %s. Open the run's folder, or "
-                "make one folder with everything: `debiasqa publish RUN --out DIR`.",
-                *(self.name, ", ".join(needs)),
-            )
+        if trained and self._is_bare:
+            refuse_if_lacking(self.name, needs_of(network.pretrained, self._folder) or [], settings)
         for stack in stacks:
             network.attach(stack)
             for member in filter(self._has_state, stack.members):
+                if member in anew and not member.role.trains and self._code_changed(member):
+                    continue
+                self._check_code(member)
                 restore(member, self._state)
                 if changed := changes(of_code(self._records[member.name]), of_code(member.record())):
-                    _log.warning(
-                        "Since %s was saved, %s. Its state may no longer suit it.", self.name, changed[0]
-                    )
+                    _log.warning("Since %s was saved, %s, so its answers may differ.", self.name, changed[0])
         return network
 
     def load(self, settings: Settings) -> LoadedModel:
         stack, network = self.ready(settings)
-        finish = self.finish(stack, settings.null_threshold)
+        finish = self.finish(stack, network, settings.null_threshold)
         return LoadedModel(self.reader(network.for_answering(), stack, settings), finish)
 
     def ready(self, settings: Settings) -> tuple[Stack, TorchNetwork]:
         """The plugins and the network of a model that has nothing left to calibrate."""
         stack = self.plugins(settings.plugins, settings.options)
+        for member in stack.members:
+            self._check_code(member)
         self._refuse_uncalibrated([member.name for member in (*self.uncalibrated(stack), *stack.unmeasured)])
         runtime = Runtime.start(settings.device, settings.precision, compiled=settings.compile, join=False)
         with seeded(0):
@@ -148,19 +157,40 @@ class Checkpoint(Model):
             return None
         return (self.result if stack.inference else self.result.plain).null_threshold
 
-    def finish(self, stack: Stack, null_threshold: float | None, *, confidence: bool = True) -> Finish:
-        """As much of the saved finish as holds for `stack`, and for any given threshold."""
-        saved = {name: record.options for name, record in self._records.items() if record.role.is_inference}
-        is_as_saved = saved == {member.name: member.options for member in stack.inference}
-        threshold, fitted = self.null_threshold(stack), confidence and self.result and self.result.confidence
-        if stack.inference and not is_as_saved and threshold is not None and null_threshold is None:
-            _log.warning(
-                "The saved null threshold was chosen for other inference plugins or options. "
-                "Choose a new one with `evaluate --calibrate HELD_OUT_FILE`."
+    def default_threshold(self, network: TorchNetwork) -> float | None:
+        """Give the threshold of a trained model that has no saved one, but may be able to say "no answer".
+
+        That is a foreign checkpoint, a saved copy of one, or a run's model that has lost its threshold.
+        """
+        if self._is_from_run:
+            return self._config.get(DEFAULT_THRESHOLD)
+        needed = needs_of(network.pretrained, self._folder)
+        may_abstain = network.pretrained.trained and (needed is None or had_threshold(needed))
+        return NEUTRAL_THRESHOLD if may_abstain else None
+
+    def check_threshold(self, stack: Stack, *, varied: bool = False) -> None:
+        """Refuse a saved threshold that was not chosen for `stack`. `varied` says that it will change."""
+        if not stack.inference or holds_for_any_plugins(self.null_threshold(stack)):
+            return
+        if varied or not self._is_as_saved(stack):
+            raise DebiasQAError(
+                f"The null threshold of {self.name} was chosen for other inference plugins, options or "
+                "calibration. Pass `null_threshold`, or choose a new one on held-out questions, some of them "
+                "unanswerable: `debiasqa evaluate MODEL --calibrate SRC --out DIR`."
             )
-        if fitted and not is_as_saved:
+
+    def finish(
+        self, stack: Stack, network: TorchNetwork, null_threshold: float | None, *, confidence: bool = True
+    ) -> Finish:
+        """Give as much of the saved finish as holds for `stack`, and for any given threshold."""
+        if null_threshold is None:
+            self.check_threshold(stack)
+        fitted = self.result.confidence if confidence and self.result else None
+        if fitted and not self._is_as_saved(stack):
             _log.warning("Confidence was fitted for other plugins or options, so there is none.")
-        return Finish(threshold, fitted if fitted and is_as_saved else None).with_threshold(null_threshold)
+            fitted = None
+        saved = Finish(self.null_threshold(stack), fitted, default_threshold=self.default_threshold(network))
+        return saved.with_threshold(null_threshold)
 
     @property
     def _fixed(self) -> dict[str, PluginRecord]:
@@ -173,6 +203,41 @@ class Checkpoint(Model):
     def _has_state(self, member: LoadedPlugin) -> bool:
         record = self._records.get(member.name)
         return record is not None and record.calibration == member.record().calibration
+
+    def _lacks_calibration(self, member: LoadedPlugin) -> bool:
+        request = member.calibration()
+        if request is None:
+            return False
+        # One that calibrates on the evaluation's own questions needs no file to do so again.
+        return not self._has_state(member) or (request.source == "eval" and self._code_changed(member))
+
+    def _code_changed(self, member: LoadedPlugin) -> bool:
+        """Tell whether a third party's plugin is other code than was saved. Ours keep their method."""
+        record = self._records.get(member.name)
+        return record is not None and not record.is_bundled and record.code not in (None, member.code)
+
+    def _check_code(self, member: LoadedPlugin) -> None:
+        """Refuse a plugin whose saved state, or the weights that it shaped, came from other code."""
+        if not (self._has_state(member) and self._code_changed(member)):
+            return
+        if member.role.trains:
+            remedy = "train again with `debiasqa run`"
+        elif member.calibration() or any(key.startswith(f"{member.name}/") for key in self._state):
+            remedy = "calibrate it again with `debiasqa evaluate MODEL --calibrate SRC --out DIR`"
+        else:
+            return
+        record = self._records[member.name]
+        raise DebiasQAError(
+            f"Since {self.name} was saved, the code of plugin '{member.name}' changed, so what was saved "
+            f"may not suit it. Restore {record.package} {record.version}, or {remedy}."
+        )
+
+    def _is_as_saved(self, stack: Stack) -> bool:
+        """Tell whether the inference plugins have the options and the code that they were saved with."""
+        saved = {name: record.options for name, record in self._records.items() if record.role.is_inference}
+        if saved != {member.name: member.options for member in stack.inference}:
+            return False
+        return not any(self._code_changed(member) for member in stack.inference)
 
     def _load_plugin(self, spec: str, options: Mapping[str, Any]) -> LoadedPlugin:
         record = self._records.get(name_of(spec))
@@ -188,15 +253,3 @@ class Checkpoint(Model):
                 f"{without} to answer without it. ({error})"
             ) from error
         return load(spec, options, saved=record.options) if options else saved
-
-
-def _warn_of_lost_threshold(folder: RunFolder) -> None:
-    owner = RunFolder(folder.path.absolute().parent)
-    if folder.path.name == owner.model.name and owner.result.exists():
-        with suppress(DebiasQAError):
-            if (result := owner.read_result()).null_threshold is not None:
-                _log.warning(
-                    'The run in %s can say "no answer", but its model folder alone cannot. Pass the run\'s '
-                    "folder, or `null_threshold=%.3f`.",
-                    *(owner.path, result.plain.null_threshold),
-                )

@@ -2,26 +2,26 @@
 
 from __future__ import annotations
 
-from collections.abc import Iterable, Mapping
+from collections.abc import Mapping
 from dataclasses import dataclass
 from pathlib import Path, PurePath
-from typing import Any
+from tempfile import TemporaryDirectory
 
 from torch import Tensor
 
 from debiasqa._errors import DebiasQAError
-from debiasqa._files import checksum, write_json
-from debiasqa._plugins.record import PluginRecord
+from debiasqa._files import PARTIAL, write_json
 from debiasqa._readers.finishing import Finish
+from debiasqa._readers.model import DEFAULT_THRESHOLD
+from debiasqa._readers.span.pytorch.bare import needs
 from debiasqa._readers.span.pytorch.network import TorchNetwork
 from debiasqa._readers.span.pytorch.pretrained import Pretrained
 from debiasqa._readers.span.pytorch.tensors import write_tensors
 from debiasqa._readers.span.reader import SpanReader
-from debiasqa._store.folder import RunFolder
+from debiasqa._store.folder import RunFolder, portable_checksum
 from debiasqa._store.identity import public_name
-from debiasqa._store.published import public_records, without_paths
+from debiasqa._store.private_paths import names_a_path, public_records
 from debiasqa._store.result import Outcome, Saved
-from debiasqa._store.settings import Settings, Use
 
 
 @dataclass(frozen=True)
@@ -38,7 +38,7 @@ class Portable:
         assert isinstance(reader.network, TorchNetwork)
         model, plugins, _, windows = reader.describe()
         for plugin in plugins:
-            if plugin.role.predicts and plugin.options != without_paths(plugin.options):
+            if plugin.role.predicts and names_a_path(plugin.options):
                 raise DebiasQAError(
                     f"An option of plugin '{plugin.name}' names a path on this machine, so the model would "
                     "not work elsewhere. Keep what it reads in the plugin's buffers."
@@ -46,9 +46,12 @@ class Portable:
         [stack], origin = reader.stacks, run.model if run else model
         name = public_name(origin.name if origin.revision else PurePath(origin.name).name)
         has_plain = run and stack.inference and run.null_threshold is not None
+        config = {**windows, "language": reader.language, "scorer": run and run.config.get("scorer")}
+        if finish.default_threshold is not None:
+            config[DEFAULT_THRESHOLD] = finish.default_threshold
         record = Saved(
-            config={**windows, "language": reader.language, "scorer": run and run.config.get("scorer")},
-            plugins=public_records(plugins),
+            config=config,
+            plugins=public_records(plugins, as_run=True),
             model=origin.model_copy(update={"name": name}),
             null_threshold=finish.null_threshold,
             scores={},
@@ -60,29 +63,22 @@ class Portable:
         return cls(reader.network.pretrained, stack.saved_state(), record)
 
     def write(self, path: Path) -> None:
-        folder, record = RunFolder(path), self.record
-        threshold, confidence = record.null_threshold is not None, record.confidence is not None
-        self.pretrained.save(
-            path, needs(record.plugins, record.config, threshold=threshold, confidence=confidence)
+        """Write the files. They are made apart, so that no other file in `path` gets a checksum."""
+        record = self.record
+        needed = needs(
+            record.plugins,
+            record.config,
+            threshold=record.config.get(DEFAULT_THRESHOLD, record.null_threshold),
+            confidence=record.confidence is not None,
         )
-        write_tensors(folder.plugin_state, self.state)
-        # Not the text files, which people edit and git may give other line ends.
-        sums = {file.name: checksum([file]) for file in sorted(path.glob("*.safetensors"))}
-        write_json(folder.published, record.model_copy(update={"files_sha256": sums}).model_dump(mode="json"))
-
-
-def needs(
-    plugins: Iterable[PluginRecord], config: Mapping[str, Any], *, threshold: bool, confidence: bool
-) -> list[str]:
-    """What a model answers with that its own files do not hold."""
-    defaults = {name: Settings.model_fields[name].default for name in Settings.named(Use.INHERITED)}
-    return [
-        *(f"plugin '{plugin.name}'" for plugin in plugins if plugin.role.predicts),
-        *["null threshold"] * threshold,
-        *["confidence"] * confidence,
-        *(
-            f"{name} of {config[name]}"
-            for name, value in defaults.items()
-            if config.get(name, value) != value
-        ),
-    ]
+        path.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=PARTIAL, dir=path) as scratch:
+            draft = RunFolder(Path(scratch))
+            self.pretrained.save(draft.path, needed)
+            write_tensors(draft.plugin_state, self.state)
+            files = sorted(file for file in draft.path.iterdir() if file.is_file())
+            sums = {file.name: portable_checksum(file) for file in files}
+            for file in files:
+                file.replace(path / file.name)
+        document = record.model_copy(update={"files_sha256": sums}).model_dump(mode="json")
+        write_json(RunFolder(path).published, document)
