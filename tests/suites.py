@@ -80,3 +80,12 @@ def made_up(benched, tmp_path):
     add.row = lambda method: next(r for r in debiasqa.leaderboard(folder)["rows"] if r["method"] == method)
     add.folder = folder
     return add
+
+
+def reseed(cell, seed):
+    """Give a stored result another seed, wherever it names one."""
+
+    def change(result):
+        result["seed"] = result["config"]["seed"] = result["cell"]["asked"]["--seed"] = seed
+
+    edit(cell / "result.json", change)

@@ -5,6 +5,7 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence, Set
+from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -74,7 +75,7 @@ def bench(
     missing = [cell for cell in cells if not RunFolder(folder / cell.path).result.exists()]
     needed = set() if dry_run else {source for cell in missing for source in (TRAIN, cell.data)}
     at_hand = {name for name, source in whole.data.items() if is_local(source)}
-    hashes = _hashes(whole, cells, needed | at_hand | set(data or {}))
+    hashes = _hashes(whole, cells, needed | at_hand | set(data or {}) | _renamed(whole, cells, folder))
     left, faults = _left(cells, folder, hashes)
     jobs = plan_jobs(left)
     slots = [device or "auto"] if cluster or dry_run or not jobs else launch.devices(device or "auto")
@@ -129,6 +130,21 @@ def _narrowed(
     return suite.with_only(
         name or " ".join(words), Method(plugins=settings.plugins, options=settings.options), grid_names
     ), grid_names
+
+
+def _renamed(suite: Suite, cells: Sequence[Cell], out: Path) -> set[str]:
+    """Find the data for which a finished cell names another set on the Hub than the suite does."""
+    names = set()
+    for cell in cells:
+        with suppress(DebiasQAError):  # A missing or damaged result is dealt with later.
+            data = RunFolder(out / cell.path).read_result().data
+            roles = {"train": TRAIN, "calibrate": TRAIN, f"eval/{cell.data}": cell.data}
+            for role in roles.keys() & data.keys():
+                stored, wanted = data[role].source, suite.data[roles[role]]
+                is_on_hub = "/" in stored  # A cell names a file without its path.
+                if is_on_hub and wanted and stored != wanted:
+                    names.add(roles[role])
+    return names
 
 
 def _hashes(suite: Suite, cells: Sequence[Cell], names: set[str]) -> dict[str, str]:

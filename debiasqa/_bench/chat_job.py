@@ -6,6 +6,7 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from debiasqa._bench.plan import Cell
+from debiasqa._files import write_text
 from debiasqa._readers.chat import ChatModel
 from debiasqa._readers.span.pytorch.runtime import Runtime
 from debiasqa._runs.inputs import Inputs, Selection
@@ -29,4 +30,6 @@ def score_chat(
     for cell, task, (result, spans, rows) in zip(cells, tasks, finished, strict=True):
         # Only a method that measures the model on the training source can have seen the set.
         result.data[f"eval/{cell.data}"].all_seen = task.inputs.evals[0].all_seen
+        # Cells are made to be committed, and these two folders quote the data.
+        write_text(out / cell.path / ".gitignore", "/.gitignore\n/predictions/\n/questions/\n")
         RunFolder(out / cell.path).finish(cell.published(result), rows, spans)

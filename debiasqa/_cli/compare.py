@@ -62,12 +62,27 @@ def _print(document: Mapping[str, Any]) -> None:
         subject = "It" if max(document["runs"].values()) == 1 else "Its first run"
         counts = f"{subject} gains on {compared['better']:,} questions and loses on {compared['worse']:,}."
         out.print(f"{_verdict(compared['all']['f1'])} {counts}")
+        for note in _seen_notes(compared):
+            out.print(note)
         for row in compared["changed"]:
             out.print(f"\n{clipped(row['id'])}: {clipped(row['question'], 200)}", style="bold")
             out.print(f"  Gold: {clipped(' | '.join(dict.fromkeys(row['answers'])), 200) or '(no answer)'}")
             for side in "ab":
-                text = clipped(row[side]["text"], 200) or "(no answer)"
+                text = row[side]["text"]
+                text = "(the reply failed)" if text is None else clipped(text, 200) or "(no answer)"
                 out.print(f"  {side.upper()} (F1 {row[side]['f1']:.0f}): {text}")
+
+
+def _seen_notes(compared: Mapping[str, Any]) -> list[str]:
+    notes = []
+    for side in "ab":
+        if compared["all_seen"][side]:
+            notes.append(f"These are no test scores: {side.upper()} was trained or calibrated on this set.")
+        elif compared["saw_eval_inputs"][side]:
+            notes.append(f"The training or calibration of {side.upper()} saw evaluation passages.")
+    if count := max(compared["seen_left_out"].values()):
+        notes.append(f"Not scored: {count:,} questions that training or calibration used.")
+    return notes
 
 
 def _differences(compared: Mapping[str, Any], unit: str) -> Table:

@@ -42,12 +42,14 @@ def command(as_json: bool, **settings: Any) -> None:
         figures = (Column(heading, justify="right") for heading in ("Seeds", *_COLUMNS.values()))
         table = Table(Column("Method", overflow="fold"), *figures, box=box.SIMPLE_HEAD)
         for row in rows:
-            label = row["label"] + " (saw test inputs)" * row["saw_eval_inputs"]
+            label = f"{row['label']} (saw test inputs)" if row["saw_eval_inputs"] else row["label"]
             table.add_row(label, str(row["seeds"]), *(percent(row[key]) for key in _COLUMNS))
         where = f"answer sentence: {subset}" + ("" if share is None else f" for {100 * share:g}%")
         trained = size and f"{rows[0]['model']}, trained on {size:,} questions ({where})"
         out.print(f"{name}: {trained or 'evaluated models'}", style="bold")
         out.print(table)
+        if rows[0]["all_seen"]:
+            out.print("These are no test scores: the models were trained or calibrated on this set.")
     if report["verified"]:
         out.print(f"Verified {report['verified']:,} results.")
     if report["files"]:

@@ -9,15 +9,17 @@ from typing import Any
 
 import numpy as np
 
+from debiasqa._compare.checks import check_answers, scores_of
 from debiasqa._compare.sides import Side, pair, read_examples, read_runs
 from debiasqa._compare.significance import t_test
 from debiasqa._data.documents import total_documents
+from debiasqa._data.example import Example
 from debiasqa._data.memory import Data
 from debiasqa._errors import DebiasQAError
 from debiasqa._evaluation.analysis import analyse
-from debiasqa._evaluation.metrics import score_answer
 from debiasqa._evaluation.own_slices import OwnSlices, members, read_slices, warn_of_absent
 from debiasqa._evaluation.scorers import choose_scorer
+from debiasqa._evaluation.scripts import check_script
 from debiasqa._evaluation.slices import by_slice
 from debiasqa._shortcuts.registry import DEFAULT_SHORTCUT
 from debiasqa._store.result import FORMAT_VERSION
@@ -58,6 +60,7 @@ def compare(
     ]:
         _log.warning("Not compared, as only one of the two has it: %s.", ", ".join(unpaired))
     results = [side.stored.result for side in pairs[0] if side.stored]
+    named_scorer = scorer
     scorer = choose_scorer(
         language or "en", scorer or (results[0].scorer if results and not language else None)
     )
@@ -73,14 +76,16 @@ def compare(
         if not questions or data is not None or any(side.texts is None for some in seeds for side in some):
             examples = read_examples(sides, data, **how)
             questions = [Question(**row) for row in analyse("", examples, {}, scorer)]
-        answers = [[side.answers(examples) for side in some] for some in seeds]
+        if not results:
+            check_script("The data", examples, language or "en", named_scorer)
+        answers = [[_answers(side, examples, questions) for side in some] for some in seeds]
         first, second = (list(map(_seed, some)) for some in seeds)
         paired = first == second and len(set(first)) == len(first)
         documents = next(
             (side.stored.data.documents for side in sides if side.stored), total_documents(examples)
         )
         compared = _compared(questions, answers, scorer, top, own, paired) | {"documents": documents}
-        sets[sides[0].set or sides[1].set or "data"] = compared
+        sets[sides[0].set or sides[1].set or "data"] = compared | _seen(seeds)
     return {
         "format_version": FORMAT_VERSION,
         "a": ", ".join(run[0].name for run in systems[0]),
@@ -90,6 +95,24 @@ def compare(
         "shortcut": (results and results[0].config.get("shortcut")) or DEFAULT_SHORTCUT,
         "sets": sets,
     }
+
+
+def _answers(side: Side, examples: Sequence[Example], questions: Sequence[Question]) -> Mapping[str, str]:
+    texts = side.answers(examples)
+    if side.stored:
+        check_answers(side.stored, questions, texts)
+    return texts
+
+
+def _seen(seeds: Sequence[Sequence[Side]]) -> dict[str, Any]:
+    """Tell what each system's training or calibration had read of the set."""
+    seen: dict[str, dict[str, Any]] = {"all_seen": {}, "seen_left_out": {}, "saw_eval_inputs": {}}
+    for system, sides in zip("ab", seeds, strict=True):
+        runs = [side.stored for side in sides if side.stored]
+        seen["all_seen"][system] = any(run.data.all_seen for run in runs)
+        seen["seen_left_out"][system] = max((run.data.seen_left_out for run in runs), default=0)
+        seen["saw_eval_inputs"][system] = any(run.result.saw_eval_inputs for run in runs)
+    return seen
 
 
 def _seed(side: Side) -> int:
@@ -105,17 +128,8 @@ def _compared(
     paired_seeds: bool,
 ) -> dict[str, Any]:
     """`answers` are by system and run. The questions that changed most are those of each one's first run."""
-    squad_v2 = any(not question.answers for question in questions)
-    a, b = (  # [runs, questions, EM and F1]
-        100
-        * np.array(
-            [
-                [score_answer(texts[q.id], q.answers, scorer, squad_v2=squad_v2) for q in questions]
-                for texts in runs
-            ]
-        )
-        for runs in answers
-    )
+    # [runs, questions, EM and F1]
+    a, b = (np.stack([scores_of(questions, texts, scorer) for texts in runs]) for runs in answers)
 
     def tested(numbers: list[int]) -> dict[str, Any]:
         passages = [questions[number].passage for number in numbers]
@@ -142,7 +156,7 @@ def _compared(
     changed = [
         questions[i].model_dump(exclude={"prediction", "passage"})
         | {
-            name: {"text": runs[0][questions[i].id], "f1": scores[0, i, 1].item()}
+            name: {"text": runs[0].get(questions[i].id), "f1": scores[0, i, 1].item()}
             for name, runs, scores in zip("ab", answers, (a, b), strict=True)
         }
         for i in sorted(shown, key=lambda i: -change[i])

@@ -11,15 +11,14 @@ from dataclasses import dataclass
 from itertools import combinations
 from typing import Any
 
+from debiasqa._compare.seeds import check_seeds
 from debiasqa._data.corpus import load
 from debiasqa._data.example import Example
 from debiasqa._data.memory import Data, InMemory, as_source
 from debiasqa._errors import DebiasQAError, some
 from debiasqa._evaluation.predictions import read_predictions
 from debiasqa._files import expanded
-from debiasqa._plugins.record import label as label_of
 from debiasqa._store.folder import RunFolder
-from debiasqa._store.result import Result
 from debiasqa._store.stored import Question, StoredSet, answered, read_sets
 
 
@@ -55,32 +54,27 @@ def read_runs(given: Any, label: str) -> list[list[Side]]:
     elif isinstance(given, list | tuple) and all(map(_is_folder, given)):
         paths = list(given)
     runs = [read_sides(one, label) for one in paths or [given]]
-    results = [(sides[0].name, sides[0].stored.result) for sides in runs if sides and sides[0].stored]
-    for (name, result), (other_name, other) in combinations(results, 2):
-        if not _one_method(result, other) or (result.seed is not None and result.seed == other.seed):
-            raise DebiasQAError(
-                f"{name} and {other_name} are not two seeds of one method. Narrow {label} to one."
-            )
+    check_seeds([sides[0].stored for sides in runs if sides and sides[0].stored], label)
+    _check_files(runs, label)
     return runs
+
+
+def _check_files(runs: Sequence[Sequence[Side]], label: str) -> None:
+    """Refuse predictions files that cannot be seeds. They say nothing of their method."""
+    files = [sides[0] for sides in runs if sides and not sides[0].stored]
+    if files and len(files) < len(runs):
+        raise DebiasQAError(f"{label} has both folders and the file {files[0].name}. Narrow it to one kind.")
+    for first, second in combinations(files, 2):
+        if first.texts == second.texts:
+            raise DebiasQAError(
+                f"{first.name} and {second.name} are not two seeds of one method: they have the same answer "
+                f"to every question. Narrow {label} to one."
+            )
 
 
 def _is_folder(item: object) -> bool:
     """A list of texts can also be predictions."""
     return isinstance(item, str | os.PathLike) and os.path.isfile(expanded(item) / "result.json")  # noqa: PTH113
-
-
-def _one_method(*results: Result) -> bool:
-    """A tuned option counts as asked, since its value follows the seed. An old result may lack an option."""
-    first, second = (
-        {f"{p.name}.{key}": value for p in result.plugins for key, value in p.options.items()}
-        | {tuned.option: tuned.asked for tuned in result.tuned}
-        | {
-            "plugins": label_of(result.plugins),
-            "data": "train" in result.data and result.data["train"].sha256,
-        }
-        for result in results
-    )
-    return all(second.get(key, value) == value for key, value in first.items())
 
 
 def read_sides(given: Data, label: str) -> list[Side]:
@@ -100,7 +94,9 @@ def read_sides(given: Data, label: str) -> list[Side]:
     sides = []
     for stored in read_sets(folder, folder.read_result()):
         questions = stored.questions()
-        answers = {question.id: question.prediction or "" for question in questions} if questions else None
+        answers = None
+        if questions:
+            answers = {row.id: row.prediction for row in questions if row.prediction is not None}
         sides.append(Side(source, stored.spans.ids, answers, questions, stored))
     return sides
 
@@ -127,10 +123,10 @@ def pair(
             "Choose one, by passing its questions as `data`."
         )
     a, b = max(pairs, key=lambda one: len(set(one[0].ids) & set(one[1].ids)))
-    raise DebiasQAError(
-        f"{a.name} and {b.name} answer different questions: {_difference(a, b)}. "
-        "Evaluate both with the same `eval`, `max_eval` and `language`."
-    )
+    remedy = "Evaluate both with the same `eval`, `max_eval` and `language`."
+    if any(side.stored and side.stored.data.seen_left_out for side in (a, b)):
+        remedy = "Questions that a model was trained on are not scored. Use a set that neither has seen."
+    raise DebiasQAError(f"{a.name} and {b.name} answer different questions: {_difference(a, b)}. {remedy}")
 
 
 def read_examples(sides: Sequence[Side], data: Data | None, **how: Any) -> list[Example]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import json
 from collections.abc import Callable, Hashable, Iterable, Sequence
 from dataclasses import dataclass, replace
+from itertools import combinations
 from pathlib import PurePath
 from typing import TypeVar
 
@@ -12,6 +13,7 @@ from debiasqa._errors import DebiasQAError, choices
 from debiasqa._leaderboard.entries import UNKNOWN, Entry, completed, refuse
 from debiasqa._leaderboard.methods import Difference, Row, difference, seed_margin
 from debiasqa._leaderboard.names import shown_name, stored_name
+from debiasqa._store.copies import copied_answers
 
 K = TypeVar("K", bound=Hashable)
 
@@ -80,9 +82,12 @@ class Board:
 def rank(entries: Sequence[Entry], lead: str | None = None) -> list[Board]:
     """The boards of the model `lead` come first, then those with more runs, and evaluated models last."""
     groups = _grouped(completed(entries), _board_key)
-    order = sorted(
-        groups, key=lambda key: (not groups[key][0].train, -len(groups[key]), groups[key][0].name, key)
-    )
+
+    def place(key: str) -> tuple[bool, bool, int, str, str]:
+        sample = groups[key][0]
+        return sample.data.all_seen, not sample.train, -len(groups[key]), sample.name, key
+
+    order = sorted(groups, key=place)
     if lead is not None:
         names = {key: _model_names(groups[key]) for key in order}
         if lead not in (known := set().union(*names.values())):
@@ -127,10 +132,11 @@ def _model_names(entries: Sequence[Entry]) -> set[str]:
 
 
 def _board_key(entry: Entry) -> str:
-    result = entry.result
+    """Scores on a set that the model was trained on are never ranked against test scores."""
+    scorer, data = entry.result.scorer, entry.data
     if not entry.train:
-        return json.dumps([entry.data.sha256, entry.recipe, result.scorer])
-    return json.dumps([training_key(entry), entry.data.sha256, result.scorer])
+        return json.dumps([data.sha256, entry.recipe, scorer, data.all_seen])
+    return json.dumps([training_key(entry), data.sha256, scorer, data.all_seen])
 
 
 def training_key(entry: Entry) -> str:
@@ -189,7 +195,7 @@ def _rows(entries: Sequence[Entry]) -> list[Row]:
     """A repeat with the same predictions counts once."""
     methods = []
     for runs in _grouped(entries, lambda entry: json.dumps(entry.method, sort_keys=True)).values():
-        by_seed = _grouped(runs, lambda entry: entry.result.seed or 0)
+        by_seed = _grouped(runs, lambda entry: entry.seed)
         refuse(
             [
                 f"{first.path} and {other.path} are the same method with the same seed, and differ. Keep one."
@@ -198,12 +204,34 @@ def _rows(entries: Sequence[Entry]) -> list[Row]:
                 if other.spans != first.spans
             ]
         )
-        methods.append([by_seed[seed][0] for seed in sorted(by_seed)])
+        seeds = [by_seed[seed][0] for seed in sorted(by_seed)]
+        refuse(
+            [
+                f"{first.path} and {other.path} give different seeds, but have {shared}."
+                for first, other in combinations(seeds, 2)
+                if (shared := copied_answers(first, other))
+            ]
+        )
+        refuse([fault for first, other in combinations(seeds, 2) if (fault := _unlike(first, other))])
+        methods.append(seeds)
     firsts = [runs[0] for runs in methods]
     return [
         Row(_unique(stored_name, runs[0], firsts), _unique(shown_name, runs[0], firsts), runs)
         for runs in methods
     ]
+
+
+def _unlike(first: Entry, other: Entry) -> str | None:
+    """Say why two runs with the same plugins and options are still not seeds of one method."""
+    both = f"{first.path} and {other.path} would be seeds of one method, but"
+    codes = {plugin.name: plugin.code for plugin in first.result.plugins if not plugin.is_bundled}
+    for plugin in other.result.plugins:
+        if plugin.code and codes.get(plugin.name) not in (None, plugin.code):
+            return f"{both} ran different code of plugin '{plugin.name}' under one version. Keep one."
+    validations = [entry.result.data.get("validation") for entry in (first, other)]
+    if len({record.sha256 if record else None for record in validations}) > 1:
+        return f"{both} were not validated on the same questions. Keep one."
+    return None
 
 
 def _unique(name: Callable[[Entry], str], entry: Entry, others: Sequence[Entry]) -> str:

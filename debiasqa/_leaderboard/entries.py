@@ -68,6 +68,10 @@ class Entry(StoredSet):
         return self.folder.result
 
     @property
+    def seed(self) -> int:
+        return self.result.seed or 0
+
+    @property
     def plugins(self) -> str:
         return label(self.result.plugins)
 

@@ -56,7 +56,8 @@ def _record(table: Table, standing: Standing) -> dict[str, Any]:
         "interval_high": gain and gain.value + gain.noise,
         **{f"{name}_f1": f1 and f1.mean for name, f1 in parts.items()},
     }
-    return _rounded(record) | {"answer_share": table.share} | costs | _rounded(later)
+    seen = {"all_seen": entry.data.all_seen, "seen_left_out": entry.data.seen_left_out}
+    return _rounded(record) | {"answer_share": table.share} | costs | _rounded(later) | seen
 
 
 def _rounded(record: dict[str, Any]) -> dict[str, Any]:

@@ -122,8 +122,18 @@ def seed_margin(rows: Sequence[Row]) -> float:
     return float(stdtrit(freedom, 0.975)) * math.sqrt(pooled)
 
 
+def least_margin(passages: Sequence[int]) -> float:
+    """Give the floor of a margin over these passages: what none of n passages shows may hold for 3 in n."""
+    return Bootstrap(np.zeros((len(passages), 1)), passages).margin(0)
+
+
 def difference(row: Row, other: Row, one_seed: float) -> Difference:
-    """`row` less `other`. `one_seed` is the `seed_margin`."""
+    """Subtract `other` from `row`. `one_seed` is the `seed_margin`.
+
+    Rows that score alike on every question, with every seed, differ by exactly 0.
+    """
+    if [entry.spans.f1 for entry in row.entries] == [entry.spans.f1 for entry in other.entries]:
+        return Difference(0.0, 0.0, 0.0)
     paired = (row.f1_by_question - other.f1_by_question)[:, None]
     margin = Bootstrap(paired, row.entries[0].spans.passages).margin(0)
     seeds = one_seed * math.sqrt(1 / len(row.entries) + 1 / len(other.entries))

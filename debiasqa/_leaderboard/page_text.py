@@ -5,14 +5,14 @@ from __future__ import annotations
 import csv
 from collections import Counter, defaultdict
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import groupby
 from pathlib import PurePath
 from typing import Literal, NamedTuple
 
 from debiasqa._bundled import suites_folder
 from debiasqa._leaderboard.boards import Board, Standing, Table
-from debiasqa._leaderboard.methods import Difference, Spread
+from debiasqa._leaderboard.methods import Difference, Spread, least_margin
 from debiasqa._leaderboard.names import PAPER_FORM
 
 SCORES: list[tuple[str, Literal["em", "f1"]]] = [
@@ -25,7 +25,8 @@ KEY = (
     "Gap closed is the share of the F1 between the baseline (none) and the control that a method makes up. "
     "The control has no plugin, and trains on as many unfiltered questions.",
     "ΔF1 is the gain over the baseline. Its 95% interval covers the choice of test passages and of seeds. "
-    "≈ marks a gain whose interval includes zero.",
+    "≈ marks a gain whose interval includes zero. On n passages, an interval is at least ±300/n (the rule "
+    "of three), unless the row scores as the baseline does on every question.",
     "Bold marks the best method and those within noise of it, if they clearly beat the baseline. "
     "† marks a method whose training or calibration read some of the test passages.",
     "A plain list of plugins is what --plugins runs, and other options follow in brackets. "
@@ -85,11 +86,12 @@ def board_section(board: Board, number: int) -> Section:
         _reader_sheet(table, f"board{number}-{count}") if table.reader else _sheet(table, f"board{number}")
         for count, table in enumerate(board.tables, 1)
     ]
+    if entry.data.all_seen:  # A table may be shown without the notes of its section.
+        sheets = [replace(sheet, title=f"{sheet.title}. No test scores") for sheet in sheets]
     if not entry.train:
-        notes = [
-            f"{scored} Settings: {recipe}.",
-            *[_ON_READERS.format(entry.result.scorer)] * bool(entry.usage),
-        ]
+        notes = [*_seen_notes(board), f"{scored} Settings: {recipe}.", *_floor_notes(board)]
+        if entry.usage:
+            notes.append(_ON_READERS.format(entry.result.scorer))
         return Section(f"{entry.name}: {entry.data.questions:,} questions", notes, sheets)
     notes = [
         f"Model: {entry.model}{f' at {model.revision[:8]}' if model.revision else ''}. Recipe: {recipe}.",
@@ -101,12 +103,32 @@ def board_section(board: Board, number: int) -> Section:
         notes.append(options)
     title = f"{entry.name}: {entry.data.questions:,} questions, {PurePath(entry.model).name}"
     title += f" trained on {PurePath(entry.train.source).name}"
-    return Section(title, seed_notes(board), sheets, notes)
+    return Section(title, cautions(board), sheets, notes)
 
 
-def seed_notes(board: Board) -> list[str]:
-    one_seed = "No method here has a second seed, so the intervals leave out the noise between seeds."
-    return [one_seed] * all(len(row.entries) == 1 for row in board.rows)
+def cautions(board: Board) -> list[str]:
+    """List what a reader must know before trusting the figures of a board of trained models."""
+    notes = _seen_notes(board)
+    if all(len(row.entries) == 1 for row in board.rows):
+        notes.append("No method here has a second seed, so the intervals leave out the noise between seeds.")
+    return notes + _floor_notes(board)
+
+
+def _seen_notes(board: Board) -> list[str]:
+    if board.sample.data.all_seen:
+        return ["These are no test scores: the models were trained or calibrated on this set."]
+    if count := max(entry.data.seen_left_out for row in board.rows for entry in row.entries):
+        return [f"Not scored: {count:,} more questions, which training or calibration used."]
+    return []
+
+
+def _floor_notes(board: Board) -> list[str]:
+    """Name the floor of the intervals, if it sets the width of any."""
+    floor = least_margin(board.sample.spans.passages)
+    gains = [standing.gain for table in board.tables for standing in table.standings]
+    if not any(gain and gain.margin == floor for gain in gains):
+        return []
+    return [f"Some intervals here have the least width that this many passages allow, ±{floor:.1f}."]
 
 
 def published_section() -> Section:

@@ -7,7 +7,7 @@ from pathlib import PurePath
 from debiasqa._leaderboard.boards import Board, Standing, Table
 from debiasqa._leaderboard.methods import Row
 from debiasqa._leaderboard.names import describe, full_name
-from debiasqa._leaderboard.page_text import Section, Sheet, Text, gain_text, interval, seed_notes
+from debiasqa._leaderboard.page_text import Section, Sheet, Text, cautions, gain_text, interval
 
 
 def summary_section(board: Board) -> Section | None:
@@ -22,7 +22,7 @@ def summary_section(board: Board) -> Section | None:
         finding += f" With as many unfiltered questions it scores {table.control.row.f1:.1f}."
     headings = ["Method", "F1 gain", "Needs training", "Extra cost"]
     sheet = Sheet("choosing", "Choosing a method", headings, list(map(_line, methods)))
-    return Section("The result", [finding, _best(table), *seed_notes(board)], [sheet], is_summary=True)
+    return Section("The result", [finding, _best(table), *cautions(board)], [sheet], is_summary=True)
 
 
 def _one_for_each_plugin_list(table: Table) -> list[Standing]:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Mapping, Sequence
+from itertools import combinations
 from typing import Any
 
 from debiasqa._data.corpus import Corpus, load
@@ -13,6 +14,7 @@ from debiasqa._data.sampling import passage_numbers
 from debiasqa._errors import DebiasQAError, choices
 from debiasqa._evaluation.metrics import f1_by_question, score_examples
 from debiasqa._leaderboard.entries import Entry, refuse
+from debiasqa._store.copies import copied_record, seed_fault
 
 
 def verify(entries: Sequence[Entry], sources: Mapping[str, Data]) -> None:
@@ -41,7 +43,17 @@ def verify(entries: Sequence[Entry], sources: Mapping[str, Data]) -> None:
             fault = str(error)
         if fault:
             faults.append(f"{entry.path} does not match its data. {fault}")
-    refuse(faults)
+    refuse(faults + _copies(entries))
+
+
+def _copies(entries: Sequence[Entry]) -> list[str]:
+    """Find results that stand as further seeds, and are copies."""
+    runs = {entry.path: entry for entry in entries}.values()
+    faults = [f"{run.path} is damaged. {fault}" for run in runs if (fault := seed_fault(run.result))]
+    for first, second in combinations(runs, 2):
+        if first.seed != second.seed and (shared := copied_record(first.result, second.result)):
+            faults.append(f"{first.path} and {second.path} give different seeds, but have {shared}.")
+    return faults
 
 
 def _fault(entry: Entry, examples: Sequence[Example]) -> str | None:

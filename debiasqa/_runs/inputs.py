@@ -14,6 +14,7 @@ from debiasqa._data.documents import has_documents, on_gold_document, total_docu
 from debiasqa._data.example import POSITIONS, Example
 from debiasqa._data.sampling import fingerprint, hold_out, mix, sample
 from debiasqa._errors import DebiasQAError, some
+from debiasqa._evaluation.scripts import check_script
 from debiasqa._files import file_name
 from debiasqa._shortcuts.registry import ranked
 from debiasqa._store.result import DataRecord
@@ -191,6 +192,7 @@ def read(source: str, settings: ScoringSettings, size: int | None = None) -> Sel
         raise DebiasQAError(
             f"{source} has no valid question. `debiasqa audit` lists what is wrong with them."
         )
+    check_script(corpus.name, corpus.examples, settings.language, settings.scorer)
     skipped = {row.id: row.cause for row in corpus.invalid}
     examples = sample(corpus.examples, size)
     if count := getattr(settings, "distractors", None):

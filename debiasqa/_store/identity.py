@@ -16,7 +16,7 @@ from typing import Any
 from debiasqa._files import checksum, expanded
 from debiasqa._plugins.record import PluginRecord
 from debiasqa._shortcuts.registry import shortcut_code, stored_name
-from debiasqa._store.result import RunManifest
+from debiasqa._store.result import RunManifest, Saved, read_record
 from debiasqa._store.settings import RunSettings, Use
 from debiasqa._validation import argument
 
@@ -25,6 +25,7 @@ Identity = dict[str, Any]
 _WEIGHTS = "the model's files"
 _OTHER_FILES = "the model's other files"
 _TEACHER = "the model in"
+_TEACHERS_PLUGINS = "the plugins or the threshold of the model in"
 _CODE = "the code of plugin"
 _SHORTCUT = "the code of shortcut"
 _DATA = "the data"
@@ -155,9 +156,24 @@ def _of_named(option: str, value: object) -> Identity:
     """What a plugin's option names: a shortcut, or a folder with a model such as a teacher."""
     if not (isinstance(value, str) and value):
         return {}
-    files = os.path.isdir(expanded(value)) and model_hash(value, (*_MODEL_FILES, *_LATER_FILES))  # noqa: PTH112
-    shortcut = _of_shortcut(value) if "shortcut" in option.rpartition(".")[2] else {}
-    return shortcut | ({f"{_TEACHER} {option}": files} if files else {})
+    parts = _of_shortcut(value) if "shortcut" in option.rpartition(".")[2] else {}
+    is_folder = os.path.isdir(expanded(value))  # noqa: PTH112 (pathlib raises on a text too long for a path)
+    if is_folder and (files := model_hash(value, (*_MODEL_FILES, *_LATER_FILES))):
+        parts[f"{_TEACHER} {option}"] = files
+        if beside := _beside_weights(expanded(value)):
+            parts[f"{_TEACHERS_PLUGINS} {option}"] = beside
+    return parts
+
+
+def _beside_weights(folder: Path) -> str | None:
+    """Hash what a run or a published model answers with besides its weights. None for any other folder."""
+    records = [path for path in (folder / "debiasqa.json", folder / "result.json") if path.is_file()]
+    if not (records and (folder / "plugins.safetensors").is_file()):
+        return None
+    saved = read_record(records[0], Saved)
+    options = {plugin.name: plugin.options for plugin in saved.plugins}
+    state = checksum([folder / "plugins.safetensors"])
+    return digest({"options": options, "state": state, "null_threshold": saved.null_threshold})
 
 
 def _of_shortcut(name: str | None) -> Identity:
@@ -167,7 +183,7 @@ def _of_shortcut(name: str | None) -> Identity:
 def _change(key: str, before: object, now: object) -> str:
     if key.startswith(_DATA):
         return f"{key} has other questions now"
-    if key.startswith((_CODE, _SHORTCUT, _WEIGHTS, _OTHER_FILES, _TEACHER)):
+    if key.startswith((_CODE, _SHORTCUT, _WEIGHTS, _OTHER_FILES, _TEACHER, _TEACHERS_PLUGINS)):
         return f"{key} changed"
     name = argument(key[2:].replace("-", "_")) if key.startswith("--") else key
     return f"{name} was {before!r}, and is now {now!r}"

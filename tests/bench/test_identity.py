@@ -2,6 +2,8 @@
 
 import json
 import shutil
+import subprocess
+from types import SimpleNamespace
 
 import pytest
 from filelock import FileLock
@@ -9,7 +11,7 @@ from filelock import FileLock
 import debiasqa
 from debiasqa import DebiasQAError
 from tests import tiny
-from tests.helpers import grid, models, read
+from tests.helpers import edit, grid, models, read
 
 PLUGIN = """
 from debiasqa import Plugin, hookimpl
@@ -106,3 +108,42 @@ def test_a_huge_suite_is_refused(write_suite, tmp_path):
 def test_a_doubtful_grid_is_taken_with_a_warning(write_suite, tmp_path, caplog, grids, warning):
     assert len(debiasqa.bench(write_suite(grids), out=tmp_path, dry_run=True)["cells"]) == 1
     assert warning in caplog.text
+
+
+def test_a_cell_on_another_hub_set_is_not_taken_for_finished(results, write_suite, recipe, monkeypatch):
+    suite = write_suite(grid("none"))
+    suite.write_text(suite.read_text().replace(recipe["eval"], "maker/new"))
+    asked = []
+
+    def read_eval(cell):
+        asked.append(cell.settings.eval)
+        return SimpleNamespace(sha256="other")
+
+    monkeypatch.setattr("debiasqa._bench.bench.read_eval", read_eval)
+    for stored, state in (("maker/new", "finished"), ("maker/old", "failed")):
+        path = results / "dev/k1/none-seed0/result.json"
+        edit(path, lambda result, source=stored: result["data"]["eval/dev"].update(source=source))
+        assert bench(suite, results)["state"] == state
+    assert asked == [["maker/new"]]
+
+
+def test_a_cell_does_not_outlive_its_teachers_threshold(finished, write_suite, tmp_path):
+    teacher = shutil.copytree(finished[0], tmp_path / "teacher")
+    how = {"plugins": "confreg", "options": {"confreg.teacher": str(teacher)}, "out": tmp_path / "out"}
+    suite = write_suite(grid("none"))
+    assert debiasqa.bench(suite, **how)["cells"][0]["state"] == "finished"
+    edit(teacher / "result.json", lambda result: result.update(null_threshold=1.0))
+    assert (
+        "threshold of the model in confreg.teacher changed"
+        in debiasqa.bench(suite, **how)["cells"][0]["error"]
+    )
+
+
+def test_git_ignores_what_a_language_models_cell_quotes(chat, write_suite, tmp_path):
+    debiasqa.bench(write_suite(grid("none")), out=tmp_path, model="openai:mock")
+    subprocess.run(["git", "init", "-q"], cwd=tmp_path, check=True)
+    listed = subprocess.check_output(
+        ["git", "ls-files", "--others", "--exclude-standard"], cwd=tmp_path, text=True
+    )
+    assert listed.split() == ["dev/all/none-seed0/result.json", "dev/all/none-seed0/spans.json"]
+    assert (tmp_path / "dev/all/none-seed0/questions/dev.jsonl").exists()

@@ -16,6 +16,7 @@ from debiasqa import DebiasQAError
 from debiasqa._cli import main
 from debiasqa._leaderboard.pages import latex_text, markdown_text
 from tests.helpers import edit
+from tests.suites import reseed
 
 CELL = "dev/k1/lm-seed0"
 
@@ -282,3 +283,66 @@ def test_it_needs_no_torch(benched, tmp_path):
     code = "import sys, debiasqa; debiasqa.leaderboard(sys.argv[1], out=sys.argv[2])"
     code += "; print('torch' in sys.modules)"
     assert subprocess.check_output([sys.executable, "-c", code, benched[0], tmp_path], text=True) == "False\n"
+
+
+def test_verify_rejects_a_result_copied_as_another_seed(results, recipe):
+    def refused(reason):
+        with pytest.raises(DebiasQAError, match=f"lm-seed7.*{reason}"):
+            debiasqa.leaderboard(results, verify=True, data={"dev": recipe["eval"]})
+
+    copy = shutil.copytree(results / CELL, results / "dev/k1/lm-seed7")
+    edit(copy / "result.json", lambda result: result.update(seed=7))
+    refused("gives its seed as 7, and its settings give 0")
+    reseed(copy, 7)
+    refused("the same timings")
+    edit(copy / "result.json", lambda result: result["timings"].update(train_seconds=1.0))
+    refused("the same training loss")
+
+
+@pytest.mark.parametrize(("mistakes", "is_copy"), [(19, False), (20, True)])
+def test_seeds_with_the_very_same_mistakes_are_copies(made_up, mistakes, is_copy):
+    for seed in (0, 1):
+        made_up("k1/lm", [50] * mistakes + [100] * 50, seed)
+    if is_copy:
+        with pytest.raises(DebiasQAError, match="the same answer to every question"):
+            made_up.row("lm")
+    else:
+        assert made_up.row("lm")["seeds"] == 2
+
+
+def test_a_row_that_equals_its_baseline_gains_exactly_nothing(made_up, tmp_path):
+    for seed in (0, 1):
+        for method in ("none", "lm"):
+            made_up(f"k1/{method}", [40 + 9 * seed] * 30, seed)
+    row = made_up.row("lm")
+    assert (row["delta_f1"], row["interval_low"], row["interval_high"], row["within_noise"]) == (
+        0,
+        0,
+        0,
+        True,
+    )
+    debiasqa.leaderboard(made_up.folder, out=tmp_path / "board")
+    assert "least width" not in (tmp_path / "board/leaderboard.md").read_text()
+
+
+def test_the_page_names_the_floor_where_it_sets_an_interval(made_up, tmp_path):
+    made_up("k1/none", [40] * 30)
+    made_up("k1/lm", [41] * 30)
+    assert made_up.row("lm")["delta_f1_noise"] == 300 / 30
+    debiasqa.leaderboard(made_up.folder, out=tmp_path / "board")
+    page = (tmp_path / "board/leaderboard.md").read_text()
+    assert "±300/n (the rule of three)" in page
+    assert "the least width that this many passages allow, ±10.0." in page
+
+
+def test_seeds_with_other_code_or_validation_do_not_share_a_row(results):
+    first, second = (results / f"dev/k1/lm-seed{seed}/result.json" for seed in (0, 1))
+    for path in (first, second):
+        edit(path, lambda result: result["plugins"][0].update(package="theirs"))
+    assert {row["seeds"] for row in debiasqa.leaderboard(results)["rows"] if row["method"] == "lm"} == {2}
+    edit(second, lambda result: result["data"].update(validation=result["data"]["train"]))
+    with pytest.raises(DebiasQAError, match="not validated on the same questions"):
+        debiasqa.leaderboard(results)
+    edit(second, lambda result: result["plugins"][0].update(code="other"))
+    with pytest.raises(DebiasQAError, match="different code of plugin 'lm'"):
+        debiasqa.leaderboard(results)

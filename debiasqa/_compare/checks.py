@@ -1,0 +1,49 @@
+"""Checking the answers and questions that were read back against the scores stored with them."""
+
+from __future__ import annotations
+
+import math
+from collections.abc import Mapping, Sequence
+
+import numpy as np
+
+from debiasqa._errors import DebiasQAError
+from debiasqa._evaluation.intervals import Floats
+from debiasqa._evaluation.metrics import score_answer
+from debiasqa._store.stored import Question, StoredSet
+
+
+def scores_of(questions: Sequence[Question], texts: Mapping[str, str], scorer: str) -> Floats:
+    """Score each question in percent, as [questions, EM and F1]. One without an answer scores 0."""
+    squad_v2 = any(not question.answers for question in questions)
+    scores = np.zeros((len(questions), 2))
+    for number, question in enumerate(questions):
+        if question.id in texts:
+            scores[number] = score_answer(texts[question.id], question.answers, scorer, squad_v2=squad_v2)
+    return 100 * scores
+
+
+def check_answers(stored: StoredSet, questions: Sequence[Question], texts: Mapping[str, str]) -> None:
+    """Refuse rows or predictions that do not give the result's own scores."""
+    if fault := _fault(stored, questions, texts):
+        raise DebiasQAError(
+            f"The questions and answers read for {stored.folder.path} are not those that it was scored on: "
+            f"{fault}. Restore any edited file, or evaluate again."
+        )
+
+
+def _fault(stored: StoredSet, questions: Sequence[Question], texts: Mapping[str, str]) -> str | None:
+    spans, claimed = stored.spans, stored.result.scores[stored.name]
+    scores = scores_of(questions, texts, stored.result.scorer)
+    for number, question in enumerate(questions):
+        start, end = spans.starts[number], spans.ends[number]
+        if start is not None and end is not None and len(texts.get(question.id, "")) != end - start:
+            return f"the answer to '{question.id}' is not the stored span"
+        if not math.isclose(scores[number, 1], spans.f1[number], abs_tol=0.01):
+            return f"'{question.id}' has F1 {scores[number, 1]:.2f}, and had {spans.f1[number]:.2f}"
+        if question.passage != spans.passages[number]:
+            return f"'{question.id}' is on another passage"
+    for position, part in claimed.get("by_sentence", {}).items():
+        if sum(question.answer_sentence == position for question in questions) != part["n"]:
+            return f"position {position} has other questions"
+    return None
