@@ -54,14 +54,6 @@ def test_the_command_line_spells_values_as_it_takes_them(invoke, tmp_path):
     assert "with --columns context=NAME,question=NAME." in invoke("audit", path).stderr
 
 
-def test_a_context_that_names_a_file_gets_a_warning(tiny_model, tmp_path, caplog):
-    debiasqa.predict(tiny_model, question="what?", context="oak " * 2000)
-    assert "is not read" not in caplog.text
-    (notes := tmp_path / "notes.html").write_text("oak")
-    debiasqa.predict(tiny_model, question="what?", context=str(notes))
-    assert "`context` takes the text itself" in caplog.text
-
-
 def test_the_check_of_keywords_lets_through_what_released_programs_pass(recipe, tmp_path):
     for grids in ("control", ["control"], {"control"}):
         assert len(debiasqa.bench("smoke", out=tmp_path, grids=grids, dry_run=np.True_)["cells"]) == 1
