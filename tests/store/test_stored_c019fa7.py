@@ -34,8 +34,9 @@ def test_a_run_answers_as_it_did(run):
 def test_plugins_threshold_and_confidence_come_back(model):
     answers = debiasqa.predict(model, input="test.jsonl", device="cpu")["answers"]
     for answer, stored in zip(answers, read(f"{model}-answers.json")["answers"], strict=True):
-        del answer["n_best"], stored["n_best"]
+        [span], [stored_span] = answer.pop("n_best"), stored.pop("n_best")
         assert {key: answer[key] for key in stored} == pytest.approx(stored, abs=1e-4)
+        assert {key: span[key] for key in stored_span} == pytest.approx(stored_span, abs=1e-4)
 
 
 @pytest.mark.parametrize("bare", [True, False])
