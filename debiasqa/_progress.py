@@ -5,7 +5,9 @@ from __future__ import annotations
 import time
 from collections.abc import Callable, Iterator
 from contextlib import contextmanager
+from contextvars import ContextVar
 from datetime import timedelta
+from threading import Event
 from typing import IO, cast
 
 from rich.console import Console
@@ -14,6 +16,28 @@ from rich.progress import BarColumn, Progress, TextColumn
 from debiasqa._terminal import StandardError, printable
 
 _LOG_SECONDS = 30
+_CANCEL: ContextVar[Event | None] = ContextVar("cancel", default=None)
+
+
+class Cancelled(BaseException):
+    """Nobody waits for the result any more. Like KeyboardInterrupt, it passes `except Exception`."""
+
+
+@contextmanager
+def cancelled_by(event: Event) -> Iterator[None]:
+    """Stop the work inside with `Cancelled`, at its first report of progress after `event` is set."""
+    token = _CANCEL.set(event)
+    try:
+        _stop_if_cancelled()
+        yield
+    finally:
+        _CANCEL.reset(token)
+
+
+def _stop_if_cancelled() -> None:
+    event = _CANCEL.get()
+    if event is not None and event.is_set():
+        raise Cancelled
 
 
 @contextmanager
@@ -22,7 +46,7 @@ def progress(
 ) -> Iterator[Callable[[int, str], None]]:
     """Yield a function that takes the number of units just finished, and a note. No label, no output."""
     if label is None:
-        yield lambda *_: None
+        yield lambda *_: _stop_if_cancelled()
         return
     label = printable(label)
     console = Console(file=cast(IO[str], StandardError()), markup=False, emoji=False, highlight=False)
@@ -41,6 +65,7 @@ def progress(
 
     def advance(count: int, note: str) -> None:
         nonlocal done, logged
+        _stop_if_cancelled()
         done += count
         now = time.monotonic()
         rate = (done - before) / max(now - began, 1e-6)

@@ -1,4 +1,5 @@
 import os
+import statistics
 from pathlib import Path
 
 import pytest
@@ -74,6 +75,19 @@ def finished(tmp_path_factory, recipe):
 
     out = tmp_path_factory.mktemp("run")
     return out, debiasqa.run(plugins="lm,cfeqa", options={"cfeqa.form": "rotated"}, out=out, **recipe)
+
+
+@pytest.fixture(scope="session")
+def abstaining(tmp_path_factory, recipe):
+    """A run folder with a confidence, and a threshold by which it abstains on about half of the questions."""
+    import debiasqa
+
+    out, data = tmp_path_factory.mktemp("abstaining"), recipe["train"]
+    answers = debiasqa.predict(recipe["model"], input=data, device="cpu")["answers"]
+    threshold = statistics.median(answer["null_margin"] for answer in answers)
+    settings = {"null_threshold": threshold, "fit_confidence": data, "eval": recipe["eval"], "device": "cpu"}
+    debiasqa.evaluate(recipe["model"], out=out, **settings)
+    return out
 
 
 @pytest.fixture

@@ -11,18 +11,20 @@ from typing import Any
 
 from debiasqa._api import input_checks
 from debiasqa._api.keywords import Plugins
-from debiasqa._api.pipeline_decoding import Found, decode
+from debiasqa._api.pipeline_decoding import Found, as_found, decode
 from debiasqa._api.pipeline_inputs import Options, items, texts_of
 from debiasqa._data.example import Example
-from debiasqa._errors import BadInput, TooLarge
+from debiasqa._errors import BadInput
 from debiasqa._hub import Loading
+from debiasqa._readers.finishing import Finish
 from debiasqa._readers.model import LoadedModel
 from debiasqa._readers.open import open_model
+from debiasqa._readers.reader import Request
 from debiasqa._readers.span.reader import SpanReader
 from debiasqa._readers.span.windows import Windower, WindowShape
 from debiasqa._store.folder import output_path
 from debiasqa._store.result import Saved
-from debiasqa._store.settings import Settings
+from debiasqa._store.settings import AnswerSettings
 from debiasqa._validation import public, warn_unused
 
 _TASK = "question-answering"
@@ -33,6 +35,7 @@ _ACCESS = ("token", "cache_dir", "subfolder", "force_download", "local_files_onl
 _FOR_OTHER_TASKS = ("feature_extractor", "image_processor", "processor", "modelcard")
 _LOOK_AHEAD = 64
 """The questions taken from a generator at once, unless `batch_size` is given."""
+_OLD_MAX_SEQ_LEN, _OLD_DOC_STRIDE, _OLD_MAX_ANSWER_LEN = 384, 128, 15
 
 
 @public
@@ -83,8 +86,16 @@ def pipeline(
     given = {"plugins": plugins, "options": options, "device": _device(device, opened.takes_plugins)}
     if opened.takes_plugins or _PRECISIONS.get(dtype) != "fp32":
         given["precision"] = _PRECISIONS.get(dtype, dtype)
-    loaded = opened.load(opened.settings(Settings, given))
-    return QuestionAnsweringPipeline(loaded, call_defaults, getattr(opened, "result", None))
+    loaded = opened.load(opened.settings(AnswerSettings, given))
+    run = getattr(opened, "result", None)
+    return QuestionAnsweringPipeline(loaded, call_defaults, run, old_rules=has_saved_nothing(loaded))
+
+
+def has_saved_nothing(model: LoadedModel) -> bool:
+    """Say whether this is a foreign checkpoint, with no threshold or confidence of its own."""
+    finish = model.finish
+    is_foreign = finish.default_threshold is not None
+    return is_foreign and finish.null_threshold is None and finish.confidence is None
 
 
 def _device(given: Any, is_torch: bool) -> str | None:
@@ -107,7 +118,11 @@ def _device(given: Any, is_torch: bool) -> str | None:
 
 
 class QuestionAnsweringPipeline:
-    """What `pipeline` returns. Threads can share it. An export has no `model` and no `tokenizer`."""
+    """What `pipeline` returns. Threads can share it. An export has no `model` and no `tokenizer`.
+
+    With `old_rules` it answers as transformers' pipeline did. Otherwise it answers as `Answerer` does, with
+    the model's own windows, null threshold and confidence.
+    """
 
     task = _TASK
     framework = "pt"
@@ -117,12 +132,13 @@ class QuestionAnsweringPipeline:
         loaded: LoadedModel,
         defaults: Options,
         run: Saved | None = None,
-        most_windows: int | None = None,
+        *,
+        old_rules: bool,
     ) -> None:
         if not isinstance(loaded.reader, SpanReader):
             raise BadInput("The pipeline needs an extractive model. For a function, use debiasqa.Answerer.")
         self._reader, self._finish, self._run = loaded.reader, loaded.finish, run
-        self._defaults, self._most_windows = defaults, most_windows
+        self._defaults, self._old_rules = defaults, old_rules
         pretrained = getattr(loaded.reader.network, "pretrained", None)
         self.model: Any = pretrained and pretrained.model
         self.tokenizer: Any = pretrained and pretrained.tokenizer
@@ -168,31 +184,55 @@ class QuestionAnsweringPipeline:
         return answers[0] if len(answers) == 1 else answers
 
     def _windower(self, options: Options) -> Windower:
-        tokens, most = self._reader.network.windower.tokens, self._reader.network.max_positions
+        """Choose the windows: the call's, or else the model's own, or else the old pipeline's."""
+        own, most = self._reader.network.windower, self._reader.network.max_positions
+        special_count = own.tokens.special_count
+        if self._old_rules:
+            length, max_answer = min(_OLD_MAX_SEQ_LEN, most), _OLD_MAX_ANSWER_LEN
+        else:
+            length, max_answer = own.shape.max_length, own.shape.max_answer
         length = input_checks.whole_number(
-            "max_seq_len", options.max_seq_len or min(384, most), tokens.special_count + 2, most
+            "max_seq_len", options.max_seq_len or length, special_count + 2, most
         )
-        overlap = min(128, length // 2) if options.doc_stride is None else options.doc_stride
-        if overlap >= length:
+
+        overlap = options.doc_stride
+        if overlap is None and (self._old_rules or options.max_seq_len):
+            overlap = min(_OLD_DOC_STRIDE, length // 2)
+        if overlap is not None and overlap >= length:
             raise BadInput(
                 f"doc_stride ({overlap}) is an overlap, so it must be less than max_seq_len ({length})."
             )
-        question = min(options.max_question_len, length - tokens.special_count - 1)
-        return Windower(tokens, WindowShape(length, length, question, options.max_answer_len), overlap)
+        max_question = options.max_question_len or own.shape.max_question
+        if max_question is not None:
+            max_question = min(max_question, length - special_count - 1)
+        shape = WindowShape(length, own.shape.advance, max_question, options.max_answer_len or max_answer)
+        return Windower(own.tokens, shape, overlap)
 
     def _answers(
         self, examples: Sequence[Example], windower: Windower, options: Options
     ) -> Iterator[Found | list[Found]]:
-        network, windows = self._reader.network, windower.cut(examples, cache=False)
-        if self._most_windows and len(windows) > self._most_windows:
-            raise TooLarge(
-                f"The passages fill {len(windows):,} windows, and the limit is {self._most_windows:,}. "
-                "Send less text, or lower doc_stride."
-            )
+        network = replace(self._reader.network, windower=windower)
         if options.batch_size:
-            network = replace(
-                network, batch_limit=min(options.batch_size, network.batch_limit or options.batch_size)
-            )
-        for reading in network.read(windows, self._reader.stacks):
-            answers = decode(windows, reading, options)
-            yield answers[0] if len(answers) == 1 else answers
+            limit = min(options.batch_size, network.batch_limit or options.batch_size)
+            network = replace(network, batch_limit=limit)
+        if self._old_rules:
+            windows = windower.cut(examples, cache=False)
+            readings = network.read(windows, self._reader.stacks)
+            each = (decode(windows, reading, options, windower.shape.max_answer) for reading in readings)
+        else:
+            reader = replace(self._reader, network=network, whole_words=options.align_to_words)
+            model = LoadedModel(reader, self._finish_for(options))
+            answers = model.answer(examples, Request(n_best=options.top_k)) if examples else []
+            each = (as_found(answer, options.top_k) for answer in answers)
+        for found in each:
+            yield found[0] if len(found) == 1 else found
+
+    def _finish_for(self, options: Options) -> Finish:
+        """Let the model abstain as it was saved, unless the call says otherwise."""
+        saved = self._finish
+        saved.check_confidence(lists=False)
+        abstains = saved.null_threshold is not None or bool(saved.min_confidence)
+        if options.handle_impossible_answer in (None, abstains):
+            return saved
+        # A confidence holds only for the threshold that it was fitted with.
+        return Finish(0.0 if options.handle_impossible_answer else None)

@@ -1,4 +1,4 @@
-"""Spans and scores as the old pipeline gave them."""
+"""Answers in the form that the old pipeline gave, and for a foreign checkpoint by its rules too."""
 
 from __future__ import annotations
 
@@ -7,6 +7,7 @@ from typing import Any
 import numpy as np
 
 from debiasqa._api.pipeline_inputs import Options
+from debiasqa._readers.reader import Answer
 from debiasqa._readers.span.decoding import pair_up, ranked, span_scores
 from debiasqa._readers.span.logits import Reading
 from debiasqa._readers.span.windows import Windows
@@ -15,9 +16,24 @@ from debiasqa._readers.span.words import whole_words
 Found = dict[str, Any]
 
 
-def decode(windows: Windows, reading: Reading, options: Options) -> list[Found]:
-    """A span's score is the product of two softmaxes within its window, over the passage and "no answer".
+def as_found(answer: Answer, top_k: int) -> list[Found]:
+    """List a reader's answer and its next best spans. "No answer" comes first if the model abstains."""
+    best = list(answer.n_best) if answer.text else [answer, *answer.n_best]
+    found: list[Found] = [
+        {"score": one.score, "start": one.start or 0, "end": one.end or 0, "answer": one.text}
+        for one in best[:top_k]
+    ]
+    if answer.confidence is not None:
+        found[0]["confidence"] = answer.confidence
+    if len(found) < min(2, top_k):
+        found.append(_no_answer(0.0))
+    return found
 
+
+def decode(windows: Windows, reading: Reading, options: Options, max_answer: int) -> list[Found]:
+    """Find the best spans by the old pipeline's rules.
+
+    A span's score is the product of two softmaxes within its window, over the passage and "no answer".
     Each window offers its best spans. Those with the same text, in any letter case, add up their scores and
     take the offsets of the first.
     """
@@ -34,7 +50,7 @@ def decode(windows: Windows, reading: Reading, options: Options) -> list[Found]:
         null = min(null, float(np.exp(logs[:, 0].sum())))
         head, length = windows.rows["head_length"][row], windows.rows["passage_length"][row]
         shift = windows.rows["passage"][row] - windows.rows["passage"][reading.rows.start]
-        scores = pair_up(logs[:, head : head + length], max(1, min(options.max_answer_len, length)))
+        scores = pair_up(logs[:, head : head + length], max(1, min(max_answer, length)))
         for first, last in zip(*ranked(scores, offered), strict=True):
             # As in transformers, a word is widened no further than the window.
             start = int(max(passage.starts[shift + first], tokens.starts[shift]))
@@ -45,7 +61,13 @@ def decode(windows: Windows, reading: Reading, options: Options) -> list[Found]:
             )
             answer["score"] += float(np.exp(scores[first, last - first]))
     answers = list(by_text.values())
-    # A passage of one word still gives a list where several answers are asked for.
-    if options.handle_impossible_answer or len(answers) < min(2, options.top_k):
-        answers.append({"score": null * options.handle_impossible_answer, "start": 0, "end": 0, "answer": ""})
+    if options.handle_impossible_answer:
+        answers.append(_no_answer(null))
+    elif len(answers) < min(2, options.top_k):
+        # A passage of one word still gives a list where several answers are asked for.
+        answers.append(_no_answer(0.0))
     return sorted(answers, key=lambda answer: -answer["score"])[: options.top_k]
+
+
+def _no_answer(score: float) -> Found:
+    return {"score": score, "start": 0, "end": 0, "answer": ""}

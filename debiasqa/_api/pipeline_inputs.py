@@ -2,14 +2,13 @@
 
 from __future__ import annotations
 
-import logging
 import sys
 from collections.abc import Iterable, Iterator, Mapping, Sequence
 from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from debiasqa._api import input_checks
-from debiasqa._errors import BadInput, choices
+from debiasqa._errors import BadInput, choices, clipped
 
 _KEYS = ("question", "context")
 _WITHOUT_EFFECT = (
@@ -27,31 +26,34 @@ _WITHOUT_EFFECT = (
 
 @dataclass(frozen=True)
 class Options:
+    """The options of one call. None leaves the choice to the model, or to the old pipeline's default."""
+
     top_k: int = 1
     doc_stride: int | None = None
-    max_answer_len: int = 15
+    max_answer_len: int | None = None
     max_seq_len: int | None = None
-    max_question_len: int = 64
-    handle_impossible_answer: bool = False
+    max_question_len: int | None = None
+    handle_impossible_answer: bool | None = None
     align_to_words: bool = True
     batch_size: int | None = None
 
     def updated(self, given: Mapping[str, Any]) -> Options:
-        known = {field.name: field.type for field in fields(self)}
+        """Return these options with the given ones checked and put in."""
+        known = [field.name for field in fields(self)]
         changes: dict[str, Any] = {}
         for spelling, value in given.items():
             name = "top_k" if spelling == "topk" else spelling
-            if name not in (*known, *_WITHOUT_EFFECT):
-                logging.getLogger("debiasqa").warning(
-                    "The pipeline has no option '%s', and ignores it. %s", name, choices(name, known)
-                )
-            if name in known and value is not None:
-                lowest = int(name != "doc_stride")
-                changes[name] = (
-                    input_checks.truth(name, value)
-                    if known[name] == "bool"
-                    else input_checks.whole_number(name, value, lowest, 2**31)
-                )
+            if name in _WITHOUT_EFFECT:
+                continue
+            if name not in known:
+                raise BadInput(f"The pipeline has no option '{clipped(name)}'. {choices(name, known)}")
+            if value is None:
+                continue
+            if name in ("handle_impossible_answer", "align_to_words"):
+                changes[name] = input_checks.truth(name, value)
+            else:
+                lowest = 0 if name == "doc_stride" else 1
+                changes[name] = input_checks.whole_number(name, value, lowest, 2**31)
         return replace(self, **changes)
 
 

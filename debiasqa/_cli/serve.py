@@ -14,6 +14,7 @@ from debiasqa._cli import options
 @options.model_argument
 @click.option("--host", help="The address to listen on (127.0.0.1).")
 @click.option("--port", type=int, help="The port (8000). 0 takes any that is free.")
+@click.option("--no-key", is_flag=True, help="Allow a host other than loopback without DEBIASQA_API_KEY.")
 @click.option("--max-body", type=int, metavar="BYTES", help="The largest request (1,000,000).")
 @click.option("--max-items", type=int, metavar="N", help="The most questions or documents in one (100).")
 @click.option("--max-queue", type=int, metavar="N", help="The most requests in hand (64).")

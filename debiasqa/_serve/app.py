@@ -1,22 +1,26 @@
 """The routes, as a thin layer over `pipeline` and `Answerer`."""
 
 import asyncio
-from collections.abc import Callable, Sequence
+import threading
+from collections.abc import Callable
 from concurrent.futures import ThreadPoolExecutor
 from functools import partial
 from importlib.metadata import version
 from typing import Any, TypeVar
 
-from fastapi import FastAPI, Request, Response
+from fastapi import Depends, FastAPI, Request, Response
 from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field, StrictBool, StrictInt
 from starlette.exceptions import HTTPException
 
 from debiasqa._api.answerer import MOST_ANSWERS, Answerer
-from debiasqa._api.pipeline import QuestionAnsweringPipeline
+from debiasqa._api.pipeline import QuestionAnsweringPipeline, has_saved_nothing
 from debiasqa._api.pipeline_inputs import Options
-from debiasqa._errors import BadInput, DebiasQAError, TooLarge, clipped
+from debiasqa._errors import BadInput, BudgetSpent, DebiasQAError, TooLarge, UpstreamFailed, clipped
+from debiasqa._progress import Cancelled, cancelled_by
+from debiasqa._readers.span.reader import SpanReader
 from debiasqa._serve.guard import Guard, Limits, refusal
+from debiasqa._serve.work import check_work
 from debiasqa._store.settings import CHAT_PREFIX
 
 T = TypeVar("T")
@@ -33,6 +37,11 @@ _FIELDS = (
     "documents",
     "fault",
 )
+_STATUSES = {TooLarge: 413, BadInput: 400, BudgetSpent: 429, UpstreamFailed: 502, DebiasQAError: 500}
+"""The first kind that fits an error gives its status."""
+_WINDOW_SETTINGS = {"max_length", "advance", "max_answer"}
+_MOST_KEYS = 50
+"""No object of a valid request has nearly so many."""
 
 
 class Pair(BaseModel):
@@ -70,56 +79,101 @@ class Retrieved(BaseModel, extra="forbid"):
     top_k: StrictInt = 1
 
 
-def make_app(answerer: Answerer, limits: Limits, key: str) -> FastAPI:
-    """A request is never batched with another, so its answer does not depend on the load."""
+def make_app(answerer: Answerer, limits: Limits, key: str, is_stopping: Callable[[], bool]) -> FastAPI:
+    """Build the routes. Requests are never batched together, so no answer depends on the load."""
     app = FastAPI(title="debiasqa", version=version("debiasqa"), redoc_url=None)
-    app.add_middleware(Guard, limits=limits, key=key)
+    app.add_middleware(Guard, limits=limits, key=key, is_stopping=is_stopping)
     for kind in (DebiasQAError, HTTPException, RequestValidationError):
         app.add_exception_handler(kind, _explain)
-    model, settings = answerer._model, answerer._settings
-    qa: Callable[..., Any] = partial(_generated, answerer)
-    if model.reader.has_logits:
-        qa = QuestionAnsweringPipeline(model, Options(), most_windows=limits.max_windows)
+    settings = answerer._settings
     # An extractive model uses every core itself. A language model mostly waits.
     workers = ThreadPoolExecutor(settings.concurrency if settings.model.startswith(CHAT_PREFIX) else 1)
+    answer_pairs = partial(_extracted if answerer._model.reader.has_logits else _generated, answerer)
 
-    async def in_turn(listed: Sequence[object], work: Callable[[], T]) -> T:
-        if len(listed) > limits.max_items:
-            raise TooLarge(f"The list has {len(listed):,} items, and the limit is {limits.max_items:,}.")
-        return await asyncio.get_running_loop().run_in_executor(workers, work)
+    async def check_sizes(request: Request) -> None:
+        """Count the items before they are validated, since each bad one would get an error of its own."""
+        try:
+            body = await request.json()
+        except (ValueError, RecursionError):
+            return  # Validation says what is wrong with it.
+        for value in (body, *body.values()) if isinstance(body, dict) else ():
+            if isinstance(value, list) and len(value) > limits.max_items:
+                raise TooLarge(f"The list has {len(value):,} items, and the limit is {limits.max_items:,}.")
+            if isinstance(value, dict) and len(value) > _MOST_KEYS:
+                raise TooLarge(f"An object has {len(value):,} keys, and the limit is {_MOST_KEYS}.")
 
     @app.get("/health")
     async def health() -> dict[str, str]:
         return {"status": "ok"}
 
-    @app.post("/")
-    async def answer(request: Question) -> Any:
+    @app.post("/", dependencies=[Depends(check_sizes)])
+    async def answer(body: Question, request: Request) -> Any:
         """The pipeline's reply: answer, score, start and end. A list of inputs gets a list."""
-        inputs, parameters = (
-            request.inputs,
-            (request.parameters or Parameters()).model_dump(exclude_none=True),
-        )
-        pairs = [pair.model_dump() for pair in (inputs if isinstance(inputs, list) else [inputs])]
-        replies = await in_turn(pairs, partial(qa, pairs, **parameters))
-        return [replies] if isinstance(inputs, list) and len(pairs) == 1 else replies
+        is_list = isinstance(body.inputs, list)
+        pairs = body.inputs if isinstance(body.inputs, list) else [body.inputs]
+        parameters = (body.parameters or Parameters()).model_dump(exclude_none=True)
+        replies = await _while_connected(request, workers, partial(answer_pairs, pairs, parameters))
+        return replies if is_list else replies[0]
 
-    @app.post("/documents")
-    async def answer_documents(request: Retrieved) -> dict[str, list[dict[str, Any]]]:
+    @app.post("/documents", dependencies=[Depends(check_sizes)])
+    async def answer_documents(body: Retrieved, request: Request) -> dict[str, list[dict[str, Any]]]:
         """The best answers from a retriever's documents, with the model's null threshold and confidence."""
-        given = request.model_dump(exclude_none=True)
-        answers = await in_turn(request.documents, partial(answerer.answer_documents, **given))
-        return {"answers": [{name: getattr(answer, name) for name in _FIELDS} for answer in answers]}
+        return {"answers": await _while_connected(request, workers, partial(_from_documents, answerer, body))}
 
     return app
 
 
-def _generated(answerer: Answerer, pairs: list[dict[str, str]], **parameters: object) -> Any:
-    """The pipeline's reply from a function or a language model."""
+async def _while_connected(request: Request, workers: ThreadPoolExecutor, work: Callable[[], T]) -> T:
+    """Do the work in a worker's thread, and give it up if the client leaves."""
+    has_left = threading.Event()
+
+    def cancellable() -> T:
+        try:
+            with cancelled_by(has_left):
+                return work()
+        except Cancelled:
+            raise HTTPException(499, "The client left.") from None
+
+    # Once the body is read, the only message left to come is the client's leaving.
+    leaving = asyncio.ensure_future(request.receive())
+    leaving.add_done_callback(lambda _: has_left.set())
+    try:
+        return await asyncio.get_running_loop().run_in_executor(workers, cancellable)
+    finally:
+        leaving.cancel()
+
+
+def _extracted(answerer: Answerer, pairs: list[Pair], parameters: dict[str, Any]) -> list[Any]:
+    """Give the pipeline's reply to each pair, from an extractive model."""
+    model, options = answerer._as_saved, Options().updated(parameters)
+    # Windows that the server was started with are as good as saved ones.
+    old_rules = has_saved_nothing(model) and not _WINDOW_SETTINGS & answerer._settings.model_fields_set
+    qa = QuestionAnsweringPipeline(model, options, old_rules=old_rules)
+    texts = [(pair.question, pair.context) for pair in pairs]
+    check_work(texts, qa._windower(options), qa._windower(Options()), options.top_k)
+    replies = qa([pair.model_dump() for pair in pairs])
+    return [replies] if len(pairs) == 1 else list(replies)
+
+
+def _generated(answerer: Answerer, pairs: list[Pair], parameters: dict[str, Any]) -> list[Any]:
+    """Give the pipeline's reply to each pair, from a function or a language model."""
     if parameters:
         raise BadInput(f"`{next(iter(parameters))}` needs an extractive model.")
-    answers = answerer.answer_many((pair["question"], pair["context"]) for pair in pairs)
-    replies = [{"score": a.score, "start": a.start, "end": a.end, "answer": a.text} for a in answers]
-    return replies[0] if len(replies) == 1 else replies
+    answers = answerer.answer_many((pair.question, pair.context) for pair in pairs)
+    for number, answer in enumerate(answers):
+        if answer.failed:
+            raise UpstreamFailed(f"The reply to item {number} failed: {answer.fault}.")
+    return [{"score": a.score, "start": a.start, "end": a.end, "answer": a.text} for a in answers]
+
+
+def _from_documents(answerer: Answerer, body: Retrieved) -> list[dict[str, Any]]:
+    reader = answerer._model.reader
+    if isinstance(reader, SpanReader):
+        passages = [one if isinstance(one, str) else one.text for one in body.documents]
+        windower = reader.network.windower
+        check_work([(body.question, passage) for passage in passages], windower, windower, body.top_k)
+    answers = answerer.answer_documents(**body.model_dump(exclude_none=True))
+    return [{name: getattr(answer, name) for name in _FIELDS} for answer in answers]
 
 
 async def _explain(_: Request, error: Exception) -> Response:
@@ -134,6 +188,5 @@ async def _explain(_: Request, error: Exception) -> Response:
             str(step) for step in fault["loc"] if not str(step).endswith(("Pair", "Pair]", "Document", "str"))
         )
         return refusal(422, f"{clipped(place)}: {fault['msg']}.")
-    return refusal(
-        413 if isinstance(error, TooLarge) else 400 if isinstance(error, BadInput) else 500, str(error)
-    )
+    status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
+    return refusal(status, str(error))

@@ -2,14 +2,20 @@
 
 from __future__ import annotations
 
+import asyncio
 import hmac
 import json
-from collections.abc import Mapping
+import time
+from collections.abc import Callable, Mapping
 from dataclasses import dataclass
 
 from starlette.requests import ClientDisconnect, Request
 from starlette.responses import Response
 from starlette.types import ASGIApp, Message, Receive, Scope, Send
+
+UPLOAD_SECONDS = 30
+"""How long a client may take to send a request's body."""
+_POLL_SECONDS = 0.2
 
 
 @dataclass(frozen=True)
@@ -18,22 +24,18 @@ class Limits:
     max_items: int
     max_queue: int
 
-    @property
-    def max_windows(self) -> int:
-        """A short body can still ask for much work, with windows that overlap almost wholly."""
-        return max(self.max_items, self.max_body // 200)
-
 
 def refusal(status: int, message: str, headers: Mapping[str, str] | None = None) -> Response:
-    """Hugging Face's client reads the cause from "error"."""
+    """Make an error's response. Hugging Face's client reads the cause from "error"."""
     return Response(json.dumps({"error": message}), status, headers, "application/json")
 
 
 class Guard:
     """ASGI middleware. Only POST does any work, so /health and /docs are always open."""
 
-    def __init__(self, app: ASGIApp, limits: Limits, key: str) -> None:
+    def __init__(self, app: ASGIApp, limits: Limits, key: str, is_stopping: Callable[[], bool]) -> None:
         self._app, self._limits, self._key = app, limits, key.encode()
+        self._is_stopping = is_stopping
         self._in_hand = 0
 
     async def __call__(self, scope: Scope, receive: Receive, send: Send) -> None:
@@ -62,6 +64,29 @@ class Guard:
             scheme.lower() == "bearer" and hmac.compare_digest(token.strip().encode("latin-1"), self._key)
         ):
             return refusal(401, "Send the server's key as a bearer token.", {"WWW-Authenticate": "Bearer"})
+        body = await self._read_in_time(request)
+        if isinstance(body, bytes) and self._in_hand >= self._limits.max_queue:
+            return refusal(503, f"The queue is full, with {self._in_hand} requests.", {"Retry-After": "1"})
+        return body
+
+    async def _read_in_time(self, request: Request) -> bytes | Response:
+        """Wait for the body, but not for ever, and not once the server is told to stop."""
+        upload = asyncio.create_task(self._read(request))
+        deadline = time.monotonic() + UPLOAD_SECONDS
+        try:
+            while True:
+                await asyncio.wait([upload], timeout=_POLL_SECONDS)
+                if upload.done():
+                    return upload.result()
+                if self._is_stopping():
+                    return refusal(503, "The server is stopping.", {"Connection": "close"})
+                if time.monotonic() > deadline:
+                    message = f"The request did not arrive within {UPLOAD_SECONDS} seconds."
+                    return refusal(408, message, {"Connection": "close"})
+        finally:
+            upload.cancel()
+
+    async def _read(self, request: Request) -> bytes | Response:
         most, body = self._limits.max_body, bytearray()
         too_large = refusal(413, f"The request is larger than the limit of {most:,} bytes.")
         if int(request.headers.get("content-length", 0)) > most:
@@ -70,6 +95,4 @@ class Guard:
             body += chunk
             if len(body) > most:
                 return too_large
-        if self._in_hand >= self._limits.max_queue:
-            return refusal(503, f"The queue is full, with {self._in_hand} requests.", {"Retry-After": "1"})
         return bytes(body)

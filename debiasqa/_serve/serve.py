@@ -16,6 +16,9 @@ from debiasqa._validation import public
 
 _log = logging.getLogger("debiasqa")
 
+_SHUTDOWN_SECONDS = 60
+"""How long SIGTERM waits for the requests in hand. A client might never read its reply."""
+
 
 @public
 def serve(
@@ -23,6 +26,7 @@ def serve(
     *,
     host: str = "127.0.0.1",
     port: int = 8000,
+    no_key: bool = False,
     max_body: int = 1_000_000,
     max_items: int = 100,
     max_queue: int = 64,
@@ -35,6 +39,7 @@ def serve(
         model: Anything that `Answerer` takes.
         host: The address to listen on.
         port: 0 takes any that is free.
+        no_key: Allow a host other than loopback without DEBIASQA_API_KEY.
         max_body: The most bytes in a request.
         max_items: The most questions or documents in a request.
         max_queue: The most requests that are being answered or waiting.
@@ -48,23 +53,33 @@ def serve(
     given = {"max_body": max_body, "max_items": max_items, "max_queue": max_queue}
     limits = Limits(**{name: whole_number(name, value, 1, 2**31) for name, value in given.items()})
     key = os.environ.get("DEBIASQA_API_KEY", "").strip()
-    with _listening(host, whole_number("port", port, 0, 65535)) as listener:
+    with _listening(
+        host, whole_number("port", port, 0, 65535), loopback_only=not (key or no_key)
+    ) as listener:
         address, port = listener.getsockname()[:2]
-        if not (key or ipaddress.ip_address(address).is_loopback):
-            _log.warning("Anyone who can reach this machine can use the server. Set DEBIASQA_API_KEY.")
-        app = make_app(Answerer(model, tokenizer=tokenizer, **settings), limits, key)
-        _log.info("Serving at http://%s:%d", f"[{address}]" if ":" in address else address, port)
+        answerer = Answerer(model, tokenizer=tokenizer, **settings)
+        app = make_app(answerer, limits, key, is_stopping=lambda: server.should_exit)
         # The access log would hold any passage that a client put in the address.
-        uvicorn.Server(uvicorn.Config(app, log_config=None, access_log=False)).run([listener])
-
-
-def _listening(host: str, port: int) -> socket.socket:
-    """Opened before the model loads, so that a port in use shows at once."""
-    try:
-        listener = socket.create_server(
-            (host, port), family=socket.AF_INET6 if ":" in host else socket.AF_INET
+        config = uvicorn.Config(
+            app, log_config=None, access_log=False, timeout_graceful_shutdown=_SHUTDOWN_SECONDS
         )
-    except (OSError, TypeError) as error:
+        server: Any = uvicorn.Server(config)
+        _log.info("Serving at http://%s:%d", f"[{address}]" if ":" in address else address, port)
+        server.run([listener])
+
+
+def _listening(host: str, port: int, *, loopback_only: bool) -> socket.socket:
+    """Open the port. That comes before the model loads, so that a port in use shows at once."""
+    family = socket.AF_INET6 if ":" in host else socket.AF_INET
+    try:
+        *_, place = socket.getaddrinfo(host or None, port, family, flags=socket.AI_PASSIVE)[0]
+        if loopback_only and not ipaddress.ip_address(place[0]).is_loopback:
+            raise DebiasQAError(
+                f"On {place[0]}, anyone who can reach this machine could use the server. Set "
+                "DEBIASQA_API_KEY, or pass `no_key=True` if something else keeps strangers out."
+            )
+        listener = socket.create_server(place, family=family)
+    except (OSError, TypeError, UnicodeError) as error:
         raise DebiasQAError(
             f"Cannot listen on {host}:{port} ({error}). Choose another `host` or `port`."
         ) from error
