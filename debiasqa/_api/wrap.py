@@ -6,7 +6,6 @@ import logging
 import os
 import time
 from collections.abc import Mapping, Sequence
-from contextlib import suppress
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
@@ -21,10 +20,12 @@ from debiasqa._data.memory import Data, as_source
 from debiasqa._errors import DebiasQAError, choices
 from debiasqa._hub import Loading
 from debiasqa._plugins.stack import Stack
+from debiasqa._readers.finishing import NEUTRAL_THRESHOLD
 from debiasqa._readers.span.batching import Array, Batch
 from debiasqa._readers.span.network import Network
 from debiasqa._readers.span.pytorch.adapters import drops_token_types
 from debiasqa._readers.span.pytorch.backbone import ignore_token_types
+from debiasqa._readers.span.pytorch.bare import had_threshold, needs_of
 from debiasqa._readers.span.pytorch.calibration import tuning_size
 from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
 from debiasqa._readers.span.pytorch.network import TorchNetwork
@@ -122,7 +123,9 @@ class Wrapped:
             return load_teacher(model, replace(network, runtime=runtime)).read([windows])
 
         self._stack.prepare(preparation([windows], teach))
-        self._origin = _origin(source, network.pretrained)
+        named = _as_named(source, network.pretrained)
+        self._origin = _origin(source, network.pretrained, named)
+        self._start_threshold = _threshold_of(named)
         self.model = WrappedModel(source.model, self._stack, windows).to(source.model.device)
         self.dataset = WindowSet(windows)
         self.collator = self.dataset.collate
@@ -153,9 +156,10 @@ class Wrapped:
                 "compute_metrics needs every window of its set. To score fewer, pass `max_eval`."
             )
         network = _Gathered(**self._reading, by_row=dict(zip(rows.tolist(), logits, strict=True)))
-        return validate(
-            SpanReader(network, language=self._settings.language), owner.windows.examples, self._settings
-        )
+        settings = self._settings
+        if settings.null_threshold is None and not self._inputs.threshold:  # As the saved run will answer.
+            settings = settings.model_copy(update={"null_threshold": self._start_threshold})
+        return validate(SpanReader(network, language=settings.language), owner.windows.examples, settings)
 
     @public
     def save(
@@ -197,25 +201,46 @@ class Wrapped:
             "fit_confidence": None,
         }
         return Fitted(
-            training, self._inputs.train.record(), self.callback.seconds, None, config, self._origin
+            training=training,
+            data=self._inputs.train.record(),
+            seconds=self.callback.seconds,
+            starting_model=None,
+            config=config,
+            model=self._origin,
+            null_threshold=self._start_threshold,
         )
 
 
-def _origin(source: ModelSource, start: Pretrained) -> ModelRecord:
-    """The model that training begins from. It has a revision or a hash only if its encoder is that one's."""
+def _as_named(source: ModelSource, start: Pretrained) -> Pretrained | None:
+    """Load the checkpoint that the caller's model came from, if it is on this machine."""
+    name, on_disk = start.model.config.name_or_path or source.name, Loading({"local_files_only": True})
+    try:
+        with seeded(0):
+            named = load_model(name, trained=False, tokenizer=start.tokenizer, loading=on_disk)
+    except DebiasQAError:
+        return None
+    if drops_token_types(source.model):
+        ignore_token_types(named.model)
+    return named
+
+
+def _origin(source: ModelSource, start: Pretrained, named: Pretrained | None) -> ModelRecord:
+    """Describe the starting model. It has a revision or a hash only if its encoder is the named one's."""
     config = start.model.config
     record = ModelRecord(
         name=config.name_or_path or source.name, revision=None, architecture=config.model_type
     )
-    with suppress(DebiasQAError), seeded(0):
-        named = load_model(
-            record.name, trained=False, tokenizer=start.tokenizer, loading=Loading({"local_files_only": True})
-        )
-        if drops_token_types(source.model):
-            ignore_token_types(named.model)
-        if len({tensor_checksum(one.model.base_model.state_dict()) for one in (named, start)}) == 1:
-            record.revision, record.sha256 = named.revision, model_hash(record.name)
+    if named and len({tensor_checksum(one.model.base_model.state_dict()) for one in (named, start)}) == 1:
+        record.revision, record.sha256 = named.revision, model_hash(record.name)
     return record
+
+
+def _threshold_of(named: Pretrained | None) -> float | None:
+    """Give the null threshold of a checkpoint that may be able to say "no answer", as `run` does."""
+    if named is None or not named.trained:
+        return None
+    needed = needs_of(named, RunFolder.at(named.model.config.name_or_path))
+    return NEUTRAL_THRESHOLD if needed is None or had_threshold(needed) else None
 
 
 def _teachers_device(of_model: torch.device) -> str:

@@ -183,6 +183,19 @@ def test_validation_gives_the_saved_runs_f1_and_the_run_ranks_beside_a_baseline(
     }
 
 
+@pytest.mark.parametrize(("has_head", "threshold"), [(True, 0), (False, None)])
+def test_a_run_from_a_foreign_qa_checkpoint_saves_its_threshold(recipe, tmp_path, has_head, threshold):
+    model = tiny.model()
+    (model if has_head else model.bert).save_pretrained(tmp_path / "start")
+    wrapped = wrap(recipe, type(model).from_pretrained(tmp_path / "start"))
+    assert wrapped.save(tmp_path / "run")["null_threshold"] == threshold
+
+
+def test_training_questions_stay_out_of_the_saved_scores(recipe, tmp_path):
+    mixed = tiny.write_rows(tmp_path / "test.jsonl", tiny.examples(5, seed=1) + tiny.examples(13, seed=2))
+    assert wrap(recipe).save(tmp_path / "run", eval=mixed)["scores"]["test"]["all"]["n"] == 13
+
+
 def test_a_loop_without_the_callback_claims_no_recipe(recipe, tmp_path):
     wrapped = wrap(recipe, plugins="lm")
     wrapped.model(**wrapped.collator([wrapped.dataset[0]]))

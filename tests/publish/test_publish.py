@@ -12,6 +12,7 @@ from transformers import AutoModelForQuestionAnswering, AutoTokenizer
 import debiasqa
 from debiasqa import Answerer, DebiasQAError, Plugin, PluginOptions, hookimpl
 from tests import tiny
+from tests.hub_server import set_offline
 
 PAIRS = [(e.question, e.context) for e in tiny.examples(9, seed=4)]
 
@@ -40,7 +41,8 @@ def test_it_answers_as_its_run_does_and_loads_in_transformers(folders, caplog):
     model, tokenizer = (
         kind.from_pretrained(published) for kind in (AutoModelForQuestionAnswering, AutoTokenizer)
     )
-    assert answers(model, tokenizer=tokenizer) == answers(run / "model") != answers(run)
+    bare = answers(run / "model", plugins="none")
+    assert answers(model, tokenizer=tokenizer, plugins="none") == bare != answers(run)
 
 
 def test_it_holds_no_question_passage_or_path(folders, tmp_path_factory):
@@ -63,11 +65,6 @@ def test_the_card_has_the_method_the_scores_and_the_audit(folders):
     assert "| lm | learned-mixin | training |" in card.text
     assert rf"| my \<b\>\|set | 13 | {scores['all']['em']:.1f} | {scores['all']['f1']:.1f} |" in card.text
     assert "moved the answers to 4 questions" in card.text
-
-
-def test_a_bare_copy_of_the_model_says_what_it_lacks(folders, tmp_path, caplog):
-    answers(shutil.copytree(folders[0] / "model", tmp_path / "copy"))
-    assert "plugin 'cfeqa', plugin 'reread', null threshold, confidence, max_length of 64" in caplog.text
 
 
 def test_a_teachers_path_stays_behind_and_a_missing_set_leaves_out_the_audit(
@@ -115,29 +112,29 @@ def test_an_upload_is_private_and_a_failed_one_keeps_the_folder(folders, tmp_pat
     document = debiasqa.publish(folders[0], out=tmp_path / "a", hub="it", audit="none")
     assert document["url"] == "https://hub.invalid/owner/it"
     api.create_repo.assert_called_once_with("it", private=True, exist_ok=True)
-    api.upload_folder.assert_called_once_with(repo_id="owner/it", folder_path=tmp_path / "a")
+    api.upload_folder.assert_called_once_with(
+        repo_id="owner/it", folder_path=tmp_path / "a", delete_patterns=None
+    )
     api.upload_folder.side_effect = OSError("No route")
     with pytest.raises(DebiasQAError, match=r"No route.*hf upload owner/it"):
         debiasqa.publish(folders[0], out=tmp_path / "b", hub="it", audit="none")
     assert answers(tmp_path / "b") == answers(folders[0])
 
 
-def test_it_loads_by_its_name_with_a_token_and_then_from_the_cache(folders, hub):
+def test_it_loads_by_its_name_with_a_token_and_then_from_the_cache(folders, hub, monkeypatch):
     hub.folder, hub.token = folders[1], "hf_secret"
     with pytest.raises(DebiasQAError, match="for a private one"):
         debiasqa.pipeline(model="owner/it")
     qa = debiasqa.pipeline(model="owner/it", token="hf_secret", device="cpu")
     assert qa(*PAIRS[0]) == debiasqa.pipeline(model=folders[0], device="cpu")(*PAIRS[0])
     assert b"hf_secret" not in pickle.dumps(qa)
+    set_offline(monkeypatch)
     hub.requests.clear()
     assert answers("owner/it") == answers(folders[0])
     assert hub.requests == []
 
 
-def test_a_bare_model_on_the_hub_warns_and_is_asked_for_once(folders, hub, caplog):
+def test_a_bare_model_on_the_hub_is_refused(folders, hub):
     hub.folder = folders[0] / "model"
-    answers("owner/it")
-    assert "is a run's model alone" in caplog.text
-    hub.requests.clear()
-    answers("owner/it")
-    assert hub.requests == []
+    with pytest.raises(DebiasQAError, match="is a run's model alone"):
+        answers("owner/it")
