@@ -154,12 +154,9 @@ def test_a_teacher_answers_with_its_inference_plugins(recipe, tmp_path, plugins,
     assert answered != pytest.approx(plain, abs=1e-3)
 
 
-def test_a_copy_saved_without_its_plugins_teaches_without_them(recipe, finished, tmp_path):
-    copy = tmp_path / "plain"
-    debiasqa.evaluate(finished[0], plugins="none", calibrate=recipe["train"], eval=recipe["eval"], out=copy)
-    found = teachers_answers(recipe, tmp_path / "student", copy)
-    plain = debiasqa.Answerer(finished[0], plugins="none", whole_words=False).answer_many(list(found))
-    assert [best for best, _ in found.values()] == pytest.approx([a.logit for a in plain], abs=1e-4)
+def test_a_runs_model_alone_is_no_teacher(recipe, finished, tmp_path):
+    with pytest.raises(DebiasQAError, match=r"lacks that run's plugin 'cfeqa'.*Open the run's folder"):
+        teachers_answers(recipe, tmp_path, finished[0] / "model")
 
 
 def test_a_teacher_says_no_answer_where_its_threshold_does(recipe, tmp_path):
