@@ -59,7 +59,9 @@ class Answerer:
         """Answer (question, context) pairs in batches. The answers are in order, with the ids "0", "1"..."""
         request = _request("n_best", n_best, overlapping)
         examples = input_checks.examples(_numbered(pairs), self._settings.language)
-        chunks = input_checks.chunks(examples, _CHUNK)
+        # A function or a language model checks its budget and its share of failures over all of one call.
+        size = _CHUNK if self._model.reader.has_logits else len(examples)
+        chunks = input_checks.chunks(examples, size)
         return [answer for chunk in chunks for answer in self._answer(chunk, request)]
 
     def answer_documents(

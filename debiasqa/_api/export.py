@@ -19,6 +19,7 @@ from debiasqa._data.memory import Data
 from debiasqa._data.sampling import sample
 from debiasqa._errors import DebiasQAError
 from debiasqa._evaluation.scorers import choose_scorer
+from debiasqa._evaluation.scripts import check_script
 from debiasqa._files import atomic_folder, write_json, write_text
 from debiasqa._readers.model import DEFAULT_THRESHOLD
 from debiasqa._readers.open import open_model
@@ -62,6 +63,7 @@ def export(
         raise DebiasQAError(f"`max_eval` is {max_eval}. Ask for at least 1 question.")
     resolved = saved.settings(Settings, {**settings, "device": "cpu", "precision": "fp32", "compile": False})
     corpus = load("demo:test") if check is None else load(check, language=resolved.language)
+    check_script(corpus.name, corpus.examples, resolved.language, saved.scorer)
     stack, network = saved.ready(resolved)
     if ordering := [m.name for m in stack.having("orders") if m.hooks.keys() <= {"measure", "orders"}]:
         raise DebiasQAError(f"Plugin '{ordering[0]}' orders documents, which an export cannot. Leave it out.")

@@ -14,7 +14,7 @@ import numpy as np
 
 from debiasqa._data import limits
 from debiasqa._data.documents import as_document
-from debiasqa._data.example import Example
+from debiasqa._data.example import Document, Example
 from debiasqa._data.records import RowError
 from debiasqa._data.sentences import sentence_starts
 from debiasqa._errors import BadInput, clipped
@@ -23,6 +23,7 @@ from debiasqa._files import expanded
 T = TypeVar("T")
 
 _LONGEST = {"question": limits.QUESTION_CHARACTERS, "context": limits.PASSAGE_CHARACTERS}
+_TEXT_FIELDS = ("text", "page_content", "content")
 _FILE_NAME = re.compile(
     r"\S+\.(csv|docx?|html?|jsonl?|md|odt|pdf|rst|rtf|tex|tsv|txt|xlsx|xml)", re.IGNORECASE
 )
@@ -52,8 +53,9 @@ def with_documents(question: object, documents: object) -> Example:
         raise BadInput(f"The documents must be a list of passages, not a {type(documents).__name__}.{remedy}")
     example, read = Example("0", checked(question, "question", 0), "", (0,)), []
     for number, item in enumerate(documents):
+        document = _parts(item) or item
         try:
-            read.append(as_document(_parts(item) or item))
+            read.append(Document("") if _is_blank(document) else as_document(document))
         except RowError as error:
             raise BadInput(
                 f"Document {number} cannot be read: {error}. Pass a text or a dict with the key 'text', "
@@ -62,9 +64,16 @@ def with_documents(question: object, documents: object) -> Example:
     return example.with_documents(read)
 
 
+def _is_blank(document: object) -> bool:
+    """Tell whether it has a text with nothing in it, so that skipping it can lose no answer."""
+    if isinstance(document, Mapping):
+        document = next((document[name] for name in _TEXT_FIELDS if name in document), None)
+    return isinstance(document, str) and not document.strip()
+
+
 def _parts(item: object) -> dict[str, object]:
     """Of a document object such as LangChain's or Haystack's."""
-    names = ("page_content", "content", "text", "title", "metadata", "meta")
+    names = (*_TEXT_FIELDS, "title", "metadata", "meta")
     return (
         {} if isinstance(item, str) else {name: getattr(item, name) for name in names if hasattr(item, name)}
     )

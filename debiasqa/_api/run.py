@@ -13,6 +13,7 @@ from typing import Any, Unpack
 
 from debiasqa._api.keywords import RunKeywords
 from debiasqa._errors import DebiasQAError
+from debiasqa._hub import Loading
 from debiasqa._plugins.discovery import name_of
 from debiasqa._plugins.stack import Stack
 from debiasqa._readers.finishing import holds_for_any_plugins
@@ -60,20 +61,24 @@ def run(
     table = rows_path(rows)
     resolved.check_trainable()
     tracker_classes(resolved.track)
-    start = loaded or Checkpoint(resolved.model, tokenizer)
+    begun = named.read_manifest() if resume and named and named.manifest.exists() else None
+    # A run that has begun goes on from the same weights, whatever was uploaded to the Hub since.
+    commit = begun.identity.get("the model's revision") if begun else None
+    start = loaded or Checkpoint(resolved.model, tokenizer, Loading(commit=commit))
     inherited = {k: v for k, v in start.inherited(RunSettings).items() if k not in resolved.model_fields_set}
     resolved = resolved.model_copy(update=inherited)
     runtime = Runtime.start(resolved.device, resolved.precision, compiled=resolved.compile)
-    # A release may change a plugin's defaults. A run that has begun keeps those that it began with.
-    begun = named.read_manifest() if resume and named and named.manifest.exists() else None
     if begun and resolved.max_question is None:
         # A run that began with a limit on its questions keeps it.
         resolved = resolved.model_copy(update={"max_question": begun.config.get("max_question")})
+    # A release may change a plugin's defaults. A run that has begun keeps those that it began with.
     stack = load_stack(resolved, plugin_defaults(begun.identity) if begun else None)
     sweep = plan_sweep(resolved.sweep, stack)
     folder = named or RunFolder(runtime.on_main(lambda: _new_folder(resolved)))
     runtime.on_main(lambda: folder.check_free(resume=resume))
-    inputs = read_for_run(resolved, tuning_size(stack))
+    # A run that has begun keeps its scorer, even one that does not suit its text.
+    reading = resolved.model_copy(update={"scorer": resolved.scorer_name}) if begun else resolved
+    inputs = read_for_run(reading, tuning_size(stack))
     if not inputs.threshold and resolved.null_threshold is None:
         kept = _kept_threshold(start.result, resolved)
         if stack.inference and not holds_for_any_plugins(kept) and not begun:

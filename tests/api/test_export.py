@@ -95,7 +95,7 @@ def spiked(layers):
         layer.intermediate.dense.bias.data[0], layer.output.dense.weight.data[:, 0] = 1e4, 0
     given = {"tokenizer": tiny.tokenizer()}
     pairs = [(e.question, e.context) for e in tiny.examples(20)]
-    answers = Answerer(model, whole_words=False, device="cpu", **given).answer_many(pairs)
+    answers = Answerer(model, whole_words=False, device="cpu", null_threshold=1e6, **given).answer_many(pairs)
     rows = [
         {"question": question, "context": context, "answer": a.text, "answer_start": a.start}
         for (question, context), a in zip(pairs, answers, strict=True)
@@ -114,7 +114,7 @@ def test_the_layer_that_int8_would_spoil_stays_in_float(tmp_path, monkeypatch):
     debiasqa.export(out=tmp_path / "float", **given | {"int8": False})
     small, large = ((tmp_path / name / "model.onnx.data").stat().st_size for name in ("int8", "float"))
     assert small < large
-    assert Answerer(tmp_path / "int8").answer("what?", "oak").text == "oak"
+    assert Answerer(tmp_path / "int8", null_threshold=1e6).answer("what?", "oak").text == "oak"
 
     monkeypatch.setattr("debiasqa._readers.span.onnx.int8._FLOAT_SHARES", [0])
     with pytest.raises(DebiasQAError, match=r"int8 costs \d+\.\d F1 on 20 questions"):
@@ -133,7 +133,7 @@ def test_int8_is_not_judged_on_questions_that_could_not_fail_it(tmp_path):
 
 def test_int8_fails_where_it_changes_answers_that_were_wrong_already(tmp_path, monkeypatch):
     monkeypatch.setattr("debiasqa._readers.span.onnx.int8._FLOAT_SHARES", [0])
-    given = spiked([1])
+    given = spiked([0, 1])
     # One question is answered rightly whatever happens, and no other can be.
     wrong = [
         {"question": row["question"], "context": row["context"], "answers": []} for row in given["check"]

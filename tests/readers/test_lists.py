@@ -57,10 +57,10 @@ def test_document_objects_are_read_and_unreadable_ones_refused(finished):
         {"text": TEXTS[0], "title": "A", "url": "x"},
         SimpleNamespace(page_content=TEXTS[1], metadata={"source": "b"}),
         HaystackDocument(TEXTS[2], {"title": "C"}),
-        " ",
+        *(" ", {"text": ""}, HaystackDocument("\n", {})),
         TEXTS[3],
     ]
-    plain = [*TEXTS[:3], "", TEXTS[3]]
+    plain = [*TEXTS[:3], *[""] * 3, TEXTS[3]]
     assert answerer.answer_documents("what?", documents, top_k=9) == answerer.answer_documents(
         "what?", plain, top_k=9
     )

@@ -1,3 +1,5 @@
+from pathlib import Path
+
 import numpy as np
 import pytest
 import torch
@@ -10,6 +12,8 @@ from debiasqa._runs.inputs import read_for_run
 from debiasqa._store.settings import RunSettings
 from debiasqa._training.checkpoints import Checkpoints
 from tests import tiny
+from tests.helpers import stop
+from tests.hub_server import COMMIT
 
 
 def script_validation(monkeypatch, *f1):
@@ -90,6 +94,13 @@ def test_validation_does_not_change_training_and_survives_resuming(recipe, tmp_p
     torch.testing.assert_close(
         tiny.weights(tmp_path / "cut"), tiny.weights(tmp_path / "whole"), rtol=0, atol=0
     )
+
+
+def test_a_stopped_run_resumes_from_its_own_commit_after_a_new_upload(recipe, hub, tmp_path, monkeypatch):
+    hub.folder = Path(recipe["model"])
+    stop(monkeypatch, out=tmp_path / "run", **recipe | {"model": "owner/it"})
+    hub.upload(Path(tiny.save_model(tmp_path / "other", "distilbert")), "beef" + "1" * 36)
+    assert debiasqa.run(out=tmp_path / "run", resume=True)["model"]["revision"] == COMMIT
 
 
 def test_no_answer_is_not_lost_in_silence(recipe, tmp_path, caplog):
