@@ -97,11 +97,14 @@ def _with_thresholds(
         answers = finished_answers(unfinished, examples, Request(label="Choosing the null threshold"))
         thresholds = [best_threshold(examples, some, settings.scorer_name) for some in answers]
     elif None in thresholds and models[0].reader.has_logits and any(s.has_unanswerable for s in inputs.evals):
+        # The model is scored as it answers: only a foreign checkpoint abstains without a saved threshold.
+        default = models[0].finish.default_threshold
         logging.getLogger("debiasqa").warning(
-            "Some questions are unanswerable and this model has no null threshold, so 0 is used. "
-            "Choose a better one with `evaluate --calibrate HELD_OUT_FILE`."
+            "Some questions are unanswerable and this model has no null threshold, so %s. "
+            "Choose one with `evaluate --calibrate HELD_OUT_FILE`.",
+            "it gives a span for each" if default is None else f"{default:g} is used",
         )
-        thresholds = [0.0] * len(models)
+        thresholds = [default if threshold is None else threshold for threshold in thresholds]
     return [
         model._replace(finish=model.finish.with_threshold(threshold))
         for model, threshold in zip(models, thresholds, strict=True)

@@ -19,8 +19,6 @@ from debiasqa._files import checksum, write_text
 from debiasqa._store.folder import RunFolder
 from debiasqa._store.result import FORMAT_VERSION, read_record
 
-SEEN = "seen.json"
-
 
 @dataclass(frozen=True)
 class Seen:
@@ -60,8 +58,8 @@ def write_seen(folder: RunFolder, seen: Seen) -> str | None:
     if seen == Seen():
         return None
     record = _File(questions=sorted(seen.questions), passages=sorted(seen.passages), sets=sorted(seen.sets))
-    write_text(folder.path / SEEN, json.dumps(record.model_dump(), separators=(",", ":")) + "\n")
-    return checksum([folder.path / SEEN])
+    write_text(folder.seen, json.dumps(record.model_dump(), separators=(",", ":")) + "\n")
+    return checksum([folder.seen])
 
 
 def read_seen(model: str) -> Seen:
@@ -72,7 +70,7 @@ def read_seen(model: str) -> Seen:
         folder = owner
     if not (folder.result.is_file() and folder.spans.is_file()):
         return Seen()
-    result, path = folder.read_result(), folder.path / SEEN
+    result, path = folder.read_result(), folder.seen
     if result.seen_sha256 is None:
         fitted = [record for role, record in result.data.items() if not role.startswith("eval/")]
         hashes = {sha256 for record in fitted for sha256 in (record.sha256, record.source_sha256) if sha256}
