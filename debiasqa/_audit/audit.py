@@ -38,7 +38,7 @@ from debiasqa._validation import public, warn_unused
 
 DEFAULT_MAX_EVAL = 300
 
-_SEARCH_DEPTH = 2500
+_SEARCH_DEPTH = 1000
 """Every question gets a list, so the search for one must not grow with the data."""
 
 _log = logging.getLogger("debiasqa")

@@ -59,3 +59,8 @@ def test_an_audit_stops_only_if_it_scores_a_model():
     assert debiasqa.audit(rows("zh"))["questions"] == 1
     with pytest.raises(DebiasQAError, match="looks Chinese"):
         debiasqa.audit(rows("zh"), model=lambda question, passage: "河边")
+
+
+def test_an_evaluation_stops_too():
+    with pytest.raises(DebiasQAError, match="looks Chinese"):
+        debiasqa.evaluate(lambda question, passage: "河边", eval=rows("zh"))
