@@ -209,7 +209,8 @@ def test_the_paper_suite_has_every_published_row(tmp_path):
     published = (bundled()["paper"].parent / "published.csv").read_text()
     cells = debiasqa.bench("paper", out=tmp_path, dry_run=True)["cells"]
     rows = {(row["subset"], row["plugins"]) for row in csv.DictReader(published.splitlines())}
-    assert {(cell["subset"], cell["method"].split()[0]) for cell in cells} == rows | {("control", "none")}
+    ours = {("control", "none"), ("1", "rotate"), ("1", "rotate,reread"), ("1", "cfeqa")}
+    assert {(cell["subset"], cell["method"].split()[0]) for cell in cells} == rows | ours
 
 
 def test_each_gpu_gets_a_job_unless_devices_are_listed(monkeypatch):
