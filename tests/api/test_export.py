@@ -134,13 +134,14 @@ def test_int8_is_not_judged_on_questions_that_could_not_fail_it(tmp_path):
 def test_int8_fails_where_it_changes_answers_that_were_wrong_already(tmp_path, monkeypatch):
     monkeypatch.setattr("debiasqa._readers.span.onnx.int8._FLOAT_SHARES", [0])
     given = spiked([0, 1])
-    # One question is answered rightly whatever happens, and no other can be.
+    # Any one word gives the same F1 of 18 on the last question, and none on the others.
     wrong = [
         {"question": row["question"], "context": row["context"], "answers": []} for row in given["check"]
     ]
-    given["check"] = [*wrong, {"question": "what?", "context": "oak", "answers": ["oak"]}]
+    oaks = " ".join(["oak"] * 10)
+    given["check"] = [*wrong, {"question": "what?", "context": oaks, "answers": [oaks]}]
     with pytest.raises(DebiasQAError, match=r"int8 changes \d+\.\d% of the answers on 21 questions"):
-        debiasqa.export(out=tmp_path / "out", null_threshold=1e6, **given)
+        debiasqa.export(out=tmp_path / "out", null_threshold=1e6, max_answer=1, **given)
 
 
 def test_a_runs_own_scorer_is_kept_used_and_named_in_the_card(recipe, tmp_path):
