@@ -24,7 +24,7 @@ from debiasqa._plugins.registry import LoadedPlugin, load, options_by_plugin
 from debiasqa._plugins.stack import Stack
 from debiasqa._readers.finishing import Finish
 from debiasqa._readers.measuring import calls_to_measure, measure
-from debiasqa._readers.model import LoadedModel, Model
+from debiasqa._readers.model import DEFAULT_THRESHOLD, LoadedModel, Model
 from debiasqa._readers.span.pytorch.bare import needs
 from debiasqa._readers.span.pytorch.calibration import calibrate, plan_tunings, tune
 from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
@@ -129,9 +129,8 @@ def execute(
             if train:
                 for selection in first.inputs.evals:
                     network.windower.check_questions(selection.examples)
-            # What makes a model of its own from a foreign checkpoint gives it that checkpoint's threshold.
-            makes_model = bool(first.inputs.train or first.inputs.confidence or first.uncalibrated)
-            threshold = model.default_threshold(network) if makes_model else None
+            # A foreign checkpoint is trained and fitted under the threshold that it answers with.
+            threshold = model.default_threshold(network) if train or first.inputs.confidence else None
             claim()
             if folder and train and not (fitted := _train(network, first, folder, threshold)):
                 return [Finished(runtime.on_main(folder.read_result), {}, {})]
@@ -139,7 +138,7 @@ def execute(
             network = network.for_answering()
             ready = [_calibrate(model, network, task, threshold) for task in tasks]
             # The model is saved before it is evaluated, so that it outlasts a failure there.
-            if folder and makes_model:
+            if folder and (first.inputs.train or first.inputs.confidence or first.uncalibrated):
                 runtime.on_main(partial(_save, model, network, first, ready[0], folder))
                 has_model = True
         elif isinstance(model, TextModel):
@@ -159,6 +158,9 @@ def execute(
             result.out = str(folder.path)
             if has_model:
                 result.weights_sha256, result.files_sha256 = runtime.on_main(folder.checksums)
+                default = ready[0].lineup.main.finish.default_threshold
+                if result.null_threshold is None and default is not None:
+                    result.config[DEFAULT_THRESHOLD] = default  # It was only calibrated, and stays foreign.
             if has_model or isinstance(model, TextModel):
                 result.seen_sha256 = runtime.on_main(lambda: write_seen(folder, first.inputs.seen))
             runtime.on_main(lambda: folder.finish(result, rows, spans))
@@ -210,6 +212,8 @@ def _calibrate(model: Checkpoint, network: TorchNetwork, task: Task, threshold: 
         # Saved confidence no longer holds once plugins are calibrated anew.
         holds = not inputs.train
         finish = model.finish(stack, network, settings.null_threshold, confidence=holds)
+        if isinstance(settings, RunSettings):  # Once it is trained here, it is foreign no more.
+            finish = replace(finish, default_threshold=None)
         if finish.null_threshold is None:
             finish = finish.with_threshold(threshold)
         main = main._replace(finish=finish)
@@ -258,7 +262,7 @@ def _save(model: Checkpoint, network: TorchNetwork, task: Task, ready: _Ready, f
     beside = needs(
         ready.stack.records(),
         dict(task.settings),
-        threshold=finish.null_threshold,
+        threshold=finish.for_answering().null_threshold,
         chooses_threshold=bool(task.inputs.threshold),
         confidence=bool(task.inputs.confidence or finish.confidence),
     )

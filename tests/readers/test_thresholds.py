@@ -83,6 +83,16 @@ def test_a_confidence_for_a_foreign_checkpoint_is_fitted_with_its_threshold(fore
     assert Answerer(tmp_path).answer(*SHORT[0]).confidence is not None
 
 
+def test_calibrating_a_plugin_leaves_a_foreign_checkpoint_its_scores_and_its_threshold(
+    foreign, recipe, tmp_path
+):
+    data, out = tiny.write_rows(tmp_path / "test.jsonl", EXAMPLES[1::2]), tmp_path / "out"
+    plugin = {"plugins": "cfeqa", "options": {"cfeqa.alpha": 0}, "calibrate": recipe["train"]}
+    result = debiasqa.evaluate(foreign, eval=data, out=out, **plugin)
+    assert result["scores"] == debiasqa.evaluate(foreign, eval=data)["scores"]
+    assert "" in texts(out) == texts(foreign)
+
+
 def test_a_new_span_head_that_never_met_no_answer_gets_no_threshold(recipe, tmp_path):
     given = {"model": tiny.model().bert, "tokenizer": tiny.tokenizer(), "lr": 1e-9, "max_length": None}
     assert debiasqa.run(out=tmp_path, epochs=1, **recipe | given)["null_threshold"] is None
