@@ -33,6 +33,7 @@ from debiasqa._shortcuts.registry import (
     load_shortcut,
 )
 from debiasqa._store.folder import output_path
+from debiasqa._store.seen import Seen, read_seen
 from debiasqa._store.settings import Settings
 from debiasqa._validation import public, warn_unused
 
@@ -163,7 +164,13 @@ def audit(
         corpus, shown, language, reading | {"language": language != "en" and language}, audited
     )
     if opened:
-        placements = place(corpus.examples, max_eval, audited.name, max_calls)
+        seen = read_seen(os.fspath(model)) if isinstance(model, str | os.PathLike) else Seen()
+        # A run may know the answers to its own questions by heart, in any position.
+        unseen = [e for e in corpus.examples if not (seen.questions and seen.has_question(e))]
+        placements = place(unseen or corpus.examples, max_eval, audited.name, max_calls)
+        if 0 < len(unseen) < len(corpus.examples):
+            known = {"trained or calibrated on": len(corpus.examples) - len(unseen)}
+            placements = replace(placements, left_out=known | placements.left_out)
         questions, ways = len(placements.originals), len(placements.by_position)
         _log.info("Asking %s questions in up to %d ways each.", f"{questions:,}", ways)
         measured = _probe(opened.load(settings), placements, scorer, audited)
@@ -171,7 +178,7 @@ def audit(
         has_command = not isinstance(opened, FunctionModel) if audited.on_documents else opened.takes_plugins
         name = os.fspath(model) if isinstance(model, str | os.PathLike) else opened.name
         findings["model"] = model_findings(
-            measured, name, scorer, audited, shown if has_command else None, flags
+            measured, name, scorer, audited, shown if has_command else None, flags, all_seen=not unseen
         )
     findings["conclusion"] = conclusion(findings)
     if page is not None:

@@ -14,7 +14,7 @@ import numpy as np
 
 from debiasqa._audit import skew
 from debiasqa._audit.probe import Probe
-from debiasqa._audit.verdicts import judge_data, judge_lists, judge_model, wants_another_order
+from debiasqa._audit.verdicts import ALL_SEEN, judge_data, judge_lists, judge_model, wants_another_order
 from debiasqa._data.documents import has_documents
 from debiasqa._data.example import POSITIONS
 from debiasqa._shortcuts.registry import LoadedShortcut
@@ -96,19 +96,22 @@ def model_findings(
     shortcut: LoadedShortcut,
     source: str | None,
     flags: Mapping[str, Any],
+    *,
+    all_seen: bool = False,
 ) -> dict[str, Any]:
     """Describe what the causal test did to the model. `source` is None if no command could mend it.
 
-    `flags` are those of this audit, which its advice repeats.
+    `flags` are those of this audit, which its advice repeats. With `all_seen`, the model has learned
+    every question.
     """
-    verdict = judge_model(probe, shortcut, flags.get("max_gap"))
+    verdict = ALL_SEEN if all_seen else judge_model(probe, shortcut, flags.get("max_gap"))
     measured = asdict(probe)
     for case in measured["worst_cases"]:  # JSON has no tuples.
         case["answers"] = list(case["answers"])
         for attempt in (case["best"], case["worst"]):
             attempt |= {key: list(value) for key, value in attempt.items() if isinstance(value, tuple)}
     advice = None
-    if shortcut.on_documents:
+    if shortcut.on_documents and not all_seen:
         advice = _order_advice(verdict.level, probe, model, source, flags, shortcut)
     elif verdict.level == "biased" and source and not probe.rereading:
         plugins = ",".join([*flags["plugins"], _recommended("debiasqa.recommended_for_models")])

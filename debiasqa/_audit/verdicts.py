@@ -34,6 +34,13 @@ class Verdict:
     reason: str
 
 
+ALL_SEEN = Verdict(
+    "inconclusive",
+    "These questions cannot test the model: audit it on others.",
+    "It was trained or calibrated on every one of them, so it may know their answers by heart.",
+)
+
+
 def judge_data(
     sentences: Spread | None, fifths: Spread | None, questions: int, shortcut: LoadedShortcut
 ) -> Verdict:

@@ -203,7 +203,7 @@ def test_a_plugin_that_rereads_is_judged_on_the_passages_as_written(with_plugin,
 def test_the_audit_of_reread_compares_it_with_one_reading(finished, recipe, monkeypatch):
     monkeypatch.setattr("debiasqa._audit.verdicts._MIN_F1", 0)
     rereads, once = (
-        audit(recipe["train"], model=finished[0], plugins=p)["model"] for p in ("reread", "none")
+        audit(recipe["eval"], model=finished[0], plugins=p)["model"] for p in ("reread", "none")
     )
     assert rereads["rereading"]["f1_without"] == once["f1_as_written"]
     assert "by construction" in rereads["verdict"]["reason"]
