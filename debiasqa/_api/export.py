@@ -70,7 +70,7 @@ def export(
     finish = saved.finish(stack, network, resolved.null_threshold)
     reader = saved.reader(network, stack, resolved)
     described = reader.describe()
-    config = {**described.settings, "language": resolved.language, "scorer": saved.scorer}
+    config: dict[str, Any] = {**described.settings, "language": resolved.language, "scorer": saved.scorer}
     if finish.default_threshold is not None:
         config[DEFAULT_THRESHOLD] = finish.default_threshold
     judge = None
