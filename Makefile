@@ -5,7 +5,7 @@ DATA ?= rajpurkar/squad:train
 DEV ?= rajpurkar/squad:validation
 BIN := .venv/bin
 
-.PHONY: demo test test-oldest lint speed gpu-kit gpu leaderboard
+.PHONY: demo test test-oldest lint docs speed gpu-kit gpu leaderboard
 
 demo: .venv/ready
 	$(BIN)/debiasqa run --plugins lm,cfeqa
@@ -22,6 +22,10 @@ lint: .venv/ready
 	$(BIN)/ruff format --check .
 	$(BIN)/mypy
 	$(BIN)/lint-imports
+
+# The manual, in build/site. To read it: python3 -m http.server --directory build/site
+docs: .venv/ready
+	$(BIN)/python docs/site/build.py
 
 speed: .venv/ready
 	$(BIN)/python -m benchmarks.speed --data "$(DATA)"

@@ -1,9 +1,10 @@
-"""The committed page in a real browser. It needs Chromium and playwright, and skips without them."""
+"""The committed page in a real browser. It needs Chromium."""
 
 import shutil
 from pathlib import Path
 
 import pytest
+from playwright.sync_api import sync_playwright
 
 pytestmark = pytest.mark.slow
 
@@ -12,11 +13,10 @@ QUIET = ["--disable-background-networking", "--disable-component-update", "--dis
 
 
 @pytest.fixture(scope="module")
-def browser():
-    api = pytest.importorskip("playwright.sync_api")
+def browser(unavailable):
     if not (path := shutil.which("chromium")):
-        pytest.skip("Chromium is not installed")
-    with api.sync_playwright() as driver:
+        unavailable("Chromium is not installed")
+    with sync_playwright() as driver:
         yield driver.chromium.launch(executable_path=path, args=QUIET)
 
 
