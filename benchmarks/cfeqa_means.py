@@ -20,16 +20,16 @@ from debiasqa import Example, random_rotation
 from debiasqa._cli.output import print_json
 from debiasqa._data.sampling import fingerprint, sample
 from debiasqa._evaluation.metrics import score_examples
+from debiasqa._readers.extractive.answers import best_answer
+from debiasqa._readers.extractive.model import TorchModel
 from debiasqa._readers.reader import Request
-from debiasqa._readers.span.answers import best_answer
-from debiasqa._readers.span.batching import Array, can_bound, collate
-from debiasqa._readers.span.decoding import span_scores
-from debiasqa._readers.span.logits import Reading
-from debiasqa._readers.span.network import Network
-from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
-from debiasqa._runs.inputs import draw_training, read
+from debiasqa._runner.inputs import draw_training, read
 from debiasqa._store.result import Result
 from debiasqa._store.settings import RunSettings, Settings
+from debiasqa._windows.batching import Array, can_bound, collate
+from debiasqa._windows.decoding import span_scores
+from debiasqa._windows.logits import Reading
+from debiasqa._windows.network import Network
 from debiasqa_plugins.cfeqa import _ALPHAS, _SENTENCES, _mean_in_sentence, _smoothed_mean
 
 _SAMPLES = 500
@@ -91,7 +91,7 @@ def _by_token(total: Tensor, count: Tensor, min_count: int) -> Tensor:
 @click.argument("unused")
 def main(run: Path, train: str, unused: str) -> None:
     """Print each candidate's α, and its change in F1 on all questions and on those of sentence 1."""
-    model = Checkpoint(run)
+    model = TorchModel(run)
     assert isinstance(model.result, Result)
     settings = RunSettings.layered(
         {key: model.result.config[key] for key in ("answer_sentence", "max_train")}

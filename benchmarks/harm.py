@@ -21,14 +21,14 @@ from debiasqa._audit.audit import DEFAULT_MAX_EVAL
 from debiasqa._audit.probe import probe
 from debiasqa._cli.output import print_json
 from debiasqa._data.corpus import load
-from debiasqa._files import write_json
 from debiasqa._readers.open import open_model
 from debiasqa._readers.reader import Request
-from debiasqa._runs.inputs import Selection, draw_training, read_train
+from debiasqa._runner.inputs import Selection, draw_training, read_train
 from debiasqa._shortcuts.placement import Placements, place
 from debiasqa._store.folder import RunFolder
 from debiasqa._store.settings import RunSettings, Settings
 from debiasqa._store.stored import MODELS
+from debiasqa._util.files import write_json
 
 SUITE = Path(__file__).with_suffix(".toml")
 

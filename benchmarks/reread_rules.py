@@ -13,13 +13,13 @@ from scipy.special import log_softmax, logsumexp
 from debiasqa._cli.output import print_json
 from debiasqa._data.corpus import load
 from debiasqa._evaluation.metrics import score_examples
+from debiasqa._readers.extractive.answers import best_answer
+from debiasqa._readers.extractive.model import TorchModel
 from debiasqa._readers.reader import Request
-from debiasqa._readers.span.answers import best_answer
-from debiasqa._readers.span.batching import Array, can_bound, collate
-from debiasqa._readers.span.logits import Reading
-from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
-from debiasqa._readers.span.views import distinct, read_view
 from debiasqa._store.settings import Settings
+from debiasqa._windows.batching import Array, can_bound, collate
+from debiasqa._windows.logits import Reading
+from debiasqa._windows.views import distinct, read_view
 
 _ALL = 64
 
@@ -65,7 +65,7 @@ _RULES: dict[str, tuple[Callable[[Array], Array], Callable[[Array], Array]]] = {
 @click.argument("data")
 def main(model: str, data: str) -> None:
     """Read each window from every sentence once, and decode under each rule."""
-    saved, examples = Checkpoint(model), load(data).examples
+    saved, examples = TorchModel(model), load(data).examples
     given = {"plugins": "reread", "options": {"reread.max_readings": _ALL}}
     stack, network = saved.ready(saved.settings(Settings, given))
     stacks = [stack]

@@ -15,9 +15,9 @@ import click
 
 from debiasqa import DebiasQAError, Example, Tuning
 from debiasqa._data.sampling import sample
-from debiasqa._files import write_text
-from debiasqa._runs.inputs import draw_training, read
+from debiasqa._runner.inputs import draw_training, read
 from debiasqa._store.settings import RunSettings
+from debiasqa._util.files import write_text
 
 
 def unused(everything: Sequence[Example], used: Sequence[Example], size: int) -> list[Example]:

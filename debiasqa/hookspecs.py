@@ -14,8 +14,7 @@ from collections.abc import Callable, Mapping, Sequence
 import pluggy
 from torch import Tensor
 
-from debiasqa._context import Context, Embedding, ModelInfo, Preparation, Targets
-from debiasqa._data.example import Example
+from debiasqa import Context, Embedding, Example, ModelInfo, Preparation, Targets
 
 __all__ = [
     "calibrate",

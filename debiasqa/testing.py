@@ -15,16 +15,16 @@ import torch
 from debiasqa._authoring.fixture import Fixture, TinyRun, build
 from debiasqa._authoring.rules import RULES, Fault
 from debiasqa._authoring.shortcut_rules import SHORTCUT_RULES
-from debiasqa._context import Context, Phase
 from debiasqa._data.corpus import load
 from debiasqa._data.distractors import with_distractors
 from debiasqa._data.example import Example
-from debiasqa._errors import DebiasQAError, choices
+from debiasqa._model.forward import encode
 from debiasqa._plugins.base import Plugin
+from debiasqa._plugins.context import Context, Phase
 from debiasqa._plugins.registry import adopt
-from debiasqa._plugins.stack import Stack
-from debiasqa._readers.span.pytorch.hooked import encode
+from debiasqa._plugins.stack import PluginStack
 from debiasqa._shortcuts.registry import load_shortcut
+from debiasqa._util.errors import DebiasQAError, choices
 
 __all__ = ["CHECKS", "SHORTCUT_CHECKS", "check_plugin", "check_shortcut", "make_context"]
 
@@ -81,7 +81,7 @@ def make_context(
         raise DebiasQAError("A context needs one example or more.")
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
-        run = TinyRun(Stack([] if plugin is None else [adopt(plugin)]), examples)
+        run = TinyRun(PluginStack([] if plugin is None else [adopt(plugin)]), examples)
         return encode(
-            run.network.backbone, Stack(), run.batch, phase, run.prior if phase == "train" else None
+            run.network.backbone, PluginStack(), run.batch, phase, run.prior if phase == "train" else None
         )[1]

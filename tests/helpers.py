@@ -78,7 +78,7 @@ def fake_model(positions=POSITIONS):
     return answer
 
 
-FORWARD = "debiasqa._readers.span.pytorch.hooked:HookedModel.forward"
+FORWARD = "debiasqa._model.forward:TrainingForward.forward"
 
 
 def after_call(patch, target, number, action):

@@ -11,8 +11,8 @@ import pytest
 
 from debiasqa import Answerer, DebiasQAError
 from debiasqa._data.corpus import load
-from debiasqa._hub import Loading
-from debiasqa._readers.span.pytorch.pretrained import load_model
+from debiasqa._model.pretrained import load_model
+from debiasqa._util.hub import Loading
 from tests import tiny
 from tests.data.samples import EXAMPLES, FLAT, as_lines
 from tests.hub_server import COMMIT, point_at, set_offline

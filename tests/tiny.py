@@ -8,22 +8,22 @@ import torch
 from transformers import AutoConfig, AutoModelForQuestionAnswering, BertTokenizer
 
 from debiasqa._data.example import Example
+from debiasqa._model.forward import TrainingForward, infer
+from debiasqa._model.network import TorchNetwork
+from debiasqa._model.pretrained import Pretrained
+from debiasqa._model.prior import AnswerPrior
+from debiasqa._model.runtime import Runtime
 from debiasqa._plugins.registry import load, options_by_plugin
-from debiasqa._plugins.stack import Stack
+from debiasqa._plugins.stack import PluginStack
+from debiasqa._readers.extractive.answers import best_answer
 from debiasqa._readers.reader import Request
-from debiasqa._readers.span.answers import best_answer
-from debiasqa._readers.span.batching import collate
-from debiasqa._readers.span.decoding import span_scores
-from debiasqa._readers.span.logits import Reading
-from debiasqa._readers.span.pytorch.hooked import HookedModel, infer
-from debiasqa._readers.span.pytorch.network import TorchNetwork
-from debiasqa._readers.span.pytorch.pretrained import Pretrained
-from debiasqa._readers.span.pytorch.prior import AnswerPrior
-from debiasqa._readers.span.pytorch.runtime import Runtime
-from debiasqa._readers.span.tokens import Tokens
-from debiasqa._readers.span.windows import Windower, WindowShape
 from debiasqa._store.settings import Settings
 from debiasqa._training.preparation import preparation, read_epochs
+from debiasqa._windows.batching import collate
+from debiasqa._windows.decoding import span_scores
+from debiasqa._windows.logits import Reading
+from debiasqa._windows.tokens import Tokens
+from debiasqa._windows.windows import Windower, WindowShape
 
 WORDS = ["oak", "elm", "ash", "fir", "yew", "bay", "fig", "ivy", "rye", "oat", "pea", "gum", "cafe", "what"]
 VOCABULARY = ["[UNK]", "[PAD]", "[CLS]", "[SEP]", "[MASK]", ".", "?", "##s", *WORDS]
@@ -89,12 +89,12 @@ class System:
     def __init__(self, plugins="", options=None, *, architecture="bert", runtime=None, **settings):
         chosen = Settings.layered({"plugins": plugins, "options": options, "max_length": 64}, settings)
         grouped = options_by_plugin(chosen.options, chosen.plugins)
-        self.stack = Stack(load(name, grouped[name]) for name in chosen.plugins)
+        self.stack = PluginStack(load(name, grouped[name]) for name in chosen.plugins)
         self.pretrained = Pretrained(model(architecture, dropout=False), tokenizer(), None)
         self.runtime = runtime or Runtime(torch.device("cpu"), "fp32")
         self.network = TorchNetwork.of(self.pretrained, WindowShape.of(chosen), self.runtime)
         self.network.attach(self.stack)
-        self.model = HookedModel(self.network.backbone, self.stack)
+        self.model = TrainingForward(self.network.backbone, self.stack)
         self.windows = self.network.windower.cut
         self.prior = AnswerPrior(self.windows(examples(20))).to(self.runtime.device)
         for member in self.stack.having("calibrate"):

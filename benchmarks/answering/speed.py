@@ -18,7 +18,7 @@ import debiasqa
 from benchmarks.answering.agreement import arguments
 from benchmarks.answering.old_pipeline import OldPipeline
 from debiasqa import Example
-from debiasqa._readers.span.batching import collate
+from debiasqa._windows.batching import collate
 
 _LISTS = 4
 """The list is asked in this many parts, so that a drift in the machine's speed falls on all sides alike."""

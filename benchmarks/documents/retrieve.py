@@ -16,7 +16,7 @@ from debiasqa._data.documents import with_answer
 from debiasqa._data.sampling import hold_out, sample
 from debiasqa._data.sentences import sentence_starts
 from debiasqa._data.sources import open_source
-from debiasqa._files import write_text
+from debiasqa._util.files import write_text
 
 
 def chunks(passage: str, words: int) -> Iterator[str]:

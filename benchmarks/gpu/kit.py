@@ -18,10 +18,10 @@ from benchmarks.unused import as_line
 from debiasqa import DebiasQAError, Example
 from debiasqa._data.sampling import sample
 from debiasqa._data.sources import DEMO
-from debiasqa._files import atomic, remove
-from debiasqa._readers.span.pytorch.pretrained import Pretrained, load_model
-from debiasqa._runs.inputs import draw_training, read
+from debiasqa._model.pretrained import Pretrained, load_model
+from debiasqa._runner.inputs import draw_training, read
 from debiasqa._store.settings import RunSettings
+from debiasqa._util.files import atomic, remove
 
 SPEED_QUESTIONS = 6000
 """The unfiltered sample that the speed stages read. The control's questions are among them."""

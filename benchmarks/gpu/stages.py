@@ -13,9 +13,9 @@ import pytest
 
 import debiasqa
 from benchmarks.gpu import throughput
-from debiasqa._files import write_json
-from debiasqa._readers.span.pytorch.runtime import Runtime
+from debiasqa._model.runtime import Runtime
 from debiasqa._store.result import versions
+from debiasqa._util.files import write_json
 
 Note = Callable[[str, Any], None]
 """Adds a figure to the stage's file."""
@@ -28,7 +28,7 @@ _METHODS: dict[str, dict[str, Any]] = {
 }
 _CUDA_TESTS = (
     "tests/readers/test_devices.py",
-    "tests/runs/test_run.py",
+    "tests/runner/test_run.py",
     "tests/plugins/test_every_plugin.py",
 )
 _CPU_TWINS = "test_devices or mixed_precision or compiling or agrees_with_float32"

@@ -20,12 +20,12 @@ from benchmarks.speed.step import large_products, operations
 from benchmarks.speed.timing import alternate, timed
 from benchmarks.speed.training import grouped_batches, train_once
 from debiasqa._data.sampling import sample
+from debiasqa._model.network import TorchNetwork
+from debiasqa._model.pretrained import Pretrained
+from debiasqa._model.runtime import Runtime
+from debiasqa._readers.extractive.reader import ExtractiveReader
 from debiasqa._readers.reader import Request
-from debiasqa._readers.span.pytorch.network import TorchNetwork
-from debiasqa._readers.span.pytorch.pretrained import Pretrained
-from debiasqa._readers.span.pytorch.runtime import Runtime
-from debiasqa._readers.span.reader import SpanReader
-from debiasqa._runs.inputs import read
+from debiasqa._runner.inputs import read
 from debiasqa._store.settings import RunSettings
 
 _SQUAD_TRAIN, _SQUAD_DEV = 87_599, 10_570
@@ -81,7 +81,7 @@ def _reading(
     features = setting.features(windows, labelled=False)
     by_length = sorted(features, key=lambda feature: len(feature["input_ids"]))
     rivals: dict[str, Callable[[], object]] = {
-        "ours": partial(SpanReader(network, cache=True).answer, windows.examples, Request()),
+        "ours": partial(ExtractiveReader(network, cache=True).answer, windows.examples, Request()),
         "stock": partial(setting.trainer(features, padded=True).predict, features),  # type: ignore[arg-type]
         "tuned": partial(setting.trainer(features, padded=False).predict, by_length),  # type: ignore[arg-type]
     }

@@ -14,9 +14,9 @@ from benchmarks.speed.setting import Setting
 from benchmarks.speed.timing import Row, spread
 from debiasqa import DebiasQAError
 from debiasqa._cli import options
-from debiasqa._readers.span.pytorch.pretrained import load_model
-from debiasqa._readers.span.pytorch.runtime import Runtime
-from debiasqa._runs.inputs import read
+from debiasqa._model.pretrained import load_model
+from debiasqa._model.runtime import Runtime
+from debiasqa._runner.inputs import read
 from debiasqa._store.settings import RunSettings
 
 _PARTS = ("training", "memory", "step", "evaluation", "preparing")

@@ -11,17 +11,17 @@ from benchmarks.speed.setting import Setting
 from benchmarks.speed.timing import Row, alternate
 from debiasqa._data.sampling import sample
 from debiasqa._evaluation.metrics import _score, score_examples
-from debiasqa._plugins.stack import Stack
-from debiasqa._readers.model import LoadedModel
+from debiasqa._model.sweep import Variant, plan_sweep
+from debiasqa._plugins.stack import PluginStack
+from debiasqa._readers.extractive.answers import best_answer
+from debiasqa._readers.extractive.reader import ExtractiveReader
+from debiasqa._readers.model import PostprocessedReader
 from debiasqa._readers.reader import Request
-from debiasqa._readers.span.answers import best_answer
-from debiasqa._readers.span.batching import Array
-from debiasqa._readers.span.decoding import span_scores
-from debiasqa._readers.span.logits import Reading
-from debiasqa._readers.span.pytorch.sweep import Variant, plan_sweep
-from debiasqa._readers.span.reader import SpanReader
-from debiasqa._runs.assessment import Lineup, assess
-from debiasqa._runs.inputs import Inputs, Selection
+from debiasqa._runner.assessment import ModelVariants, assess
+from debiasqa._runner.inputs import Inputs, Selection
+from debiasqa._windows.batching import Array
+from debiasqa._windows.decoding import span_scores
+from debiasqa._windows.logits import Reading
 
 
 def against_two_passes(setting: Setting, questions: int, rounds: int) -> list[Row]:
@@ -32,13 +32,13 @@ def against_two_passes(setting: Setting, questions: int, rounds: int) -> list[Ro
     inputs = Inputs([Selection("sample", "", examples, {}, {})])
     variants = plan_sweep("cfeqa.alpha=0.9:3.0:0.1", stack)
 
-    def under(plugins: Stack) -> LoadedModel:
-        return LoadedModel(SpanReader(network, [plugins], cache=True))
+    def under(plugins: PluginStack) -> PostprocessedReader:
+        return PostprocessedReader(ExtractiveReader(network, [plugins], cache=True))
 
     def ours(sweep: list[Variant]) -> None:
         _score.cache_clear()  # No round may reuse the last one's scoring.
         swept = [(variant.option, variant.value, under(variant.within(stack, network))) for variant in sweep]
-        assess([Lineup(under(stack), swept, under(Stack()))], inputs, setting.settings)
+        assess([ModelVariants(under(stack), swept, under(PluginStack()))], inputs, setting.settings)
 
     # The peer gets its windows ready made, and our decoder, which is quicker than the stock one.
     features = setting.features(windows, labelled=False)

@@ -17,8 +17,8 @@ from benchmarks.speed.timing import Row
 from benchmarks.speed.training import grouped_batches, train_once
 from debiasqa._cli.allocator import tune_memory
 from debiasqa._data.example import Example
-from debiasqa._readers.span.pytorch.pretrained import load_model
-from debiasqa._readers.span.pytorch.runtime import Runtime
+from debiasqa._model.pretrained import load_model
+from debiasqa._model.runtime import Runtime
 from debiasqa._store.settings import RunSettings
 
 

@@ -17,8 +17,8 @@ from transformers import AutoTokenizer
 from benchmarks.speed.timing import Row
 from debiasqa._data.corpus import load
 from debiasqa._data.example import Example
-from debiasqa._readers.span.tokens import Tokens
-from debiasqa._readers.span.windows import Windower, WindowShape
+from debiasqa._windows.tokens import Tokens
+from debiasqa._windows.windows import Windower, WindowShape
 
 
 def growth(examples: Sequence[Example], model: str, scratch: str, questions: int, rounds: int) -> list[Row]:

@@ -12,14 +12,14 @@ from transformers import DataCollatorWithPadding, Trainer, TrainingArguments
 from transformers.trainer_callback import PrinterCallback
 
 from debiasqa._data.example import Example
+from debiasqa._model.network import TorchNetwork
+from debiasqa._model.pretrained import Pretrained
+from debiasqa._model.runtime import Runtime
 from debiasqa._plugins.registry import load
-from debiasqa._plugins.stack import Stack
-from debiasqa._readers.span.batching import collate
-from debiasqa._readers.span.pytorch.network import TorchNetwork
-from debiasqa._readers.span.pytorch.pretrained import Pretrained
-from debiasqa._readers.span.pytorch.runtime import Runtime
-from debiasqa._readers.span.windows import Windows, WindowShape
+from debiasqa._plugins.stack import PluginStack
 from debiasqa._store.settings import RunSettings
+from debiasqa._windows.batching import collate
+from debiasqa._windows.windows import Windows, WindowShape
 
 
 class _OnOneDevice(TrainingArguments):
@@ -40,8 +40,8 @@ class Setting:
     examples: Sequence[Example]
     scratch: str
 
-    def network(self, *plugins: str) -> tuple[TorchNetwork, Stack]:
-        settings, stack = self.settings, Stack(map(load, plugins))
+    def network(self, *plugins: str) -> tuple[TorchNetwork, PluginStack]:
+        settings, stack = self.settings, PluginStack(map(load, plugins))
         network = TorchNetwork.of(
             self.pretrained, WindowShape.of(settings), self.runtime, settings.micro_batch_size
         )

@@ -15,9 +15,9 @@ from benchmarks.speed.setting import Setting
 from benchmarks.speed.timing import Row, alternate, spread
 from benchmarks.speed.training import grouped_batches, train_once
 from debiasqa import list_plugins
-from debiasqa._readers.span.pytorch.backbone import Backbone
-from debiasqa._readers.span.pytorch.runtime import Runtime
-from debiasqa._readers.span.windows import Windows
+from debiasqa._model.backbone import Backbone
+from debiasqa._model.runtime import Runtime
+from debiasqa._windows.windows import Windows
 
 
 def plugin_costs(setting: Setting, steps: int, rounds: int) -> list[Row]:

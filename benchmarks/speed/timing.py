@@ -10,7 +10,7 @@ from dataclasses import dataclass
 import click
 import torch
 
-from debiasqa._readers.span.pytorch.runtime import Runtime
+from debiasqa._model.runtime import Runtime
 
 
 @dataclass(frozen=True)

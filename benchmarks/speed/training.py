@@ -11,15 +11,15 @@ from transformers.trainer_pt_utils import get_length_grouped_indices
 
 from benchmarks.speed.setting import Setting
 from benchmarks.speed.timing import Row, alternate
-from debiasqa._plugins.stack import Stack
-from debiasqa._readers.span.pytorch.hooked import HookedModel
-from debiasqa._readers.span.pytorch.network import TorchNetwork
-from debiasqa._readers.span.windows import Windows
-from debiasqa._training.checkpoints import Checkpoints
+from debiasqa._model.forward import TrainingForward
+from debiasqa._model.network import TorchNetwork
+from debiasqa._plugins.stack import PluginStack
 from debiasqa._training.loop import Trainer, recipe_of
+from debiasqa._training.resume import ResumeState
+from debiasqa._windows.windows import Windows
 
 
-class _NoCheckpoints(Checkpoints):
+class _NoCheckpoints(ResumeState):
     def save(self, *_: object) -> None:
         """The Trainer saves nothing either."""
 
@@ -41,8 +41,8 @@ def against_the_trainer(setting: Setting, steps: int, rounds: int) -> list[Row]:
     ]
 
 
-def train_once(setting: Setting, network: TorchNetwork, stack: Stack, windows: Windows) -> None:
-    trainer = Trainer(HookedModel(network.backbone, stack), recipe_of(setting.settings), setting.runtime)
+def train_once(setting: Setting, network: TorchNetwork, stack: PluginStack, windows: Windows) -> None:
+    trainer = Trainer(TrainingForward(network.backbone, stack), recipe_of(setting.settings), setting.runtime)
     trainer.train([windows], _NoCheckpoints(Path(setting.scratch, "unused")))
 
 

@@ -12,12 +12,12 @@ from debiasqa._data.corpus import load
 from debiasqa._data.documents import has_documents
 from debiasqa._data.example import Example
 from debiasqa._data.memory import Data
-from debiasqa._errors import BadInput, DebiasQAError
-from debiasqa._readers.model import LoadedModel
+from debiasqa._readers.model import PostprocessedReader
 from debiasqa._readers.open import open_model
 from debiasqa._readers.reader import Answer, Request
 from debiasqa._store.settings import AnswerSettings
-from debiasqa._validation import public, warn_unused
+from debiasqa._util.errors import BadInput, DebiasQAError
+from debiasqa._util.validation import public, warn_unused
 
 MOST_ANSWERS = 1000
 
@@ -45,8 +45,8 @@ class Answerer:
                 "Fit one with `debiasqa evaluate MODEL --eval SRC --fit-confidence SRC --out DIR`."
             )
         finish = replace(finish, min_confidence=self._settings.min_confidence)
-        self._model = LoadedModel(reader, finish.for_answering())
-        self._as_saved = LoadedModel(reader, finish)
+        self._model = PostprocessedReader(reader, finish.for_answering())
+        self._as_saved = PostprocessedReader(reader, finish)
         """Without a foreign checkpoint's default threshold, which transformers' pipeline did not have."""
 
     def answer(self, question: str, context: str, *, n_best: int = 1, overlapping: bool = True) -> Answer:

@@ -9,22 +9,22 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from debiasqa._api.keywords import EvaluateKeywords
-from debiasqa._errors import DebiasQAError
+from debiasqa._model.runtime import Runtime
+from debiasqa._model.sweep import plan_sweep
 from debiasqa._plugins.registry import LoadedPlugin
-from debiasqa._plugins.stack import Stack
+from debiasqa._plugins.stack import PluginStack
+from debiasqa._readers.extractive.model import TorchModel
 from debiasqa._readers.model import Model
 from debiasqa._readers.open import open_model
-from debiasqa._readers.span.pytorch.calibration import plan_tunings, tuning_size
-from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
-from debiasqa._readers.span.pytorch.runtime import Runtime
-from debiasqa._readers.span.pytorch.sweep import plan_sweep
 from debiasqa._readers.text import TextModel
-from debiasqa._runs.inputs import THRESHOLD_QUESTIONS, Inputs, Selection, hold_back, read, read_evals
-from debiasqa._runs.sequence import Task, execute
+from debiasqa._runner.calibration import plan_tunings, tuning_size
+from debiasqa._runner.inputs import THRESHOLD_QUESTIONS, Inputs, Selection, hold_back, read, read_evals
+from debiasqa._runner.sequence import Task, execute
 from debiasqa._store.folder import RunFolder, output_path, rows_path
 from debiasqa._store.seen import Seen, read_seen
 from debiasqa._store.settings import EvaluateSettings
-from debiasqa._validation import public
+from debiasqa._util.errors import DebiasQAError
+from debiasqa._util.validation import public
 
 _CONFIDENCE_QUESTIONS = 10, 5000
 """The fewest and the most on which confidence is fitted."""
@@ -64,11 +64,11 @@ def evaluate(
 
 
 def _plan(model: Model, settings: EvaluateSettings, seen: Seen) -> Task:
-    if not isinstance(model, Checkpoint | TextModel):
+    if not isinstance(model, TorchModel | TextModel):
         return Task(settings, Inputs(read_evals(settings)))
-    stack, is_torch = model.plugins(settings.plugins, settings.options), isinstance(model, Checkpoint)
+    stack, is_torch = model.plugins(settings.plugins, settings.options), isinstance(model, TorchModel)
     sweep = plan_sweep(settings.sweep, stack)
-    pending = model.uncalibrated(stack) if isinstance(model, Checkpoint) else []
+    pending = model.uncalibrated(stack) if isinstance(model, TorchModel) else []
     inputs, pending = _plan_calibration(settings, stack, pending, has_threshold=is_torch)
     if settings.fit_confidence:
         inputs = replace(inputs, confidence=_for_confidence(settings.fit_confidence, settings))
@@ -89,7 +89,7 @@ def _for_confidence(source: str, settings: EvaluateSettings) -> Selection:
 
 
 def _plan_calibration(
-    settings: EvaluateSettings, stack: Stack, pending: list[LoadedPlugin], *, has_threshold: bool
+    settings: EvaluateSettings, stack: PluginStack, pending: list[LoadedPlugin], *, has_threshold: bool
 ) -> tuple[Inputs, list[LoadedPlugin]]:
     """Choose the questions to calibrate on, and the plugins to calibrate."""
     from_file = [m for m in stack.members if (ask := m.calibration()) and ask.source == "train"]

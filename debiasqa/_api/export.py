@@ -17,23 +17,23 @@ from debiasqa._data.corpus import load
 from debiasqa._data.example import Example
 from debiasqa._data.memory import Data
 from debiasqa._data.sampling import sample
-from debiasqa._errors import DebiasQAError
 from debiasqa._evaluation.scorers import choose_scorer
 from debiasqa._evaluation.scripts import check_script
-from debiasqa._files import atomic_folder, write_json, write_text
+from debiasqa._readers.extractive.model import TorchModel
 from debiasqa._readers.model import DEFAULT_THRESHOLD
+from debiasqa._readers.onnx.model import TOKENIZER_FILE, files_checksum, requirements
+from debiasqa._readers.onnx.network import GRAPH_FILE
+from debiasqa._readers.onnx.writer import logit_error, write_graph
 from debiasqa._readers.open import open_model
-from debiasqa._readers.span.batching import collate
-from debiasqa._readers.span.onnx.folder import TOKENIZER_FILE, files_checksum, requirements
-from debiasqa._readers.span.onnx.network import GRAPH_FILE
-from debiasqa._readers.span.onnx.writer import logit_error, write_graph
-from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
 from debiasqa._store.folder import RunFolder, new_folder
 from debiasqa._store.identity import public_name
 from debiasqa._store.private_paths import public_records
 from debiasqa._store.result import Export
 from debiasqa._store.settings import Settings
-from debiasqa._validation import public
+from debiasqa._util.errors import DebiasQAError
+from debiasqa._util.files import atomic_folder, write_json, write_text
+from debiasqa._util.validation import public
+from debiasqa._windows.batching import collate
 
 _log = logging.getLogger("debiasqa")
 
@@ -57,7 +57,7 @@ def export(
     underscores.
     """
     folder, saved = new_folder(out), open_model(model, tokenizer)
-    if not isinstance(saved, Checkpoint):
+    if not isinstance(saved, TorchModel):
         raise DebiasQAError(f"{saved.name} cannot be exported. Pass an extractive torch model.")
     if max_eval < 1:
         raise DebiasQAError(f"`max_eval` is {max_eval}. Ask for at least 1 question.")

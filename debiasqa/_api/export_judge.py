@@ -11,16 +11,16 @@ from statistics import fmean
 from tempfile import TemporaryDirectory
 
 from debiasqa._data.example import Example
-from debiasqa._errors import DebiasQAError
 from debiasqa._evaluation.metrics import has_unanswerable, score_examples
-from debiasqa._readers.finishing import NEUTRAL_THRESHOLD, Finish
-from debiasqa._readers.model import LoadedModel
+from debiasqa._readers.extractive.reader import ExtractiveReader
+from debiasqa._readers.model import PostprocessedReader
+from debiasqa._readers.onnx.int8 import attempts
+from debiasqa._readers.onnx.network import OnnxNetwork, sessions
+from debiasqa._readers.postprocessor import NEUTRAL_THRESHOLD, Postprocessor
 from debiasqa._readers.reader import Request
-from debiasqa._readers.span.batching import Array, Batch
-from debiasqa._readers.span.onnx.int8 import attempts
-from debiasqa._readers.span.onnx.network import OnnxNetwork, sessions
-from debiasqa._readers.span.reader import SpanReader
 from debiasqa._store.result import Agreement
+from debiasqa._util.errors import DebiasQAError
+from debiasqa._windows.batching import Array, Batch
 
 _log = logging.getLogger("debiasqa")
 
@@ -36,12 +36,17 @@ class Judge:
     """Labelled questions, with the answers that the model itself gives to them."""
 
     def __init__(
-        self, reader: SpanReader, finish: Finish, name: str, examples: Sequence[Example], scorer: str
+        self,
+        reader: ExtractiveReader,
+        finish: Postprocessor,
+        name: str,
+        examples: Sequence[Example],
+        scorer: str,
     ) -> None:
         self._reader, self._name, self._examples, self._scorer = reader, name, examples, scorer
         self._finish = finish.for_answering()
         if self._finish.null_threshold is None and has_unanswerable(examples):
-            self._finish = Finish(NEUTRAL_THRESHOLD)
+            self._finish = Postprocessor(NEUTRAL_THRESHOLD)
         self._expected = self._ask(reader, "Asking the model")
         # Saying "no answer" throughout can score well, and shows nothing of the model's spans.
         answerable = [example for example in examples if example.answers]
@@ -76,8 +81,8 @@ class Judge:
             return f"changes {100 - agreement.same:.1f}% of the answers"
         return None
 
-    def _ask(self, reader: SpanReader, label: str) -> dict[str, str]:
-        answers = LoadedModel(reader, self._finish).answer(self._examples, Request(label=label))
+    def _ask(self, reader: ExtractiveReader, label: str) -> dict[str, str]:
+        answers = PostprocessedReader(reader, self._finish).answer(self._examples, Request(label=label))
         return {answer.id: answer.text for answer in answers}
 
     def _f1(self, examples: Sequence[Example], texts: dict[str, str]) -> float:

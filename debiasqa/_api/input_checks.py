@@ -17,8 +17,8 @@ from debiasqa._data.documents import as_document
 from debiasqa._data.example import Document, Example
 from debiasqa._data.records import RowError
 from debiasqa._data.sentences import sentence_starts
-from debiasqa._errors import BadInput, clipped
-from debiasqa._files import expanded
+from debiasqa._util.errors import BadInput, clipped
+from debiasqa._util.files import expanded
 
 T = TypeVar("T")
 

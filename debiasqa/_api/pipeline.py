@@ -14,18 +14,18 @@ from debiasqa._api.keywords import Plugins
 from debiasqa._api.pipeline_decoding import Found, as_found, decode
 from debiasqa._api.pipeline_inputs import Options, items, texts_of
 from debiasqa._data.example import Example
-from debiasqa._errors import BadInput
-from debiasqa._hub import Loading
-from debiasqa._readers.finishing import Finish
-from debiasqa._readers.model import LoadedModel
+from debiasqa._readers.extractive.reader import ExtractiveReader
+from debiasqa._readers.model import PostprocessedReader
 from debiasqa._readers.open import open_model
+from debiasqa._readers.postprocessor import Postprocessor
 from debiasqa._readers.reader import Request
-from debiasqa._readers.span.reader import SpanReader
-from debiasqa._readers.span.windows import Windower, WindowShape
 from debiasqa._store.folder import output_path
 from debiasqa._store.result import Saved
 from debiasqa._store.settings import AnswerSettings
-from debiasqa._validation import public, warn_unused
+from debiasqa._util.errors import BadInput
+from debiasqa._util.hub import Loading
+from debiasqa._util.validation import public, warn_unused
+from debiasqa._windows.windows import Windower, WindowShape
 
 _TASK = "question-answering"
 _DEFAULT_MODEL = "distilbert/distilbert-base-cased-distilled-squad"
@@ -91,7 +91,7 @@ def pipeline(
     return QuestionAnsweringPipeline(loaded, call_defaults, run, old_rules=has_saved_nothing(loaded))
 
 
-def has_saved_nothing(model: LoadedModel) -> bool:
+def has_saved_nothing(model: PostprocessedReader) -> bool:
     """Say whether this is a foreign checkpoint, with no threshold or confidence of its own."""
     finish = model.finish
     is_foreign = finish.default_threshold is not None
@@ -129,13 +129,13 @@ class QuestionAnsweringPipeline:
 
     def __init__(
         self,
-        loaded: LoadedModel,
+        loaded: PostprocessedReader,
         defaults: Options,
         run: Saved | None = None,
         *,
         old_rules: bool,
     ) -> None:
-        if not isinstance(loaded.reader, SpanReader):
+        if not isinstance(loaded.reader, ExtractiveReader):
             raise BadInput("The pipeline needs an extractive model. For a function, use debiasqa.Answerer.")
         self._reader, self._finish, self._run = loaded.reader, loaded.finish, run
         self._defaults, self._old_rules = defaults, old_rules
@@ -151,10 +151,10 @@ class QuestionAnsweringPipeline:
         """Write the model with its plugins, as `debiasqa.publish` does. Weights are always safetensors."""
         if self.model is None:
             raise BadInput("This pipeline runs an export, which is saved already. Copy its folder.")
-        from debiasqa._readers.span.pytorch.portable import Portable
+        from debiasqa._readers.extractive.published import PublishedFolder
 
         folder = output_path(save_directory, "save_directory")
-        Portable.of(self._reader, self._finish, self._run).write(folder)
+        PublishedFolder.of(self._reader, self._finish, self._run).write(folder)
 
     def predict(self, X: Any) -> Any:
         """The name that scikit-learn calls."""
@@ -221,13 +221,13 @@ class QuestionAnsweringPipeline:
             each = (decode(windows, reading, options, windower.shape.max_answer) for reading in readings)
         else:
             reader = replace(self._reader, network=network, whole_words=options.align_to_words)
-            model = LoadedModel(reader, self._finish_for(options))
+            model = PostprocessedReader(reader, self._finish_for(options))
             answers = model.answer(examples, Request(n_best=options.top_k)) if examples else []
             each = (as_found(answer, options.top_k) for answer in answers)
         for found in each:
             yield found[0] if len(found) == 1 else found
 
-    def _finish_for(self, options: Options) -> Finish:
+    def _finish_for(self, options: Options) -> Postprocessor:
         """Let the model abstain as it was saved, unless the call says otherwise."""
         saved = self._finish
         saved.check_confidence(lists=False)
@@ -235,4 +235,4 @@ class QuestionAnsweringPipeline:
         if options.handle_impossible_answer in (None, abstains):
             return saved
         # A confidence holds only for the threshold that it was fitted with.
-        return Finish(0.0 if options.handle_impossible_answer else None)
+        return Postprocessor(0.0 if options.handle_impossible_answer else None)

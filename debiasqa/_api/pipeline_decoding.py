@@ -8,10 +8,10 @@ import numpy as np
 
 from debiasqa._api.pipeline_inputs import Options
 from debiasqa._readers.reader import Answer
-from debiasqa._readers.span.decoding import pair_up, ranked, span_scores
-from debiasqa._readers.span.logits import Reading
-from debiasqa._readers.span.windows import Windows
-from debiasqa._readers.span.words import whole_words
+from debiasqa._windows.decoding import pair_up, ranked, span_scores
+from debiasqa._windows.logits import Reading
+from debiasqa._windows.windows import Windows
+from debiasqa._windows.words import whole_words
 
 Found = dict[str, Any]
 

@@ -8,7 +8,7 @@ from dataclasses import dataclass, fields, replace
 from typing import Any
 
 from debiasqa._api import input_checks
-from debiasqa._errors import BadInput, choices, clipped
+from debiasqa._util.errors import BadInput, choices, clipped
 
 _KEYS = ("question", "context")
 _WITHOUT_EFFECT = (

@@ -12,23 +12,23 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from debiasqa._api.keywords import RunKeywords
-from debiasqa._errors import DebiasQAError
-from debiasqa._hub import Loading
+from debiasqa._model.runtime import Runtime
+from debiasqa._model.sweep import plan_sweep
 from debiasqa._plugins.discovery import name_of
-from debiasqa._plugins.stack import Stack
-from debiasqa._readers.finishing import holds_for_any_plugins
-from debiasqa._readers.span.pytorch.calibration import tuning_size
-from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
-from debiasqa._readers.span.pytorch.runtime import Runtime
-from debiasqa._readers.span.pytorch.sweep import plan_sweep
-from debiasqa._runs.inputs import read_for_run
-from debiasqa._runs.sequence import Task, execute, load_stack
+from debiasqa._plugins.stack import PluginStack
+from debiasqa._readers.extractive.model import TorchModel
+from debiasqa._readers.postprocessor import holds_for_any_plugins
+from debiasqa._runner.calibration import tuning_size
+from debiasqa._runner.inputs import read_for_run
+from debiasqa._runner.sequence import Task, execute, load_stack
 from debiasqa._store.folder import RunFolder, output_path, rows_path
 from debiasqa._store.identity import plugin_defaults
 from debiasqa._store.result import Result, Saved
 from debiasqa._store.settings import RunSettings, Use
 from debiasqa._training.trackers import tracker_classes
-from debiasqa._validation import public
+from debiasqa._util.errors import DebiasQAError
+from debiasqa._util.hub import Loading
+from debiasqa._util.validation import public
 
 _log = logging.getLogger("debiasqa")
 
@@ -54,7 +54,7 @@ def run(
         raise DebiasQAError("`resume=True` needs the run's folder as `out`.")
     named = None if out is None else RunFolder(output_path(out))
     model = settings.get("model")
-    loaded = None if isinstance(model, str | os.PathLike | None) else Checkpoint(model, tokenizer)
+    loaded = None if isinstance(model, str | os.PathLike | None) else TorchModel(model, tokenizer)
     resolved = _settings(
         config, {**settings, "model": loaded.name if loaded else model}, named if resume else None
     )
@@ -64,7 +64,7 @@ def run(
     begun = named.read_manifest() if resume and named and named.manifest.exists() else None
     # A run that has begun goes on from the same weights, whatever was uploaded to the Hub since.
     commit = begun.identity.get("the model's revision") if begun else None
-    start = loaded or Checkpoint(resolved.model, tokenizer, Loading(commit=commit))
+    start = loaded or TorchModel(resolved.model, tokenizer, Loading(commit=commit))
     inherited = {k: v for k, v in start.inherited(RunSettings).items() if k not in resolved.model_fields_set}
     resolved = resolved.model_copy(update=inherited)
     runtime = Runtime.start(resolved.device, resolved.precision, compiled=resolved.compile)
@@ -91,7 +91,7 @@ def run(
     task = Task(resolved, inputs, stack, stack.members, sweep)
     try:
         [finished] = execute(
-            [task], start.with_plugins(Stack()), runtime, folder=folder, train=True, resume=resume
+            [task], start.with_plugins(PluginStack()), runtime, folder=folder, train=True, resume=resume
         )
     except KeyboardInterrupt as stop:
         if not folder.manifest.exists():

@@ -10,7 +10,6 @@ from typing import Any
 from debiasqa._data.corpus import load
 from debiasqa._data.documents import total_documents
 from debiasqa._data.memory import Data
-from debiasqa._errors import DebiasQAError
 from debiasqa._evaluation.analysis import analyse, write_rows
 from debiasqa._evaluation.metrics import score_examples
 from debiasqa._evaluation.own_slices import OwnSlices, members, read_slices, warn_of_absent
@@ -19,7 +18,8 @@ from debiasqa._evaluation.scorers import choose_scorer
 from debiasqa._evaluation.scripts import check_script
 from debiasqa._shortcuts.registry import DEFAULT_SHORTCUT, ranked
 from debiasqa._store.folder import rows_path
-from debiasqa._validation import public
+from debiasqa._util.errors import DebiasQAError
+from debiasqa._util.validation import public
 
 FORMAT_VERSION = 1
 

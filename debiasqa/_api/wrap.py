@@ -17,36 +17,36 @@ from debiasqa._api.keywords import Plugins, WrapKeywords
 from debiasqa._api.wrap_data import WindowSet, located
 from debiasqa._api.wrap_model import WrappedModel
 from debiasqa._data.memory import Data, as_source
-from debiasqa._errors import DebiasQAError, choices
-from debiasqa._hub import Loading
-from debiasqa._plugins.stack import Stack
-from debiasqa._readers.finishing import NEUTRAL_THRESHOLD
-from debiasqa._readers.span.batching import Array, Batch
-from debiasqa._readers.span.network import Network
-from debiasqa._readers.span.pytorch.adapters import drops_token_types
-from debiasqa._readers.span.pytorch.backbone import ignore_token_types
-from debiasqa._readers.span.pytorch.bare import had_threshold, needs_of
-from debiasqa._readers.span.pytorch.calibration import tuning_size
-from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
-from debiasqa._readers.span.pytorch.network import TorchNetwork
-from debiasqa._readers.span.pytorch.pretrained import Pretrained, load_model
-from debiasqa._readers.span.pytorch.processes import is_launched
-from debiasqa._readers.span.pytorch.runtime import Runtime
-from debiasqa._readers.span.pytorch.seeds import seeded
-from debiasqa._readers.span.pytorch.source import ModelSource
-from debiasqa._readers.span.pytorch.tensors import tensor_checksum
-from debiasqa._readers.span.reader import SpanReader
-from debiasqa._readers.span.windows import WindowShape, joined
-from debiasqa._runs.fitting import Fitted, cut_epochs, validate
-from debiasqa._runs.inputs import draw_training, read, read_evals, read_train
-from debiasqa._runs.sequence import Task, execute, load_stack
+from debiasqa._model.adapters import drops_token_types
+from debiasqa._model.backbone import ignore_token_types
+from debiasqa._model.loading import PretrainedLoader
+from debiasqa._model.network import TorchNetwork
+from debiasqa._model.pretrained import Pretrained, load_model
+from debiasqa._model.processes import is_launched
+from debiasqa._model.runtime import Runtime
+from debiasqa._model.seeds import seeded
+from debiasqa._model.tensors import tensor_checksum
+from debiasqa._plugins.stack import PluginStack
+from debiasqa._readers.extractive.bare import had_threshold, needs_of
+from debiasqa._readers.extractive.model import TorchModel
+from debiasqa._readers.extractive.reader import ExtractiveReader
+from debiasqa._readers.postprocessor import NEUTRAL_THRESHOLD
+from debiasqa._runner.calibration import tuning_size
+from debiasqa._runner.fitting import Fitted, cut_epochs, validate
+from debiasqa._runner.inputs import draw_training, read, read_evals, read_train
+from debiasqa._runner.sequence import Task, execute, load_stack
 from debiasqa._store.folder import RunFolder, output_path
 from debiasqa._store.identity import model_hash
 from debiasqa._store.result import ModelRecord, Training
 from debiasqa._store.settings import RunSettings, Use
 from debiasqa._training.preparation import Tables, preparation
 from debiasqa._training.teacher import load_teacher
-from debiasqa._validation import public
+from debiasqa._util.errors import DebiasQAError, choices
+from debiasqa._util.hub import Loading
+from debiasqa._util.validation import public
+from debiasqa._windows.batching import Array, Batch
+from debiasqa._windows.network import Network
+from debiasqa._windows.windows import WindowShape, joined
 
 _SETTINGS = set(RunSettings.named(Use.WRAP))
 _OF_THE_LOOP = ("epochs", "batch_size", "lr", "warmup", "weight_decay", "max_grad_norm")
@@ -87,7 +87,7 @@ class _Gathered(Network):
 
     by_row: Mapping[int, Array]
 
-    def logits(self, stacks: Sequence[Stack], batch: Batch[Array]) -> Array:
+    def logits(self, stacks: Sequence[PluginStack], batch: Batch[Array]) -> Array:
         assert batch.source
         logits = np.zeros((1, len(batch.mask), 2, batch.mask.shape[1]), np.float32)
         for place, (row, length) in enumerate(
@@ -96,14 +96,14 @@ class _Gathered(Network):
             logits[0, place, :, :length] = self.by_row[row][:length].T
         return logits
 
-    def views(self, stack: Stack | None, batch: Batch[Array]) -> None:
+    def views(self, stack: PluginStack | None, batch: Batch[Array]) -> None:
         return None
 
 
 class Wrapped:
     """What `wrap` returns: the parts that a Trainer takes, and `save` for afterwards."""
 
-    def __init__(self, source: ModelSource, settings: RunSettings) -> None:
+    def __init__(self, source: PretrainedLoader, settings: RunSettings) -> None:
         self._source, self._settings, self._stack = source, settings, load_stack(settings)
         self._inputs = draw_training(read_train(settings), settings, tuning_size(self._stack))
         assert self._inputs.train is not None
@@ -159,7 +159,9 @@ class Wrapped:
         settings = self._settings
         if settings.null_threshold is None and not self._inputs.threshold:  # As the saved run will answer.
             settings = settings.model_copy(update={"null_threshold": self._start_threshold})
-        return validate(SpanReader(network, language=settings.language), owner.windows.examples, settings)
+        return validate(
+            ExtractiveReader(network, language=settings.language), owner.windows.examples, settings
+        )
 
     @public
     def save(
@@ -170,7 +172,7 @@ class Wrapped:
         Under a launcher, every process must call it.
         """
         self.model.refuse_if_never_stepped()
-        saved = Checkpoint(self._source.model, self._source.tokenizer).with_plugins(self._stack)
+        saved = TorchModel(self._source.model, self._source.tokenizer).with_plugins(self._stack)
         options = {
             f"{m.name}.{key}": value for m in self._stack.inference for key, value in m.options.items()
         }
@@ -211,7 +213,7 @@ class Wrapped:
         )
 
 
-def _as_named(source: ModelSource, start: Pretrained) -> Pretrained | None:
+def _as_named(source: PretrainedLoader, start: Pretrained) -> Pretrained | None:
     """Load the checkpoint that the caller's model came from, if it is on this machine."""
     name, on_disk = start.model.config.name_or_path or source.name, Loading({"local_files_only": True})
     try:
@@ -224,7 +226,7 @@ def _as_named(source: ModelSource, start: Pretrained) -> Pretrained | None:
     return named
 
 
-def _origin(source: ModelSource, start: Pretrained, named: Pretrained | None) -> ModelRecord:
+def _origin(source: PretrainedLoader, start: Pretrained, named: Pretrained | None) -> ModelRecord:
     """Describe the starting model. It has a revision or a hash only if its encoder is the named one's."""
     config = start.model.config
     record = ModelRecord(
@@ -266,7 +268,7 @@ def wrap(
     """
     if unknown := sorted(settings.keys() - _SETTINGS):
         raise DebiasQAError(f"wrap has no setting '{unknown[0]}'. {choices(unknown[0], _SETTINGS)}")
-    source = ModelSource(model, tokenizer)
+    source = PretrainedLoader(model, tokenizer)
     if source.is_named:
         raise DebiasQAError("wrap takes a loaded model. Load it with AutoModelForQuestionAnswering.")
     if any(parameter.dtype in (torch.float16, torch.bfloat16) for parameter in model.parameters()):

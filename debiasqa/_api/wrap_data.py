@@ -14,10 +14,10 @@ from torch import Tensor
 from torch.utils.data import Dataset
 
 from debiasqa._data.sampling import fingerprint
-from debiasqa._errors import DebiasQAError
-from debiasqa._readers.span.batching import Batch, collate
-from debiasqa._readers.span.tokens import Ints
-from debiasqa._readers.span.windows import Windows
+from debiasqa._util.errors import DebiasQAError
+from debiasqa._windows.batching import Batch, collate
+from debiasqa._windows.tokens import Ints
+from debiasqa._windows.windows import Windows
 
 _ROWS = 2**31
 _SETS: WeakValueDictionary[int, WindowSet] = WeakValueDictionary()

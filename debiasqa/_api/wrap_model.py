@@ -11,14 +11,14 @@ import torch
 from torch import Tensor, nn
 
 from debiasqa._api.wrap_data import located
-from debiasqa._errors import DebiasQAError
-from debiasqa._plugins.stack import Stack, names
-from debiasqa._readers.span.batching import Batch, Source
-from debiasqa._readers.span.pytorch.adapters import drops_token_types, unwrapped
-from debiasqa._readers.span.pytorch.backbone import Backbone
-from debiasqa._readers.span.pytorch.hooked import HookedModel, infer
-from debiasqa._readers.span.pytorch.prior import AnswerPrior
-from debiasqa._readers.span.windows import Windows
+from debiasqa._model.adapters import drops_token_types, unwrapped
+from debiasqa._model.backbone import Backbone
+from debiasqa._model.forward import TrainingForward, infer
+from debiasqa._model.prior import AnswerPrior
+from debiasqa._plugins.stack import PluginStack, names
+from debiasqa._util.errors import DebiasQAError
+from debiasqa._windows.batching import Batch, Source
+from debiasqa._windows.windows import Windows
 
 _AUTOCAST: ContextVar[tuple[str, torch.dtype] | None] = ContextVar("autocast", default=None)
 _MISSED_STEPS = 2
@@ -33,10 +33,10 @@ def _callers_precision() -> AbstractContextManager[object]:
 
 
 class WrappedModel(nn.Module):
-    def __init__(self, model: Any, stack: Stack, windows: Windows) -> None:
+    def __init__(self, model: Any, stack: PluginStack, windows: Windows) -> None:
         super().__init__()
         backbone = Backbone(unwrapped(model), _callers_precision, token_types=not drops_token_types(model))
-        self.hooked = HookedModel(backbone, stack)
+        self.hooked = TrainingForward(backbone, stack)
         self.prior = AnswerPrior(windows)
         self.batches, self.steps, self.windows_seen = 0, 0, 0
         self.loss_sums: Counter[str] = Counter()

@@ -17,12 +17,10 @@ from debiasqa._data.corpus import Corpus, Invalid, load
 from debiasqa._data.distractors import with_distractors
 from debiasqa._data.documents import has_documents, on_gold_document
 from debiasqa._data.memory import Data, InMemory, as_source
-from debiasqa._errors import DebiasQAError
 from debiasqa._evaluation.scorers import choose_scorer
 from debiasqa._evaluation.scripts import check_script
-from debiasqa._files import write_text
 from debiasqa._readers.function import FunctionModel
-from debiasqa._readers.model import LoadedModel
+from debiasqa._readers.model import PostprocessedReader
 from debiasqa._readers.open import open_model
 from debiasqa._readers.reader import Request
 from debiasqa._readers.text import TextModel
@@ -35,7 +33,9 @@ from debiasqa._shortcuts.registry import (
 from debiasqa._store.folder import output_path
 from debiasqa._store.seen import Seen, read_seen
 from debiasqa._store.settings import Settings
-from debiasqa._validation import public, warn_unused
+from debiasqa._util.errors import DebiasQAError
+from debiasqa._util.files import write_text
+from debiasqa._util.validation import public, warn_unused
 
 DEFAULT_MAX_EVAL = 300
 
@@ -204,7 +204,9 @@ def _suited(corpus: Corpus, shortcut: LoadedShortcut, language: str) -> Corpus:
     return replace(corpus, examples=list(filter(None, singles.values())), invalid=corpus.invalid + lost)
 
 
-def _probe(model: LoadedModel, placements: Placements, scorer: str, shortcut: LoadedShortcut) -> Probe:
+def _probe(
+    model: PostprocessedReader, placements: Placements, scorer: str, shortcut: LoadedShortcut
+) -> Probe:
     request, without = Request(label="Answering"), None
     # Where the test only reorders, a plugin that does the same is judged by what it gains.
     hook = "views" if not shortcut.on_documents else None if model.reader.has_logits else "orders"

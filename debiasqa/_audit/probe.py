@@ -9,11 +9,11 @@ from dataclasses import dataclass, field
 import numpy as np
 
 from debiasqa._data.example import Example
-from debiasqa._errors import DebiasQAError
 from debiasqa._evaluation.intervals import Bootstrap, Floats, Interval
 from debiasqa._evaluation.metrics import score_answer
 from debiasqa._readers.reader import Answer, context_offsets
 from debiasqa._shortcuts.placement import Placements
+from debiasqa._util.errors import DebiasQAError
 
 _WORST_CASES = 10
 _MOST_FAILED = 1 / 5

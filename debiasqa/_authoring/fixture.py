@@ -15,19 +15,19 @@ from transformers import BertConfig, BertForQuestionAnswering, BertTokenizer
 from debiasqa._data.documents import with_answer
 from debiasqa._data.example import Document, Example
 from debiasqa._data.sentences import sentence_starts
+from debiasqa._model.forward import TrainingForward, encode, infer, views
+from debiasqa._model.network import TorchNetwork
+from debiasqa._model.pretrained import Pretrained
+from debiasqa._model.prior import AnswerPrior
+from debiasqa._model.runtime import Runtime
 from debiasqa._plugins.discovery import name_of
 from debiasqa._plugins.registry import LoadedPlugin, load, options_by_plugin
 from debiasqa._plugins.specs import as_spec
-from debiasqa._plugins.stack import Stack, call, named_tensors
-from debiasqa._readers.span.batching import Batch, collate
-from debiasqa._readers.span.pytorch.calibration import plan_tunings
-from debiasqa._readers.span.pytorch.hooked import HookedModel, encode, infer, views
-from debiasqa._readers.span.pytorch.network import TorchNetwork
-from debiasqa._readers.span.pytorch.pretrained import Pretrained
-from debiasqa._readers.span.pytorch.prior import AnswerPrior
-from debiasqa._readers.span.pytorch.runtime import Runtime
-from debiasqa._readers.span.windows import WindowShape
+from debiasqa._plugins.stack import PluginStack, call, named_tensors
+from debiasqa._runner.calibration import plan_tunings
 from debiasqa._training.preparation import preparation, read_epochs
+from debiasqa._windows.batching import Batch, collate
+from debiasqa._windows.windows import WindowShape
 
 _ROWS = [
     ("When did the mill open?", "The mill opened in spring. It closed soon.", "in spring"),
@@ -45,19 +45,19 @@ def build(plugin: object, options: Mapping[str, Any] | None) -> LoadedPlugin:
     """Load a plugin. One that asks to be tuned gets the last of its values."""
     spec = as_spec(plugin)
     member = load(spec, options_by_plugin(options or {}, [spec])[name_of(spec)])
-    tunings = plan_tunings(Stack([member]))
+    tunings = plan_tunings(PluginStack([member]))
     return tunings[0][-1].copy if tunings else member
 
 
 class TinyRun:
     """A tiny model whose words are those of some examples, and all their windows as one batch."""
 
-    def __init__(self, stack: Stack, examples: Sequence[Example], precision: str = "fp32") -> None:
+    def __init__(self, stack: PluginStack, examples: Sequence[Example], precision: str = "fp32") -> None:
         self.stack, self.examples = stack, examples
         runtime = Runtime(torch.device("cpu"), precision)
         self.network = TorchNetwork.of(_tiny_bert(examples), WindowShape(64, 128, 64, 30), runtime)
         self.network.attach(stack)
-        self.model = HookedModel(self.network.backbone, stack)
+        self.model = TrainingForward(self.network.backbone, stack)
         self.windows = self.network.windower.cut(examples, cache=False)
         self.prior = AnswerPrior(self.windows)
         self.batch = runtime.move(collate(self.windows, np.arange(len(self.windows))))
@@ -68,7 +68,7 @@ class TinyRun:
 class Fixture(TinyRun):
     def __init__(self, member: LoadedPlugin, precision: str = "fp32") -> None:
         examples = [_example(str(number), *row) for number, row in enumerate(_ROWS)]
-        super().__init__(Stack([member]), examples, precision)
+        super().__init__(PluginStack([member]), examples, precision)
         self.member = member
 
     def calibrate(self) -> None:

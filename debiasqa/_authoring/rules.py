@@ -14,9 +14,9 @@ from torch import Tensor
 
 from debiasqa._authoring.fixture import Fixture, padded
 from debiasqa._authoring.one_device import OneDevice
-from debiasqa._context import Context, Embedding, Targets
-from debiasqa._errors import DebiasQAError
+from debiasqa._plugins.context import Context, Embedding, Targets
 from debiasqa._plugins.stack import restore
+from debiasqa._util.errors import DebiasQAError
 
 NewFixture = Callable[..., Fixture]
 

@@ -7,19 +7,19 @@ import re
 from pathlib import Path
 from string import Template
 
-from debiasqa._errors import DebiasQAError
-from debiasqa._files import atomic_folder
 from debiasqa._plugins.base import INTERFACE
 from debiasqa._plugins.discovery import installed
 from debiasqa._shortcuts.registry import list_shortcuts
-from debiasqa._validation import public
+from debiasqa._util.errors import DebiasQAError
+from debiasqa._util.files import atomic_folder
+from debiasqa._util.validation import public
 
 _TEMPLATES = Path(__file__).with_name("templates")
 _FILES = {
     "pyproject.toml": "pyproject.toml.in",
-    "README.md": "$kind/card.md.in",
-    "$module/__init__.py": "$kind/code.py.in",
-    "tests/test_$kind.py": "$kind/test.py.in",
+    "README.md": "$kind-card.md.in",
+    "$module/__init__.py": "$kind-code.py.in",
+    "tests/test_$kind.py": "$kind-test.py.in",
 }
 
 

@@ -19,16 +19,16 @@ from debiasqa._bench.suite import TRAIN, Method, Suite, read_suite
 from debiasqa._bench.upgrade import reconciled
 from debiasqa._data.memory import Data
 from debiasqa._data.sources import is_local
-from debiasqa._errors import DebiasQAError
-from debiasqa._files import expanded
 from debiasqa._plugins.record import label
-from debiasqa._runs.inputs import read_train
-from debiasqa._runs.sequence import load_stack
+from debiasqa._runner.inputs import read_train
+from debiasqa._runner.sequence import load_stack
 from debiasqa._store.folder import RunFolder, output_path
 from debiasqa._store.identity import has_unchecked_code
 from debiasqa._store.settings import RunSettings
 from debiasqa._store.stored import note_sources
-from debiasqa._validation import public, warn_unused
+from debiasqa._util.errors import DebiasQAError
+from debiasqa._util.files import expanded
+from debiasqa._util.validation import public, warn_unused
 
 _log = logging.getLogger("debiasqa")
 

@@ -6,13 +6,13 @@ from collections.abc import Sequence
 from pathlib import Path
 
 from debiasqa._bench.plan import Cell
-from debiasqa._files import write_text
-from debiasqa._readers.chat import ChatModel
-from debiasqa._readers.span.pytorch.runtime import Runtime
-from debiasqa._runs.inputs import Inputs, Selection
-from debiasqa._runs.sequence import Task, execute
+from debiasqa._model.runtime import Runtime
+from debiasqa._readers.chat.model import ChatModel
+from debiasqa._runner.inputs import Inputs, Selection
+from debiasqa._runner.sequence import Task, execute
 from debiasqa._store.folder import RunFolder
 from debiasqa._store.settings import EvaluateSettings
+from debiasqa._util.files import write_text
 
 
 def score_chat(

@@ -14,8 +14,8 @@ import torch
 
 from debiasqa._bench.job import Faults, run_job
 from debiasqa._bench.launch import Job, devices, failed
-from debiasqa._errors import DebiasQAError, first_line
 from debiasqa._store.stored import MODELS
+from debiasqa._util.errors import DebiasQAError, first_line
 
 _log = logging.getLogger("debiasqa")
 

@@ -14,9 +14,9 @@ import torch
 from debiasqa._bench.plan import Cell
 from debiasqa._data.corpus import load
 from debiasqa._data.sources import is_local
-from debiasqa._errors import DebiasQAError
-from debiasqa._hub import model_file
-from debiasqa._readers.span.pytorch.runtime import Runtime
+from debiasqa._model.runtime import Runtime
+from debiasqa._util.errors import DebiasQAError
+from debiasqa._util.hub import model_file
 
 _TOKENS = 180
 """For a question with its passage, as in SQuAD."""

@@ -12,15 +12,13 @@ from filelock import FileLock, Timeout
 
 from debiasqa._bench.chat_job import score_chat
 from debiasqa._bench.plan import Cell
-from debiasqa._errors import DebiasQAError, first_line
-from debiasqa._files import file_name, remove
-from debiasqa._plugins.stack import Stack
-from debiasqa._readers.span.pytorch.calibration import tuning_size
-from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
-from debiasqa._readers.span.pytorch.runtime import Runtime
-from debiasqa._readers.span.pytorch.sweep import plan_sweep
-from debiasqa._runs.inputs import Inputs, Selection, draw_training, read, read_train
-from debiasqa._runs.sequence import Task, execute, load_stack
+from debiasqa._model.runtime import Runtime
+from debiasqa._model.sweep import plan_sweep
+from debiasqa._plugins.stack import PluginStack
+from debiasqa._readers.extractive.model import TorchModel
+from debiasqa._runner.calibration import tuning_size
+from debiasqa._runner.inputs import Inputs, Selection, draw_training, read, read_train
+from debiasqa._runner.sequence import Task, execute, load_stack
 from debiasqa._store.folder import RunFolder
 from debiasqa._store.identity import (
     Identity,
@@ -33,6 +31,8 @@ from debiasqa._store.identity import (
 from debiasqa._store.result import Result
 from debiasqa._store.seen import Seen
 from debiasqa._store.stored import MODELS
+from debiasqa._util.errors import DebiasQAError, first_line
+from debiasqa._util.files import file_name, remove
 
 _log = logging.getLogger("debiasqa")
 
@@ -126,7 +126,7 @@ def _train_and_score(share: _Share, out: Path, runtime: Runtime, faults: Faults)
             remove(folder.path)
         execute(
             [Task(cell.training, inputs, stack, stack.members)],
-            Checkpoint(cell.settings.model).with_plugins(Stack()),
+            TorchModel(cell.settings.model).with_plugins(PluginStack()),
             runtime,
             folder=folder,
             train=True,
@@ -179,7 +179,7 @@ def _has_same_versions(folder: RunFolder, cell: Cell) -> bool:
 
 
 def _score(share: _Share, model: RunFolder, out: Path, runtime: Runtime) -> None:
-    saved, trained, tasks = Checkpoint(model.path), model.read_result(), []
+    saved, trained, tasks = TorchModel(model.path), model.read_result(), []
     for cell, inputs in share:
         stack = saved.plugins(cell.settings.plugins, cell.options(trains=False), cell.settings.seed)
         added = [member for member in stack.members if not member.role.trains]

@@ -16,7 +16,7 @@ import torch
 
 from debiasqa._bench.job import Faults, run_job
 from debiasqa._bench.plan import Cell
-from debiasqa._readers.span.pytorch.runtime import choose_device
+from debiasqa._model.runtime import choose_device
 from debiasqa._store.stored import MODELS
 from debiasqa._training.interrupts import deferred_interrupts
 

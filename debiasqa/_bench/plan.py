@@ -10,17 +10,17 @@ from pathlib import Path
 from typing import Any
 
 from debiasqa._bench.suite import TRAIN, Method, Suite
-from debiasqa._errors import DebiasQAError
-from debiasqa._files import file_name
+from debiasqa._model.sweep import plan_sweep
 from debiasqa._plugins.record import PluginRecord
-from debiasqa._readers.chat import ChatModel
-from debiasqa._readers.span.pytorch.sweep import plan_sweep
-from debiasqa._runs.sequence import load_stack
+from debiasqa._readers.chat.model import ChatModel
+from debiasqa._runner.sequence import load_stack
 from debiasqa._store.folder import RunFolder
 from debiasqa._store.identity import Identity, changes, digest, identity, of_data, public_name
 from debiasqa._store.result import CellRecord, Result
 from debiasqa._store.settings import CHAT_PREFIX, RunSettings
 from debiasqa._store.stored import read_sets
+from debiasqa._util.errors import DebiasQAError
+from debiasqa._util.files import file_name
 
 _log = logging.getLogger("debiasqa")
 

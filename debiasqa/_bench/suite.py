@@ -11,11 +11,11 @@ from typing import Annotated, Any
 import pydantic
 from pydantic import Field, PlainValidator
 
-from debiasqa._bundled import suites_folder
 from debiasqa._data.memory import Data, as_source
-from debiasqa._errors import DebiasQAError, choices
 from debiasqa._store.settings import Options, PluginNames, read_toml, with_underscores
-from debiasqa._validation import validated
+from debiasqa._util.bundled import suites_folder
+from debiasqa._util.errors import DebiasQAError, choices
+from debiasqa._util.validation import validated
 
 TRAIN = "train"
 """The name of the training source under `[data]`."""

@@ -10,11 +10,11 @@ from importlib.metadata import version
 from pathlib import Path
 
 from debiasqa._bench.plan import Cell
-from debiasqa._errors import DebiasQAError
-from debiasqa._runs.sequence import load_stack
+from debiasqa._runner.sequence import load_stack
 from debiasqa._store.folder import RunFolder
 from debiasqa._store.identity import Identity, changes, plugin_defaults
 from debiasqa._store.stored import MODELS
+from debiasqa._util.errors import DebiasQAError
 
 _EARLIER_MAX_QUESTION = 64
 """The default of the releases that cut every question."""

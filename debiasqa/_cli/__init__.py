@@ -16,8 +16,8 @@ import click
 
 from debiasqa._cli.allocator import tune_memory
 from debiasqa._cli.flags import with_flags
-from debiasqa._errors import DebiasQAError
-from debiasqa._terminal import StandardError, printable
+from debiasqa._util.errors import DebiasQAError
+from debiasqa._util.terminal import StandardError, printable
 
 _COMMANDS = (
     "run",
@@ -113,7 +113,7 @@ def _warn_of_repeats(command: click.Command, arguments: list[str]) -> None:
     words = [part for word in arguments for part in (word.split("=", 1) if word.startswith("--") else [word])]
     given = [pair for pair in pairwise(words) if pair[0] in single]
     if len(dict(given)) < len(given):
-        from debiasqa._validation import last_wins  # pydantic would slow --help down.
+        from debiasqa._util.validation import last_wins  # pydantic would slow --help down.
 
         last_wins(given, "flag")
 

@@ -12,8 +12,8 @@ from rich.table import Table
 
 from debiasqa._cli import options
 from debiasqa._cli.output import GATE_FAILED, console, labels, print_json
-from debiasqa._errors import choices
 from debiasqa._shortcuts.registry import load_shortcut
+from debiasqa._util.errors import choices
 
 _STYLES = {"biased": "bold red", "inconclusive": "bold yellow"}
 _LEVELS = ("biased", "inconclusive", "fine", "not_applicable")

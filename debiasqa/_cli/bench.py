@@ -14,7 +14,7 @@ import debiasqa
 from debiasqa._cli import options
 from debiasqa._cli.flags import with_flags
 from debiasqa._cli.output import console, print_json
-from debiasqa._terminal import printable
+from debiasqa._util.terminal import printable
 
 
 def _numbers(values: dict[str, str] | None) -> dict[str, Any]:

@@ -13,8 +13,8 @@ from rich.table import Column, Table
 import debiasqa
 from debiasqa._cli import options
 from debiasqa._cli.output import GATE_FAILED, console, labels, percent, print_json, slices
-from debiasqa._errors import clipped
-from debiasqa._terminal import printable
+from debiasqa._util.errors import clipped
+from debiasqa._util.terminal import printable
 
 
 @click.command("compare")

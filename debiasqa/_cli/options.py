@@ -21,7 +21,7 @@ def pairs(items: Iterable[str], example: str) -> dict[str, str] | None:
         parsed.append((key.strip(), value.strip()))
     if not parsed:
         return None
-    from debiasqa._validation import last_wins  # pydantic would slow --help down.
+    from debiasqa._util.validation import last_wins  # pydantic would slow --help down.
 
     return last_wins(parsed, "name")
 

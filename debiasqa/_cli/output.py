@@ -12,7 +12,7 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
-from debiasqa._terminal import printable
+from debiasqa._util.terminal import printable
 
 
 class _Console(Console):

@@ -7,10 +7,10 @@ from collections.abc import Mapping, Sequence
 
 import numpy as np
 
-from debiasqa._errors import DebiasQAError
 from debiasqa._evaluation.intervals import Floats
 from debiasqa._evaluation.metrics import score_answer
 from debiasqa._store.stored import Question, StoredSet
+from debiasqa._util.errors import DebiasQAError
 
 
 def scores_of(questions: Sequence[Question], texts: Mapping[str, str], scorer: str) -> Floats:

@@ -15,7 +15,6 @@ from debiasqa._compare.significance import t_test
 from debiasqa._data.documents import total_documents
 from debiasqa._data.example import Example
 from debiasqa._data.memory import Data
-from debiasqa._errors import DebiasQAError
 from debiasqa._evaluation.analysis import analyse
 from debiasqa._evaluation.own_slices import OwnSlices, members, read_slices, warn_of_absent
 from debiasqa._evaluation.scorers import choose_scorer
@@ -24,7 +23,8 @@ from debiasqa._evaluation.slices import by_slice
 from debiasqa._shortcuts.registry import DEFAULT_SHORTCUT
 from debiasqa._store.result import FORMAT_VERSION
 from debiasqa._store.stored import Question
-from debiasqa._validation import public
+from debiasqa._util.errors import DebiasQAError
+from debiasqa._util.validation import public
 
 _log = logging.getLogger("debiasqa")
 

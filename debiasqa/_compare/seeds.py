@@ -6,7 +6,6 @@ from collections.abc import Sequence
 from itertools import combinations
 from typing import Any
 
-from debiasqa._errors import DebiasQAError
 from debiasqa._plugins.record import label
 from debiasqa._store.copies import copied_answers, copied_record, seed_fault
 from debiasqa._store.folder import RunFolder
@@ -14,6 +13,7 @@ from debiasqa._store.identity import model_hash, public_name
 from debiasqa._store.result import Result
 from debiasqa._store.settings import RunSettings, Use
 from debiasqa._store.stored import StoredSet
+from debiasqa._util.errors import DebiasQAError
 
 
 def check_seeds(runs: Sequence[StoredSet], system: str) -> None:

@@ -15,11 +15,11 @@ from debiasqa._compare.seeds import check_seeds
 from debiasqa._data.corpus import load
 from debiasqa._data.example import Example
 from debiasqa._data.memory import Data, InMemory, as_source
-from debiasqa._errors import DebiasQAError, some
 from debiasqa._evaluation.predictions import read_predictions
-from debiasqa._files import expanded
 from debiasqa._store.folder import RunFolder
 from debiasqa._store.stored import Question, StoredSet, answered, read_sets
+from debiasqa._util.errors import DebiasQAError, some
+from debiasqa._util.files import expanded
 
 
 @dataclass(frozen=True)

@@ -8,8 +8,8 @@ from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 
 from debiasqa._data.records import record_from
-from debiasqa._errors import DebiasQAError, choices
-from debiasqa._validation import last_wins
+from debiasqa._util.errors import DebiasQAError, choices
+from debiasqa._util.validation import last_wins
 
 _SHOWN = 100
 

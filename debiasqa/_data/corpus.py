@@ -18,7 +18,7 @@ from debiasqa._data.records import REJECTED, Row, RowError
 from debiasqa._data.rows import read_rows
 from debiasqa._data.sentences import sentence_starts
 from debiasqa._data.sources import open_source
-from debiasqa._errors import DebiasQAError, choices
+from debiasqa._util.errors import DebiasQAError, choices
 
 logger = logging.getLogger("debiasqa")
 

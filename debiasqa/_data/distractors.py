@@ -8,7 +8,7 @@ from itertools import islice
 from debiasqa._data.documents import as_list_of_one, has_documents, with_answer
 from debiasqa._data.example import Document, Example
 from debiasqa._data.similarity import PassageIndex
-from debiasqa._errors import DebiasQAError
+from debiasqa._util.errors import DebiasQAError
 
 
 def with_distractors(

@@ -8,7 +8,7 @@ from debiasqa._data.align import cuts_a_word
 from debiasqa._data.documents import has_documents
 from debiasqa._data.example import Example
 from debiasqa._data.sentences import weakness
-from debiasqa._errors import clipped, some
+from debiasqa._util.errors import clipped, some
 
 _LONG_SENTENCE = 300
 """The characters past which a passage is unlikely to be one sentence."""

@@ -8,7 +8,7 @@ from debiasqa._data import limits
 from debiasqa._data.columns import Columns, fold, fold_name
 from debiasqa._data.records import REJECTED, SEVERAL_SPANS, Unreadable, record_from
 from debiasqa._data.values import as_list, unpack
-from debiasqa._errors import DebiasQAError
+from debiasqa._util.errors import DebiasQAError
 
 Record = dict[str, object]
 

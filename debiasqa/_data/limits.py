@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from debiasqa._errors import DebiasQAError
+from debiasqa._util.errors import DebiasQAError
 
 MIB = 1 << 20
 

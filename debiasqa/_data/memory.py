@@ -8,7 +8,7 @@ from typing import Any, Self, TypeAlias
 
 from debiasqa._data.formats.arrow import read_dataset
 from debiasqa._data.records import Records, record_from
-from debiasqa._errors import DebiasQAError
+from debiasqa._util.errors import DebiasQAError
 
 Data: TypeAlias = str | os.PathLike[str] | Iterable[Any]
 """A file, a Hub data set, a pandas DataFrame, a `datasets.Dataset` or a list of dicts."""

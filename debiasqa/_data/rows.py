@@ -9,7 +9,7 @@ from debiasqa._data.gold import is_marker, read_answers, read_mrqa_spans, read_p
 from debiasqa._data.layouts import Record, flatten
 from debiasqa._data.records import Answer, Records, Row, RowError, Unreadable
 from debiasqa._data.values import as_flag, as_list, as_offset, is_missing, unpack, whole_text
-from debiasqa._errors import DebiasQAError
+from debiasqa._util.errors import DebiasQAError
 
 _PATIENCE = 100_000
 """The rows after which a source that has shown no question and passage column is refused."""

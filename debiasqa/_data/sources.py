@@ -12,7 +12,7 @@ from debiasqa._data.formats.arrow import read_saved_dataset
 from debiasqa._data.formats.hub import read_hub
 from debiasqa._data.memory import InMemory, read_memory
 from debiasqa._data.records import Records
-from debiasqa._errors import DebiasQAError
+from debiasqa._util.errors import DebiasQAError
 
 DEMO = {
     f"demo:{split}": Path(__file__).with_name("demo") / f"demo-{split}.json" for split in ("train", "test")

@@ -10,8 +10,8 @@ from typing import Any
 from debiasqa._data.example import Example
 from debiasqa._data.sampling import passage_numbers
 from debiasqa._evaluation.metrics import by_question
-from debiasqa._files import write_text
-from debiasqa._spreadsheet import as_csv
+from debiasqa._util.files import write_text
+from debiasqa._util.spreadsheet import as_csv
 
 Rows = list[dict[str, Any]]
 

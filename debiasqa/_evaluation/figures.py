@@ -13,7 +13,7 @@ import matplotlib
 from matplotlib.axes import Axes
 from matplotlib.figure import Figure
 
-from debiasqa._terminal import printable
+from debiasqa._util.terminal import printable
 
 _HASHED_ID = re.compile(r'(?:(?<= id=")|(?<=href="#)|(?<="url\(#))[a-z][0-9a-f]{10}\b')
 _TAG = re.compile(r"<[^>]*>")

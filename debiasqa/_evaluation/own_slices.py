@@ -11,8 +11,8 @@ from typing import Any, TypeAlias
 
 from debiasqa._data.formats import unpacked
 from debiasqa._data.formats.text import decode
-from debiasqa._errors import DebiasQAError, first_line
-from debiasqa._files import expanded
+from debiasqa._util.errors import DebiasQAError, first_line
+from debiasqa._util.files import expanded
 
 OwnSlices: TypeAlias = Mapping[str, Any]
 """By name: a JSON file with a list of ids, or the ids themselves."""

@@ -15,8 +15,8 @@ from debiasqa._data.formats.json_text import documents
 from debiasqa._data.formats.text import decode
 from debiasqa._data.memory import Data, InMemory, as_source, is_pandas, read_memory
 from debiasqa._data.records import SEVERAL_SPANS, Unreadable, record_from
-from debiasqa._errors import DebiasQAError, clipped, first_line
-from debiasqa._files import expanded
+from debiasqa._util.errors import DebiasQAError, clipped, first_line
+from debiasqa._util.files import expanded
 
 _FORMAT = (
     'Give one JSON object of {"question id": "answer"}, with "" for no answer, or rows with an id and a text.'

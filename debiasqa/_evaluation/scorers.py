@@ -11,7 +11,7 @@ from dataclasses import dataclass
 from functools import cache
 
 from debiasqa._data.writing_systems import UNSPACED
-from debiasqa._errors import DebiasQAError
+from debiasqa._util.errors import DebiasQAError
 
 _ASCII_PUNCTUATION = str.maketrans("", "", string.punctuation)
 _TAG = re.compile(r"([a-z]{2,3})(?:[-_][a-z0-9]{2,8})*")

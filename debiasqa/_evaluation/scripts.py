@@ -8,8 +8,8 @@ from collections.abc import Sequence
 
 from debiasqa._data.example import Example
 from debiasqa._data.writing_systems import HAN, HANGUL, KANA, KHMER, LAO, MYANMAR, THAI, TIBETAN
-from debiasqa._errors import DebiasQAError
 from debiasqa._evaluation.scorers import scorer_for
+from debiasqa._util.errors import DebiasQAError
 
 _TOLERATED = 0.01
 """The share of a set's questions that may be on such passages. They move its F1 by one point at most."""

@@ -9,11 +9,11 @@ from itertools import combinations
 from pathlib import PurePath
 from typing import TypeVar
 
-from debiasqa._errors import DebiasQAError, choices
 from debiasqa._leaderboard.entries import UNKNOWN, Entry, completed, refuse
 from debiasqa._leaderboard.methods import Difference, Row, difference, seed_margin
 from debiasqa._leaderboard.names import shown_name, stored_name
 from debiasqa._store.copies import copied_answers
+from debiasqa._util.errors import DebiasQAError, choices
 
 K = TypeVar("K", bound=Hashable)
 

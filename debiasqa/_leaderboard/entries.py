@@ -12,7 +12,6 @@ from typing import Annotated, Any, Self
 import pydantic
 
 from debiasqa._data.sources import DEMO
-from debiasqa._errors import DebiasQAError
 from debiasqa._evaluation.own_slices import members, warn_of_absent
 from debiasqa._evaluation.slices import flat
 from debiasqa._plugins.record import label
@@ -21,6 +20,7 @@ from debiasqa._store.identity import digest, public_name
 from debiasqa._store.result import DataRecord, Result, Usage
 from debiasqa._store.settings import RunSettings, ScoringSettings, Use
 from debiasqa._store.stored import StoredSet, read_sets
+from debiasqa._util.errors import DebiasQAError
 
 UNKNOWN = "unknown"
 """The subset of a model that was only evaluated."""

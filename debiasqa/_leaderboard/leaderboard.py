@@ -9,9 +9,7 @@ from pathlib import Path
 from typing import Any
 
 from debiasqa._data.memory import Data
-from debiasqa._errors import DebiasQAError
 from debiasqa._evaluation.own_slices import OwnSlices, read_slices
-from debiasqa._files import atomic, write_text
 from debiasqa._leaderboard import verify as verification
 from debiasqa._leaderboard.boards import Board, narrowed, rank
 from debiasqa._leaderboard.entries import read_entries, sliced
@@ -21,10 +19,12 @@ from debiasqa._leaderboard.page_text import Section, board_section, published_se
 from debiasqa._leaderboard.pages import pages
 from debiasqa._leaderboard.plots import Plot, Styles, plots
 from debiasqa._leaderboard.summary import summary_section
-from debiasqa._spreadsheet import as_csv
 from debiasqa._store.folder import output_path
-from debiasqa._terminal import printable
-from debiasqa._validation import public
+from debiasqa._util.errors import DebiasQAError
+from debiasqa._util.files import atomic, write_text
+from debiasqa._util.spreadsheet import as_csv
+from debiasqa._util.terminal import printable
+from debiasqa._util.validation import public
 
 _log = logging.getLogger("debiasqa")
 

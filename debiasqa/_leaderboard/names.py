@@ -8,9 +8,9 @@ from dataclasses import dataclass, field
 from functools import cache
 from typing import Any
 
-from debiasqa._bundled import suites_folder
 from debiasqa._leaderboard.entries import Entry
 from debiasqa._plugins.record import PluginRecord
+from debiasqa._util.bundled import suites_folder
 
 PAPER_FORM = " (paper's form)"
 

@@ -10,10 +10,10 @@ from itertools import groupby
 from pathlib import PurePath
 from typing import Literal, NamedTuple
 
-from debiasqa._bundled import suites_folder
 from debiasqa._leaderboard.boards import Board, Standing, Table
 from debiasqa._leaderboard.methods import Difference, Spread, least_margin
 from debiasqa._leaderboard.names import PAPER_FORM
+from debiasqa._util.bundled import suites_folder
 
 SCORES: list[tuple[str, Literal["em", "f1"]]] = [
     (part, metric) for part in ("first", "later", "all") for metric in ("em", "f1")

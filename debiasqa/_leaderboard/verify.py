@@ -11,10 +11,10 @@ from debiasqa._data.corpus import Corpus, load
 from debiasqa._data.example import Example
 from debiasqa._data.memory import Data
 from debiasqa._data.sampling import passage_numbers
-from debiasqa._errors import DebiasQAError, choices
 from debiasqa._evaluation.metrics import f1_by_question, score_examples
 from debiasqa._leaderboard.entries import Entry, refuse
 from debiasqa._store.copies import copied_record, seed_fault
+from debiasqa._util.errors import DebiasQAError, choices
 
 
 def verify(entries: Sequence[Entry], sources: Mapping[str, Data]) -> None:

@@ -8,12 +8,12 @@ from collections.abc import Callable
 from importlib.metadata import entry_points
 from typing import NamedTuple
 
-from debiasqa._blame import blaming
-from debiasqa._errors import DebiasQAError, choices
-from debiasqa._files import package_hash
 from debiasqa._plugins.base import INTERFACE, Plugin
 from debiasqa._plugins.specs import IN_MEMORY, Given
-from debiasqa._source_file import in_file, names_a_file
+from debiasqa._util.errors import DebiasQAError, choices
+from debiasqa._util.files import package_hash
+from debiasqa._util.plugin_errors import blaming
+from debiasqa._util.source_file import in_file, names_a_file
 
 _GROUP = "debiasqa.plugins"
 

@@ -13,14 +13,14 @@ import pluggy
 from pydantic_core import to_jsonable_python
 
 from debiasqa import hookspecs
-from debiasqa._blame import blaming
-from debiasqa._errors import DebiasQAError, choices
 from debiasqa._plugins.base import Calibration, Plugin, Tuning
 from debiasqa._plugins.discovery import Origin, code_hash, find, installed, instance_of, name_of
 from debiasqa._plugins.record import PluginRecord
 from debiasqa._plugins.role import Role, role_of
 from debiasqa._plugins.specs import as_spec
-from debiasqa._validation import check_booleans, validated
+from debiasqa._util.errors import DebiasQAError, choices
+from debiasqa._util.plugin_errors import blaming
+from debiasqa._util.validation import check_booleans, validated
 
 T = TypeVar("T")
 
@@ -220,7 +220,7 @@ def _validate(name: str, kind: type[Plugin], values: Mapping[str, Any]) -> Any:
 
 
 def _hooks(name: str, plugin: Plugin) -> dict[str, Hook]:
-    """Have pluggy find and check the hooks. It cannot chain them, so `Stack` makes the calls."""
+    """Have pluggy find and check the hooks. It cannot chain them, so `PluginStack` makes the calls."""
     manager = pluggy.PluginManager("debiasqa")
     manager.add_hookspecs(hookspecs)
     try:

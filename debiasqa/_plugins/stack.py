@@ -14,15 +14,15 @@ from typing import Any, Literal, Self
 import torch
 from torch import Tensor, nn
 
-from debiasqa._blame import blaming
-from debiasqa._context import PADDING_LOGIT, Context, Embedding, ModelInfo, Preparation, Targets
 from debiasqa._data.example import Document, Example
-from debiasqa._errors import DebiasQAError
+from debiasqa._plugins.context import PADDING_LOGIT, Context, Embedding, ModelInfo, Preparation, Targets
 from debiasqa._plugins.record import PluginRecord
 from debiasqa._plugins.registry import LoadedPlugin
+from debiasqa._util.errors import DebiasQAError
+from debiasqa._util.plugin_errors import blaming
 
 
-class Stack(nn.Module):
+class PluginStack(nn.Module):
     """Folds each hook over its plugins in their declared order, and names the plugin that goes wrong."""
 
     def __init__(self, members: Iterable[LoadedPlugin] = ()) -> None:
@@ -66,8 +66,8 @@ class Stack(nn.Module):
     def records(self) -> list[PluginRecord]:
         return [member.record() for member in self.members]
 
-    def without_inference(self) -> Stack:
-        return Stack(member for member in self.members if not member.role.is_inference)
+    def without_inference(self) -> PluginStack:
+        return PluginStack(member for member in self.members if not member.role.is_inference)
 
     def setup(self, model: ModelInfo, lacks: Mapping[str, str | None]) -> None:
         """Attach to a model. `lacks` gives, for each thing a plugin can need, why this model has none."""
@@ -208,7 +208,7 @@ def names(members: Iterable[LoadedPlugin]) -> str:
 
 
 def restore(member: LoadedPlugin, state: Mapping[str, Tensor]) -> None:
-    """Give a plugin its part of a `Stack.saved_state`."""
+    """Give a plugin its part of a `PluginStack.saved_state`."""
     prefix = f"{member.name}/"
     try:
         member.plugin.load_state_dict(

@@ -9,21 +9,21 @@ from typing import Any
 from debiasqa._audit.audit import DEFAULT_MAX_EVAL
 from debiasqa._audit.audit import audit as run_audit
 from debiasqa._data.memory import Data
-from debiasqa._errors import DebiasQAError
-from debiasqa._files import write_text
+from debiasqa._model.tensors import atomic_tensors
 from debiasqa._publish.card import card
 from debiasqa._publish.upload import prepare_repository, upload
+from debiasqa._readers.extractive.model import TorchModel
+from debiasqa._readers.extractive.published import PublishedFolder
 from debiasqa._readers.open import open_model
-from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
-from debiasqa._readers.span.pytorch.portable import Portable
-from debiasqa._readers.span.pytorch.tensors import atomic_tensors
-from debiasqa._runs.inputs import read
-from debiasqa._source_file import names_a_file
+from debiasqa._runner.inputs import read
 from debiasqa._store.folder import new_folder
 from debiasqa._store.result import Result
 from debiasqa._store.settings import EvaluateSettings, Settings
-from debiasqa._validation import public as public_function
-from debiasqa._validation import warn_unused
+from debiasqa._util.errors import DebiasQAError
+from debiasqa._util.files import write_text
+from debiasqa._util.source_file import names_a_file
+from debiasqa._util.validation import public as public_function
+from debiasqa._util.validation import warn_unused
 
 _log = logging.getLogger("debiasqa")
 
@@ -61,12 +61,14 @@ def publish(
         `out`, the `files` in it, and the `url` on the Hub or None.
     """
     folder, model = new_folder(out), open_model(run)
-    if not (isinstance(model, Checkpoint) and isinstance(result := model.result, Result)):
+    if not (isinstance(model, TorchModel) and isinstance(result := model.result, Result)):
         raise DebiasQAError(f"{model.name} is no run folder with a model. Pass one that `run` wrote.")
     warn_unused({"public": public and not hub, "replace": replace and not hub}, "without `hub`")
     settings = model.settings(Settings, {"device": "cpu"})
     stack, network = model.ready(settings)
-    portable = Portable.of(model.reader(network, stack, settings), model.finish(stack, network, None), result)
+    portable = PublishedFolder.of(
+        model.reader(network, stack, settings), model.finish(stack, network, None), result
+    )
     if hub:  # Before the audit, so that a wrong name or token shows at once.
         hub = prepare_repository(hub, public=public, replace=replace)
     findings = _findings(run, result, audit, max_eval=max_eval, device=device)

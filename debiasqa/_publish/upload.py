@@ -7,7 +7,7 @@ from contextlib import contextmanager
 from pathlib import Path
 from typing import Any
 
-from debiasqa._errors import DebiasQAError, first_line, some
+from debiasqa._util.errors import DebiasQAError, first_line, some
 
 _IN_EVERY_REPOSITORY = ".gitattributes"
 

@@ -7,8 +7,8 @@ from collections import Counter
 from collections.abc import Iterable
 
 from debiasqa._data.example import Example
-from debiasqa._errors import RepliesFailed, some
 from debiasqa._readers.reader import Answer, Reply
+from debiasqa._util.errors import RepliesFailed, some
 
 _MOST_FAILED = 0.05
 _REMEDIES = {

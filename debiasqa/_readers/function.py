@@ -9,12 +9,12 @@ from collections.abc import Callable, Mapping, MutableMapping, Sequence
 from typing import Any
 
 from debiasqa._data.example import Example
-from debiasqa._errors import UpstreamFailed, clipped, first_line
-from debiasqa._progress import progress
 from debiasqa._readers.reader import Reply
 from debiasqa._readers.text import Caller, TextModel
 from debiasqa._readers.thinking import after_thinking
 from debiasqa._store.settings import Settings
+from debiasqa._util.errors import UpstreamFailed, clipped, first_line
+from debiasqa._util.progress import progress
 
 _log = logging.getLogger("debiasqa")
 

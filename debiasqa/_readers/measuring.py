@@ -6,12 +6,12 @@ from collections.abc import Sequence
 
 from debiasqa._data.example import Example
 from debiasqa._evaluation.metrics import score_answer
-from debiasqa._plugins.stack import Stack, call
+from debiasqa._plugins.stack import PluginStack, call
 from debiasqa._readers.reader import Reader, Request
 from debiasqa._store.result import Tuned
 
 
-def measure(reader: Reader, stack: Stack, examples: Sequence[Example], scorer: str) -> list[Tuned]:
+def measure(reader: Reader, stack: PluginStack, examples: Sequence[Example], scorer: str) -> list[Tuned]:
     """Give each plugin that lacks its measured option a value for it."""
     plain, measured = reader.without_rereading(), []
 
@@ -30,7 +30,7 @@ def measure(reader: Reader, stack: Stack, examples: Sequence[Example], scorer: s
     return measured
 
 
-def calls_to_measure(stack: Stack, examples: Sequence[Example]) -> int:
+def calls_to_measure(stack: PluginStack, examples: Sequence[Example]) -> int:
     """Counted by a rehearsal, in which every answer is wrong."""
     asked: list[Example] = []
 

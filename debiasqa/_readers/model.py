@@ -7,29 +7,29 @@ from collections.abc import Mapping, Sequence
 from typing import Any, NamedTuple, TypeVar
 
 from debiasqa._data.example import Example
-from debiasqa._errors import DebiasQAError
 from debiasqa._plugins.record import PluginRecord
-from debiasqa._readers.finishing import Finish
+from debiasqa._readers.postprocessor import Postprocessor
 from debiasqa._readers.reader import Answer, Reader, Request
 from debiasqa._store.settings import Settings, Use
-from debiasqa._validation import warn_unused
+from debiasqa._util.errors import DebiasQAError
+from debiasqa._util.validation import warn_unused
 
 S = TypeVar("S", bound=Settings)
 
 DEFAULT_THRESHOLD = "default_threshold"
-"""The key under which a saved copy or an export of a foreign checkpoint has `Finish.default_threshold`."""
+"""The key under which a copy or an export of a foreign checkpoint keeps its default threshold."""
 
 
-class LoadedModel(NamedTuple):
+class PostprocessedReader(NamedTuple):
     reader: Reader
-    finish: Finish = Finish()
+    finish: Postprocessor = Postprocessor()
 
     def answer(self, examples: Sequence[Example], request: Request) -> list[Answer]:
         return finished_answers([self], examples, request)[0]
 
 
 def finished_answers(
-    models: Sequence[LoadedModel], examples: Sequence[Example], request: Request
+    models: Sequence[PostprocessedReader], examples: Sequence[Example], request: Request
 ) -> list[list[Answer]]:
     """For one model under several plugins, in one pass."""
     readers = [model.reader for model in models]
@@ -77,4 +77,4 @@ class Model(ABC):
             )
 
     @abstractmethod
-    def load(self, settings: Settings) -> LoadedModel: ...
+    def load(self, settings: Settings) -> PostprocessedReader: ...

@@ -6,14 +6,14 @@ import os
 from collections.abc import MutableMapping
 from typing import Any
 
-from debiasqa._hub import Loading
-from debiasqa._readers.chat import ChatModel
+from debiasqa._readers.chat.model import ChatModel
 from debiasqa._readers.function import FunctionModel
 from debiasqa._readers.model import Model
 from debiasqa._store.folder import RunFolder
 from debiasqa._store.published import published_on_hub
 from debiasqa._store.settings import CHAT_PREFIX
-from debiasqa._validation import warn_unused
+from debiasqa._util.hub import Loading
+from debiasqa._util.validation import warn_unused
 
 
 def open_model(
@@ -32,16 +32,16 @@ def open_model(
     if isinstance(model, str | os.PathLike):
         folder = RunFolder.at(model)
         if folder.export.exists():
-            from debiasqa._readers.span.onnx.folder import ExportedModel
+            from debiasqa._readers.onnx.model import OnnxModel
 
-            return ExportedModel(os.fspath(model), folder.path)
+            return OnnxModel(os.fspath(model), folder.path)
         if folder.result.exists() and not (folder.model.exists() or (folder.path / "config.json").exists()):
             result = folder.read_result()
             if result.model.architecture == ChatModel.kind:
                 return ChatModel(result.model.name, result)
-    from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
+    from debiasqa._readers.extractive.model import TorchModel
 
     access = loading.access if loading else {}
-    return Checkpoint(
+    return TorchModel(
         model, tokenizer, loading, published_on_hub(model, access) if isinstance(model, str) else None
     )

@@ -12,11 +12,11 @@ from dataclasses import replace
 import numpy as np
 
 from debiasqa._data.example import Example
-from debiasqa._errors import DebiasQAError
 from debiasqa._evaluation.confidence import fit_weights, probabilities
 from debiasqa._evaluation.intervals import Floats
 from debiasqa._evaluation.metrics import score_answer
 from debiasqa._readers.reader import Answer
+from debiasqa._util.errors import DebiasQAError
 
 _SECOND = 3
 """How many weights the second regression has."""

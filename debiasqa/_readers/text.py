@@ -12,18 +12,18 @@ from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from debiasqa._data.documents import has_documents
 from debiasqa._data.example import Example
-from debiasqa._errors import BudgetSpent, DebiasQAError
 from debiasqa._evaluation.metrics import score_answer
 from debiasqa._evaluation.scorers import scorer_for
 from debiasqa._readers.faults import stop_if_many_failed, warn_of_faults
-from debiasqa._readers.model import LoadedModel, Model, S
+from debiasqa._readers.model import Model, PostprocessedReader, S
 from debiasqa._readers.reader import Answer, Description, Reader, Reply, Request
 from debiasqa._store.result import ModelRecord
 from debiasqa._store.settings import Settings, Use
-from debiasqa._validation import warn_unused
+from debiasqa._util.errors import BudgetSpent, DebiasQAError
+from debiasqa._util.validation import warn_unused
 
 if TYPE_CHECKING:
-    from debiasqa._plugins.stack import Stack
+    from debiasqa._plugins.stack import PluginStack
 
 _log = logging.getLogger("debiasqa")
 _counting = threading.Lock()  # Not on the caller, which can be pickled.
@@ -82,13 +82,15 @@ class TextModel(Model):
     def settings(self, kind: type[S], given: Mapping[str, Any]) -> S:
         return super().settings(kind, given).model_copy(update={"device": "cpu"})
 
-    def plugins(self, specs: Sequence[str], options: Mapping[str, Any]) -> Stack:
+    def plugins(self, specs: Sequence[str], options: Mapping[str, Any]) -> PluginStack:
         from debiasqa._plugins.discovery import name_of  # These import torch.
         from debiasqa._plugins.registry import load, options_by_plugin
-        from debiasqa._plugins.stack import Stack
+        from debiasqa._plugins.stack import PluginStack
 
         grouped, saved = options_by_plugin(options, specs), {n: r.options for n, r in self._records.items()}
-        stack = Stack(load(spec, grouped[name_of(spec)], saved=saved.get(name_of(spec))) for spec in specs)
+        stack = PluginStack(
+            load(spec, grouped[name_of(spec)], saved=saved.get(name_of(spec))) for spec in specs
+        )
         if unfit := [member.name for member in stack.members if "orders" not in member.hooks]:
             raise DebiasQAError(
                 f"Plugin '{unfit[0]}' needs the logits of an extractive model, and {self.name} gives text. "
@@ -101,12 +103,12 @@ class TextModel(Model):
         model = ModelRecord(name=self.name, revision=None, architecture=self.kind)
         return TextReader(self._caller(settings), model, settings.language)
 
-    def load(self, settings: Settings) -> LoadedModel:
+    def load(self, settings: Settings) -> PostprocessedReader:
         if not (settings.plugins or settings.options):
-            return LoadedModel(self.reader(settings))
+            return PostprocessedReader(self.reader(settings))
         stack = self.plugins(settings.plugins, settings.options)
         self._refuse_uncalibrated([member.name for member in stack.unmeasured])
-        return LoadedModel(replace(self.reader(settings), stack=stack))
+        return PostprocessedReader(replace(self.reader(settings), stack=stack))
 
 
 @dataclass(frozen=True)
@@ -114,7 +116,7 @@ class TextReader(Reader):
     caller: Caller
     model: ModelRecord
     language: str
-    stack: Stack | None = None
+    stack: PluginStack | None = None
 
     def describe(self) -> Description:
         return Description(self.model, self.stack.records() if self.stack else [], "unknown", {})

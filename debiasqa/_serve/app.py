@@ -16,12 +16,12 @@ from starlette.exceptions import HTTPException
 from debiasqa._api.answerer import MOST_ANSWERS, Answerer
 from debiasqa._api.pipeline import QuestionAnsweringPipeline, has_saved_nothing
 from debiasqa._api.pipeline_inputs import Options
-from debiasqa._errors import BadInput, BudgetSpent, DebiasQAError, TooLarge, UpstreamFailed, clipped
-from debiasqa._progress import Cancelled, cancelled_by
-from debiasqa._readers.span.reader import SpanReader
+from debiasqa._readers.extractive.reader import ExtractiveReader
 from debiasqa._serve.guard import Guard, Limits, refusal
 from debiasqa._serve.work import check_work
 from debiasqa._store.settings import CHAT_PREFIX
+from debiasqa._util.errors import BadInput, BudgetSpent, DebiasQAError, TooLarge, UpstreamFailed, clipped
+from debiasqa._util.progress import Cancelled, cancelled_by
 
 T = TypeVar("T")
 
@@ -168,7 +168,7 @@ def _generated(answerer: Answerer, pairs: list[Pair], parameters: dict[str, Any]
 
 def _from_documents(answerer: Answerer, body: Retrieved) -> list[dict[str, Any]]:
     reader = answerer._model.reader
-    if isinstance(reader, SpanReader):
+    if isinstance(reader, ExtractiveReader):
         passages = [one if isinstance(one, str) else one.text for one in body.documents]
         windower = reader.network.windower
         check_work([(body.question, passage) for passage in passages], windower, windower, body.top_k)

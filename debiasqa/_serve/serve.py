@@ -11,8 +11,8 @@ from typing import Any, Unpack
 from debiasqa._api.answerer import Answerer
 from debiasqa._api.input_checks import whole_number
 from debiasqa._api.keywords import AnswerKeywords
-from debiasqa._errors import DebiasQAError, optional
-from debiasqa._validation import public
+from debiasqa._util.errors import DebiasQAError, optional
+from debiasqa._util.validation import public
 
 _log = logging.getLogger("debiasqa")
 

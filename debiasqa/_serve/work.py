@@ -10,8 +10,8 @@ import math
 from collections.abc import Sequence
 
 from debiasqa._data.limits import QUESTION_CHARACTERS
-from debiasqa._errors import TooLarge
-from debiasqa._readers.span.windows import Windower
+from debiasqa._util.errors import TooLarge
+from debiasqa._windows.windows import Windower
 
 _MOST_TIMES_OWN = 4
 """A request's own windows may cost this many times as much as the model's."""

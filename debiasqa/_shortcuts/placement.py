@@ -8,9 +8,9 @@ from dataclasses import dataclass, field, replace
 
 from debiasqa._data.example import Example
 from debiasqa._data.sampling import sample
-from debiasqa._errors import DebiasQAError
 from debiasqa._shortcuts.base import LAST
 from debiasqa._shortcuts.registry import LoadedShortcut, load_shortcut
+from debiasqa._util.errors import DebiasQAError
 
 _MIN_REACH = 1 / 3
 """A condition is tested if this share of the changeable questions can take it."""

@@ -10,15 +10,15 @@ from dataclasses import dataclass, replace
 from importlib.metadata import entry_points
 from typing import Any
 
-from debiasqa._blame import blaming
 from debiasqa._data.example import Example
-from debiasqa._errors import DebiasQAError, choices, clipped
-from debiasqa._files import package_hash
 from debiasqa._shortcuts.base import LAST, Shortcut
 from debiasqa._shortcuts.harm import Limit, Measure
 from debiasqa._shortcuts.overlap import Overlap
 from debiasqa._shortcuts.position import Position
-from debiasqa._source_file import in_file, names_a_file
+from debiasqa._util.errors import DebiasQAError, choices, clipped
+from debiasqa._util.files import package_hash
+from debiasqa._util.plugin_errors import blaming
+from debiasqa._util.source_file import in_file, names_a_file
 
 DEFAULT_SHORTCUT = "position"
 DEFAULT_FOR_DOCUMENTS = "order"

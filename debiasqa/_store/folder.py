@@ -11,12 +11,12 @@ from typing import Any
 
 from filelock import FileLock, Timeout
 
-from debiasqa._errors import DebiasQAError
 from debiasqa._evaluation.analysis import Rows, is_rows_file, write_rows
-from debiasqa._files import PARTIAL, checksum, expanded, file_name, remove, write_json, write_text
 from debiasqa._store.identity import Identity, changes, digest, of_run
 from debiasqa._store.result import Export, Result, RunManifest, Saved, read_record
 from debiasqa._store.spans import SetSpans, write_spans
+from debiasqa._util.errors import DebiasQAError
+from debiasqa._util.files import PARTIAL, checksum, expanded, file_name, remove, write_json, write_text
 
 TEACHERS = ".teachers"
 PUBLISHED = "debiasqa.json"

@@ -13,12 +13,12 @@ from functools import lru_cache
 from pathlib import Path, PurePath
 from typing import Any
 
-from debiasqa._files import checksum, expanded
 from debiasqa._plugins.record import PluginRecord
 from debiasqa._shortcuts.registry import shortcut_code, stored_name
 from debiasqa._store.result import RunManifest, Saved, read_record
 from debiasqa._store.settings import RunSettings, Use
-from debiasqa._validation import argument
+from debiasqa._util.files import checksum, expanded
+from debiasqa._util.validation import argument
 
 Identity = dict[str, Any]
 

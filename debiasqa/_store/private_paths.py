@@ -11,8 +11,8 @@ from collections.abc import Iterable, Mapping
 from pathlib import PureWindowsPath
 from typing import Any
 
-from debiasqa._files import expanded
 from debiasqa._plugins.record import PluginRecord
+from debiasqa._util.files import expanded
 
 _SEPARATOR = re.compile(r"[/\\]")
 _PATH = re.compile(r"^(\.{0,2}|~\w*)/|^[A-Za-z]:[/\\]|/.*/|[/\\][\w .-]+\.[A-Za-z]\w*$")

@@ -7,11 +7,11 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from debiasqa._errors import DebiasQAError
-from debiasqa._files import expanded
-from debiasqa._hub import commit_of, model_file, pinned
 from debiasqa._store.folder import PUBLISHED, RunFolder, needed_files
 from debiasqa._store.result import Saved, read_record
+from debiasqa._util.errors import DebiasQAError
+from debiasqa._util.files import expanded
+from debiasqa._util.hub import commit_of, model_file, pinned
 
 MARK = "debiasqa"
 """The key in a model's config.json that says what a run answered with besides the weights."""

@@ -11,9 +11,9 @@ from typing import Any, Literal, TypeVar
 
 import pydantic
 
-from debiasqa._errors import DebiasQAError, first_line
 from debiasqa._plugins.record import PluginRecord
-from debiasqa._validation import validated
+from debiasqa._util.errors import DebiasQAError, first_line
+from debiasqa._util.validation import validated
 
 FORMAT_VERSION = 1
 

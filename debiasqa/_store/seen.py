@@ -14,10 +14,10 @@ from dataclasses import dataclass
 import pydantic
 
 from debiasqa._data.example import Example
-from debiasqa._errors import DebiasQAError
-from debiasqa._files import checksum, write_text
 from debiasqa._store.folder import RunFolder
 from debiasqa._store.result import FORMAT_VERSION, read_record
+from debiasqa._util.errors import DebiasQAError
+from debiasqa._util.files import checksum, write_text
 
 
 @dataclass(frozen=True)

@@ -25,12 +25,12 @@ from pydantic import (
 
 from debiasqa._data.memory import as_source
 from debiasqa._data.sources import DEMO
-from debiasqa._errors import DebiasQAError, choices, first_line
 from debiasqa._evaluation.scorers import choose_scorer
-from debiasqa._files import expanded
 from debiasqa._plugins.specs import as_spec
 from debiasqa._shortcuts.registry import load_shortcut, stored_name
-from debiasqa._validation import argument, check_booleans, last_wins, validated
+from debiasqa._util.errors import DebiasQAError, choices, first_line
+from debiasqa._util.files import expanded
+from debiasqa._util.validation import argument, check_booleans, last_wins, validated
 
 _SQUAD = {
     "train": "rajpurkar/squad:train",

@@ -13,8 +13,8 @@ from typing import Annotated, Self
 import pydantic
 from pydantic import Field, NonNegativeInt
 
-from debiasqa._files import write_text
 from debiasqa._store.result import FORMAT_VERSION, read_record
+from debiasqa._util.files import write_text
 
 
 class SetSpans(pydantic.BaseModel):

@@ -19,14 +19,14 @@ from debiasqa._data.example import Example
 from debiasqa._data.memory import Data
 from debiasqa._data.sampling import fingerprint
 from debiasqa._data.sources import is_local
-from debiasqa._errors import DebiasQAError, first_line, some
-from debiasqa._files import write_json, write_text
 from debiasqa._shortcuts.registry import ranked
-from debiasqa._source_file import names_a_file
 from debiasqa._store.folder import RunFolder
 from debiasqa._store.result import DataRecord, Result
 from debiasqa._store.spans import SetSpans, read_spans
-from debiasqa._validation import validated
+from debiasqa._util.errors import DebiasQAError, first_line, some
+from debiasqa._util.files import write_json, write_text
+from debiasqa._util.source_file import names_a_file
+from debiasqa._util.validation import validated
 
 MODELS = "models"
 """A suite's folder of trained models, beside its results. Git is told to leave it out."""

@@ -15,22 +15,22 @@ import torch
 from torch import Tensor, nn
 from torch.nn.parallel import DistributedDataParallel
 
-from debiasqa._errors import DebiasQAError, first_line, is_out_of_memory
+from debiasqa._model.forward import TrainingForward
+from debiasqa._model.prior import AnswerPrior
+from debiasqa._model.runtime import Runtime
+from debiasqa._model.seeds import set_seed
 from debiasqa._plugins.stack import names
-from debiasqa._progress import progress
-from debiasqa._readers.span.batching import collate, pieces, training_batches
-from debiasqa._readers.span.pytorch.hooked import HookedModel
-from debiasqa._readers.span.pytorch.prior import AnswerPrior
-from debiasqa._readers.span.pytorch.runtime import Runtime
-from debiasqa._readers.span.pytorch.seeds import set_seed
-from debiasqa._readers.span.tokens import Ints
-from debiasqa._readers.span.windows import Windows
 from debiasqa._store.settings import RunSettings
-from debiasqa._training.checkpoints import Checkpoints, TrainingState
 from debiasqa._training.interrupts import deferred_interrupts
 from debiasqa._training.losses import LossLog, check_finite
+from debiasqa._training.resume import ResumeState, TrainingState
 from debiasqa._training.trackers import Track
 from debiasqa._training.validation import Validation
+from debiasqa._util.errors import DebiasQAError, first_line, is_out_of_memory
+from debiasqa._util.progress import progress
+from debiasqa._windows.batching import collate, pieces, training_batches
+from debiasqa._windows.tokens import Ints
+from debiasqa._windows.windows import Windows
 
 _CUDA_STEPS_UNWATCHED = 25
 """Reading a loss makes the host wait for the GPU, so it is done once in this many steps."""
@@ -58,7 +58,7 @@ def recipe_of(settings: RunSettings) -> Recipe:
 class Trainer:
     """Data order, learning rate and random state follow from the seed and the step, and are not saved."""
 
-    def __init__(self, model: HookedModel, recipe: Recipe, runtime: Runtime) -> None:
+    def __init__(self, model: TrainingForward, recipe: Recipe, runtime: Runtime) -> None:
         self._model, self._recipe, self._runtime = model, recipe, runtime
         trained = [parameter for parameter in model.parameters() if parameter.requires_grad]
         groups = [
@@ -72,7 +72,7 @@ class Trainer:
     def train(
         self,
         epochs: Sequence[Windows],
-        checkpoints: Checkpoints,
+        checkpoints: ResumeState,
         validation: Validation | None = None,
         track: Track = lambda *_: None,
     ) -> tuple[TrainingState, list[dict[str, float]]]:
@@ -136,7 +136,7 @@ class Trainer:
             for n, sums in zip(seen.tolist(), state.loss_sums, strict=True)
         ]
 
-    def _save(self, checkpoints: Checkpoints, state: TrainingState) -> None:
+    def _save(self, checkpoints: ResumeState, state: TrainingState) -> None:
         norm = nn.utils.get_total_norm(
             [parameter.detach() for parameter in self._model.backbone.parameters()]
         )

@@ -8,9 +8,9 @@ from collections.abc import Mapping
 
 from torch import Tensor
 
-from debiasqa._errors import DebiasQAError
-from debiasqa._readers.span.pytorch.runtime import Runtime
+from debiasqa._model.runtime import Runtime
 from debiasqa._training.trackers import Track
+from debiasqa._util.errors import DebiasQAError
 
 
 class LossLog:

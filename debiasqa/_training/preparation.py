@@ -11,15 +11,15 @@ import numpy as np
 import torch
 from torch import Tensor
 
-from debiasqa._context import PADDING_LOGIT, Context, Preparation, Teacher
 from debiasqa._data.sampling import fingerprint
-from debiasqa._plugins.stack import Stack
-from debiasqa._progress import progress
-from debiasqa._readers.span.batching import Array, collate, prediction_batches
-from debiasqa._readers.span.logits import TOKEN_BUDGET
-from debiasqa._readers.span.pytorch.network import TorchNetwork
-from debiasqa._readers.span.pytorch.prior import AnswerPrior
-from debiasqa._readers.span.windows import Windows
+from debiasqa._model.network import TorchNetwork
+from debiasqa._model.prior import AnswerPrior
+from debiasqa._plugins.context import PADDING_LOGIT, Context, Preparation, Teacher
+from debiasqa._plugins.stack import PluginStack
+from debiasqa._util.progress import progress
+from debiasqa._windows.batching import Array, collate, prediction_batches
+from debiasqa._windows.logits import TOKEN_BUDGET
+from debiasqa._windows.windows import Windows
 
 Tables = Mapping[str, Tensor]
 """By the first epoch that has these windows: their logits end to end, as [tokens, 2]."""
@@ -54,7 +54,7 @@ def _teacher(epochs: Sequence[Windows], tables: Tables) -> Teacher:
 def read_epochs(
     teacher: TorchNetwork,
     epochs: Sequence[Windows],
-    stacks: Sequence[Stack] = (),
+    stacks: Sequence[PluginStack] = (),
     null_threshold: float = 0.0,
 ) -> Tables:
     """Have a teacher read each distinct epoch, under its plugins if it has a stack."""
@@ -70,7 +70,9 @@ def _first_alike(epochs: Sequence[Windows]) -> list[int]:
     return list(map(keys.index, keys))
 
 
-def _read(teacher: TorchNetwork, windows: Windows, stacks: Sequence[Stack], null_threshold: float) -> Tensor:
+def _read(
+    teacher: TorchNetwork, windows: Windows, stacks: Sequence[PluginStack], null_threshold: float
+) -> Tensor:
     runtime, lengths = teacher.runtime, windows.lengths
     batches = prediction_batches(lengths, TOKEN_BUDGET[teacher.device], teacher.batch_limit)
     batches = batches[runtime.rank :: runtime.processes]

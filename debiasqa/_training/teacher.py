@@ -9,21 +9,21 @@ from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
-from debiasqa._errors import DebiasQAError, choices
-from debiasqa._plugins.stack import Stack
+from debiasqa._model.forward import TrainingForward
+from debiasqa._model.network import TorchNetwork
+from debiasqa._model.seeds import seeded
+from debiasqa._model.tensors import read_tensors, write_tensors
+from debiasqa._plugins.stack import PluginStack
+from debiasqa._readers.extractive.model import TorchModel
 from debiasqa._readers.open import open_model
-from debiasqa._readers.span.pytorch.checkpoint import Checkpoint
-from debiasqa._readers.span.pytorch.hooked import HookedModel
-from debiasqa._readers.span.pytorch.network import TorchNetwork
-from debiasqa._readers.span.pytorch.seeds import seeded
-from debiasqa._readers.span.pytorch.tensors import read_tensors, write_tensors
-from debiasqa._readers.span.windows import Windows
 from debiasqa._store.folder import TEACHERS
 from debiasqa._store.identity import digest
 from debiasqa._store.settings import RunSettings, Settings
-from debiasqa._training.checkpoints import Checkpoints
 from debiasqa._training.loop import Trainer, recipe_of
 from debiasqa._training.preparation import Tables, read_epochs
+from debiasqa._training.resume import ResumeState
+from debiasqa._util.errors import DebiasQAError, choices
+from debiasqa._windows.windows import Windows
 
 _SETTINGS = {"epochs", "batch_size", "lr", "warmup", "weight_decay", "max_grad_norm", "seed"}
 
@@ -32,7 +32,7 @@ class TeacherModel(NamedTuple):
     """A trained model, with the plugins and the null threshold that it answers with."""
 
     network: TorchNetwork
-    stack: Stack
+    stack: PluginStack
     null_threshold: float = 0.0
 
     def read(self, epochs: Sequence[Windows]) -> Tables:
@@ -47,7 +47,7 @@ class Teachers:
     plain_epochs: Callable[[RunSettings], Sequence[Windows]]
     """What it would train on with no plugin."""
     settings: RunSettings
-    checkpoints: Checkpoints
+    checkpoints: ResumeState
     seconds: float = 0.0
 
     def __call__(self, model: str | None, **changes: float) -> Tables:
@@ -63,7 +63,7 @@ class Teachers:
         else:
             if model is None:
                 teacher, seconds = self._train(
-                    settings, Checkpoints(path.with_stem(f"{name}-checkpoint"), name)
+                    settings, ResumeState(path.with_stem(f"{name}-checkpoint"), name)
                 )
             else:
                 teacher, seconds = load_teacher(model, self.student), 0.0
@@ -74,20 +74,22 @@ class Teachers:
         self.seconds += seconds
         return tables
 
-    def _train(self, settings: RunSettings, checkpoints: Checkpoints) -> tuple[TeacherModel, float]:
+    def _train(self, settings: RunSettings, checkpoints: ResumeState) -> tuple[TeacherModel, float]:
         logging.getLogger("debiasqa").info("Training a teacher with no plugin.")
         student = self.student
         start = replace(student.pretrained, model=copy.deepcopy(student.pretrained.model))
         network = TorchNetwork.of(start, student.windower.shape, student.runtime, student.batch_limit)
-        trainer = Trainer(HookedModel(network.backbone, Stack()), recipe_of(settings), network.runtime)
+        trainer = Trainer(
+            TrainingForward(network.backbone, PluginStack()), recipe_of(settings), network.runtime
+        )
         state, _ = trainer.train(self.plain_epochs(settings), checkpoints)
-        return TeacherModel(network, Stack()), state.seconds
+        return TeacherModel(network, PluginStack()), state.seconds
 
 
 def load_teacher(name: str, student: TorchNetwork) -> TeacherModel:
     """Load a model as `Answerer` would, on the student's device."""
     model = open_model(name)
-    if not isinstance(model, Checkpoint):
+    if not isinstance(model, TorchModel):
         raise DebiasQAError(f"{name} cannot be a teacher. Name a run folder or a QA checkpoint.")
     settings = model.settings(Settings, {"micro_batch_size": student.batch_limit})
     stack = model.plugins(settings.plugins, settings.options)

@@ -7,7 +7,7 @@ from contextlib import ExitStack, contextmanager
 from pathlib import Path
 from typing import Any
 
-from debiasqa._errors import DebiasQAError, choices, first_line
+from debiasqa._util.errors import DebiasQAError, choices, first_line
 
 Track = Callable[[Mapping[str, float], int], None]
 """Takes figures, and their step."""

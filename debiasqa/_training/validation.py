@@ -8,7 +8,7 @@ from dataclasses import dataclass
 
 from torch import nn
 
-from debiasqa._training.checkpoints import TrainingState
+from debiasqa._training.resume import TrainingState
 from debiasqa._training.trackers import Track
 
 _log = logging.getLogger("debiasqa")

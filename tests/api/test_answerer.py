@@ -11,8 +11,8 @@ from transformers import BertModel
 
 import debiasqa
 from debiasqa import Answerer, DebiasQAError, Example
-from debiasqa._readers.span.decoding import Spans
-from debiasqa._readers.span.words import whole_words
+from debiasqa._windows.decoding import Spans
+from debiasqa._windows.words import whole_words
 from tests import tiny
 
 PLURALS = "Oaks elms ash. Firs yews bays."

@@ -7,7 +7,7 @@ import torch
 
 import debiasqa
 from debiasqa import Answerer, DebiasQAError
-from debiasqa._readers.span.onnx.network import Session
+from debiasqa._readers.onnx.network import Session
 from tests import tiny
 from tests.helpers import ITEMS, roughly, with_hook
 from tests.readers.test_thresholds import SHORT, save_abstaining, texts
@@ -116,7 +116,7 @@ def test_the_layer_that_int8_would_spoil_stays_in_float(tmp_path, monkeypatch):
     assert small < large
     assert Answerer(tmp_path / "int8", null_threshold=1e6).answer("what?", "oak").text == "oak"
 
-    monkeypatch.setattr("debiasqa._readers.span.onnx.int8._FLOAT_SHARES", [0])
+    monkeypatch.setattr("debiasqa._readers.onnx.int8._FLOAT_SHARES", [0])
     with pytest.raises(DebiasQAError, match=r"int8 costs \d+\.\d F1 on 20 questions"):
         debiasqa.export(out=tmp_path / "refused", **given)
     assert not (tmp_path / "refused").exists()
@@ -132,7 +132,7 @@ def test_int8_is_not_judged_on_questions_that_could_not_fail_it(tmp_path):
 
 
 def test_int8_fails_where_it_changes_answers_that_were_wrong_already(tmp_path, monkeypatch):
-    monkeypatch.setattr("debiasqa._readers.span.onnx.int8._FLOAT_SHARES", [0])
+    monkeypatch.setattr("debiasqa._readers.onnx.int8._FLOAT_SHARES", [0])
     given = spiked([0, 1])
     # Any one word gives the same F1 of 18 on the last question, and none on the others.
     wrong = [

@@ -9,9 +9,9 @@ import pytest
 
 from debiasqa._api.score import score
 from debiasqa._data.corpus import load
-from debiasqa._errors import DebiasQAError
 from debiasqa._evaluation.metrics import score_examples
 from debiasqa._evaluation.predictions import read_predictions
+from debiasqa._util.errors import DebiasQAError
 from tests.helpers import example
 from tests.tiny import write_rows
 

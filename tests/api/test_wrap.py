@@ -7,7 +7,7 @@ from transformers import Trainer, TrainingArguments
 import debiasqa
 from debiasqa import DebiasQAError
 from debiasqa._data.corpus import load
-from debiasqa._readers.span.pytorch.prior import AnswerPrior
+from debiasqa._model.prior import AnswerPrior
 from tests import tiny
 from tests.helpers import with_hook
 

@@ -14,11 +14,11 @@ from debiasqa._audit.probe import probe
 from debiasqa._audit.report.excerpts import Piece, pieces
 from debiasqa._audit.verdicts import Verdict, judge_model
 from debiasqa._data.example import POSITIONS
-from debiasqa._errors import DebiasQAError
-from debiasqa._readers.model import LoadedModel, Model
+from debiasqa._readers.model import Model, PostprocessedReader
 from debiasqa._readers.reader import Reader
 from debiasqa._shortcuts.placement import place
 from debiasqa._shortcuts.registry import load_shortcut
+from debiasqa._util.errors import DebiasQAError
 from tests.helpers import example, fake_model, unanswerable
 from tests.tiny import write_rows
 
@@ -54,7 +54,7 @@ def loaded(monkeypatch):
         def load(self, settings):
             assert not getattr(settings, "whole_words", False)
             calls.append((self.name, settings))
-            return LoadedModel(FirstSentenceReader())
+            return PostprocessedReader(FirstSentenceReader())
 
     monkeypatch.setattr(
         "debiasqa._audit.audit.open_model", lambda model, *_: Run(model, {"language": "de"}, [])
@@ -202,9 +202,7 @@ def test_a_plugin_that_rereads_is_judged_on_the_passages_as_written(with_plugin,
 
 def test_the_audit_of_reread_compares_it_with_one_reading(finished, recipe, monkeypatch):
     monkeypatch.setattr("debiasqa._audit.verdicts._MIN_F1", 0)
-    rereads, once = (
-        audit(recipe["eval"], model=finished[0], plugins=p)["model"] for p in ("reread", "none")
-    )
+    rereads, once = (audit(recipe["eval"], model=finished[0], plugins=p)["model"] for p in ("reread", "none"))
     assert rereads["rereading"]["f1_without"] == once["f1_as_written"]
     assert "by construction" in rereads["verdict"]["reason"]
     assert once["rereading"] is None

@@ -7,9 +7,9 @@ from debiasqa import Answer
 from debiasqa._audit import verdicts
 from debiasqa._audit.probe import probe
 from debiasqa._data.example import POSITIONS
-from debiasqa._errors import DebiasQAError
 from debiasqa._shortcuts.placement import place
 from debiasqa._shortcuts.registry import load_shortcut
+from debiasqa._util.errors import DebiasQAError
 from tests.helpers import example, fake_model, unanswerable
 
 judge_model = partial(verdicts.judge_model, shortcut=load_shortcut())

@@ -15,8 +15,8 @@ from benchmarks.gpu import kit, stages
 from benchmarks.gpu.graphs import use_graphs
 from benchmarks.speed.setting import _OnOneDevice
 from benchmarks.speed.step import large_products
-from debiasqa._readers.span.pytorch.pretrained import Pretrained
-from debiasqa._readers.span.pytorch.runtime import Runtime
+from debiasqa._model.pretrained import Pretrained
+from debiasqa._model.runtime import Runtime
 from tests import tiny
 
 pytestmark = pytest.mark.slow

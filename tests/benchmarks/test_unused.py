@@ -6,7 +6,7 @@ import pytest
 from click.testing import CliRunner
 
 from benchmarks.unused import main
-from debiasqa._runs.inputs import draw_training, read
+from debiasqa._runner.inputs import draw_training, read
 from debiasqa._store.settings import RunSettings
 
 

@@ -15,7 +15,7 @@ from scipy.stats import ttest_rel
 
 import debiasqa
 from debiasqa._compare.significance import t_test
-from debiasqa._errors import DebiasQAError
+from debiasqa._util.errors import DebiasQAError
 from tests import tiny
 from tests.helpers import example, read, unanswerable
 from tests.tiny import write_rows

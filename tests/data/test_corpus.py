@@ -7,7 +7,7 @@ from hypothesis import given, settings
 from hypothesis import strategies as st
 
 from debiasqa._data.corpus import Invalid
-from debiasqa._errors import DebiasQAError
+from debiasqa._util.errors import DebiasQAError
 from tests.data.samples import CAFE, CELLS, CODE, FLAT, HEADER, as_csv, as_lines, causes, read, row, save
 
 

@@ -2,7 +2,7 @@ import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
 
-from debiasqa._errors import DebiasQAError
+from debiasqa._util.errors import DebiasQAError
 from tests.data.samples import CELLS, EXAMPLES, FLAT, HEADER, as_csv, as_json, as_lines, read, row, save
 
 # Model-written.

@@ -4,7 +4,7 @@ import pytest
 
 import debiasqa
 from debiasqa._data.corpus import Invalid
-from debiasqa._errors import DebiasQAError
+from debiasqa._util.errors import DebiasQAError
 from tests.data.samples import CAFE, as_csv, as_lines, causes, read, row
 
 PASSAGE = "The mill was built in 1842. Ada Holm bought it. It has 4 sails."

@@ -16,7 +16,7 @@ from hypothesis import strategies as st
 
 from debiasqa._data import limits
 from debiasqa._data.corpus import load
-from debiasqa._errors import DebiasQAError
+from debiasqa._util.errors import DebiasQAError
 from tests.data.samples import (
     CELLS,
     EXAMPLES,

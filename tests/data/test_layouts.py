@@ -1,7 +1,7 @@
 import pandas as pd
 import pytest
 
-from debiasqa._errors import DebiasQAError
+from debiasqa._util.errors import DebiasQAError
 from tests.data.samples import (
     CAFE,
     CELLS,

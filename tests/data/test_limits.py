@@ -13,7 +13,7 @@ from debiasqa._data.align import align
 from debiasqa._data.corpus import load
 from debiasqa._data.formats import xlsx
 from debiasqa._data.records import Answer, RowError
-from debiasqa._errors import DebiasQAError
+from debiasqa._util.errors import DebiasQAError
 from tests.data.samples import CELLS, EXAMPLES, FLAT, HEADER, as_lines, read
 
 

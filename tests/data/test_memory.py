@@ -8,7 +8,7 @@ import pytest
 
 import debiasqa
 from debiasqa._data.corpus import Invalid, load
-from debiasqa._errors import DebiasQAError
+from debiasqa._util.errors import DebiasQAError
 from tests.data.samples import CELLS, EXAMPLES, FLAT, HEADER, row
 
 TABLES = {

@@ -4,7 +4,7 @@ import datasets
 import pytest
 
 from debiasqa._data.corpus import load
-from debiasqa._errors import DebiasQAError
+from debiasqa._util.errors import DebiasQAError
 from tests.data.samples import EXAMPLES, FLAT, save
 
 

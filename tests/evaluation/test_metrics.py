@@ -4,9 +4,9 @@ import pytest
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from debiasqa._errors import DebiasQAError
 from debiasqa._evaluation.metrics import score_answer, score_examples
 from debiasqa._evaluation.scorers import choose_scorer
+from debiasqa._util.errors import DebiasQAError
 from tests.helpers import example, unanswerable
 
 

@@ -6,9 +6,9 @@ import re
 import pytest
 
 import debiasqa
-from debiasqa._bundled import suites_folder
 from debiasqa._leaderboard.names import bundled
 from debiasqa._plugins.registry import load
+from debiasqa._util.bundled import suites_folder
 
 
 def page(folder, suffix="md"):

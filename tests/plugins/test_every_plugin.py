@@ -6,9 +6,9 @@ import torch
 from debiasqa import DebiasQAError
 from debiasqa._authoring.fixture import padded
 from debiasqa._authoring.one_device import OneDevice
-from debiasqa._plugins.stack import Stack, call, named_tensors
-from debiasqa._readers.span.pytorch.hooked import encode
-from debiasqa._readers.span.pytorch.runtime import Runtime
+from debiasqa._model.forward import encode
+from debiasqa._model.runtime import Runtime
+from debiasqa._plugins.stack import PluginStack, call, named_tensors
 from tests import tiny
 
 every_form = pytest.mark.parametrize(("name", "options"), tiny.FORMS, ids=str)
@@ -65,7 +65,7 @@ def test_with_no_plugin_the_model_is_the_one_transformers_runs(architecture):
             **{"token_type_ids": batch.token_types} if typed else {},
         )
     expected = torch.stack([own.start_logits, own.end_logits], dim=-1)[batch.mask]
-    torch.testing.assert_close(system.infer(batch, [Stack()])[0].mT[batch.mask], expected)
+    torch.testing.assert_close(system.infer(batch, [PluginStack()])[0].mT[batch.mask], expected)
 
 
 def test_an_unlisted_architecture_refuses_plugins_that_reach_inside_it():

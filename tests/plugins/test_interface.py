@@ -8,8 +8,8 @@ import torch
 import debiasqa
 import debiasqa_plugins
 from debiasqa import Calibration, DebiasQAError, Plugin, hookimpl
+from debiasqa._model.runtime import Runtime
 from debiasqa._plugins.registry import load
-from debiasqa._readers.span.pytorch.runtime import Runtime
 from debiasqa._store.settings import RunSettings
 from tests import tiny
 from tests.helpers import with_hook

@@ -4,9 +4,9 @@ import torch
 
 import debiasqa
 from debiasqa import Answerer, DebiasQAError, Plugin, hookimpl
-from debiasqa._readers.span.batching import collate
-from debiasqa._readers.span.views import mean_logits
 from debiasqa._shortcuts.rotation import rotate
+from debiasqa._windows.batching import collate
+from debiasqa._windows.views import mean_logits
 from tests import tiny
 
 

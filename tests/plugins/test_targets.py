@@ -7,8 +7,8 @@ import torch
 
 import debiasqa
 from debiasqa import DebiasQAError, Plugin, PluginOptions, Targets, hookimpl
-from debiasqa._training.checkpoints import Checkpoints
 from debiasqa._training.losses import LossLog
+from debiasqa._training.resume import ResumeState
 from debiasqa.testing import check_plugin, make_context
 from debiasqa_plugins.confreg import ConfidenceRegularization
 from debiasqa_plugins.reweight import Reweight
@@ -174,7 +174,7 @@ def test_a_teacher_says_no_answer_where_its_threshold_does(recipe, tmp_path):
 def test_resuming_repeats_no_step_of_either_model(recipe, tmp_path, monkeypatch, saves, steps_left):
     settings = recipe | {"plugins": "confreg", "checkpoint_steps": 4}
     debiasqa.run(out=tmp_path / "whole", **settings)
-    save, left = Checkpoints.save, iter(range(saves - 1, -1, -1))
+    save, left = ResumeState.save, iter(range(saves - 1, -1, -1))
 
     def save_and_stop(*arguments):
         save(*arguments)
@@ -182,7 +182,7 @@ def test_resuming_repeats_no_step_of_either_model(recipe, tmp_path, monkeypatch,
             raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(Checkpoints, "save", save_and_stop)
+        patch.setattr(ResumeState, "save", save_and_stop)
         with pytest.raises(KeyboardInterrupt):
             debiasqa.run(out=tmp_path / "cut", **settings)
     steps, record = [], LossLog.record

@@ -7,11 +7,11 @@ from transformers import AutoConfig, AutoModel, AutoModelForCausalLM, T5EncoderM
 
 import debiasqa
 from debiasqa import Answerer, DebiasQAError
-from debiasqa._readers.span.batching import collate
-from debiasqa._readers.span.pytorch import pretrained
-from debiasqa._readers.span.pytorch.backbone import reads_one_way
-from debiasqa._readers.span.pytorch.runtime import Runtime
-from debiasqa._readers.span.pytorch.source import ModelSource
+from debiasqa._model import pretrained
+from debiasqa._model.backbone import reads_one_way
+from debiasqa._model.loading import PretrainedLoader
+from debiasqa._model.runtime import Runtime
+from debiasqa._windows.batching import collate
 from tests import tiny
 
 SIZES = {
@@ -97,7 +97,7 @@ def test_an_encoder_weight_is_never_left_random(recipe, tmp_path, architecture, 
 def test_an_encoder_without_a_head_keeps_every_weight(tmp_path, architecture):
     encoder = AutoModel.from_config(model(architecture).config)
     for given in (encoder, save(tmp_path, encoder)):
-        loaded = ModelSource(given, tiny.tokenizer()).load(trained=False)
+        loaded = PretrainedLoader(given, tiny.tokenizer()).load(trained=False)
         assert not loaded.trained
         weights = loaded.model.base_model.state_dict()
         assert all(
@@ -112,7 +112,7 @@ def test_a_loaded_encoder_that_lacks_a_part_is_refused():
     del short.encoder.layer[1]
     for encoder in (short, T5EncoderModel(model("t5").config)):
         with pytest.raises(DebiasQAError, match="would be random"):
-            ModelSource(encoder, tiny.tokenizer()).load(trained=False)
+            PretrainedLoader(encoder, tiny.tokenizer()).load(trained=False)
 
 
 @pytest.mark.parametrize(("architecture", "precision"), [("t5", "fp32"), ("t5", "bf16"), ("bart", "fp32")])

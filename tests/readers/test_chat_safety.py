@@ -15,12 +15,12 @@ import pytest
 
 import debiasqa
 from debiasqa import Answerer, DebiasQAError
-from debiasqa._errors import BudgetSpent, RepliesFailed, UpstreamFailed
-from debiasqa._readers import chat as chat_module
-from debiasqa._readers.chat_client import ChatClient
+from debiasqa._readers.chat import model as chat_module
+from debiasqa._readers.chat.client import ChatClient
+from debiasqa._readers.chat.truncation import at_ceiling
 from debiasqa._readers.reader import Reply
-from debiasqa._readers.span.cache import cached
-from debiasqa._readers.truncation import at_ceiling
+from debiasqa._util.errors import BudgetSpent, RepliesFailed, UpstreamFailed
+from debiasqa._windows.cache import cached
 from tests.chat_server import completion
 from tests.helpers import lists, sees_last, write_lists
 

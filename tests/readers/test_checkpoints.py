@@ -14,7 +14,7 @@ from tokenizers import Tokenizer, models, pre_tokenizers, processors
 
 import debiasqa
 from debiasqa import Answerer, DebiasQAError
-from debiasqa._readers.span.tokens import Tokens
+from debiasqa._windows.tokens import Tokens
 from tests import tiny
 
 PAIRS = [(e.question, e.context) for e in tiny.examples(4)]

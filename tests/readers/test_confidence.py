@@ -6,7 +6,7 @@ import pytest
 import debiasqa
 from debiasqa import Answerer, DebiasQAError
 from debiasqa._evaluation.confidence import fit_weights, judge, probabilities
-from debiasqa._readers.span.answers import _features
+from debiasqa._readers.extractive.answers import _features
 from tests import tiny
 
 

@@ -10,7 +10,7 @@ import pytest
 
 import debiasqa
 from debiasqa import Answerer, DebiasQAError
-from debiasqa._readers.span.onnx.network import require
+from debiasqa._readers.onnx.network import require
 from tests import tiny
 
 STORED = Path(__file__).parents[1] / "stored/release-0dd9d0d"

@@ -2,8 +2,8 @@ import pytest
 import torch
 from torch.nn import functional
 
-from debiasqa._readers.span.pytorch import cpu_kernels
-from debiasqa._readers.span.pytorch.cpu_kernels import CpuKernels
+from debiasqa._model import cpu_kernels
+from debiasqa._model.cpu_kernels import CpuKernels
 
 
 @pytest.fixture(autouse=True)

@@ -6,9 +6,9 @@ import torch
 from hypothesis import given, settings
 from hypothesis import strategies as st
 
-from debiasqa._readers.finishing import Finish
-from debiasqa._readers.span.batching import collate
-from debiasqa._readers.span.decoding import pair_up, ranked
+from debiasqa._readers.postprocessor import Postprocessor
+from debiasqa._windows.batching import collate
+from debiasqa._windows.decoding import pair_up, ranked
 from tests import tiny
 from tests.tiny import cut
 
@@ -53,8 +53,8 @@ def test_the_best_window_wins_and_overlaps_are_listed_once():
     assert [span.text for span in answer.n_best[:3]] == ["bay", "fir yew bay", "fir"]
     assert len({(span.start, span.end) for span in answer.n_best}) == 4
     assert answer.null_margin == pytest.approx(7 - 6)
-    assert Finish(1.0)(answer) == Finish(None)(answer) == answer
-    silent = Finish(0.5)(answer)
+    assert Postprocessor(1.0)(answer) == Postprocessor(None)(answer) == answer
+    silent = Postprocessor(0.5)(answer)
     assert (silent.text, silent.start, silent.end, silent.n_best) == ("", None, None, answer.n_best)
 
 

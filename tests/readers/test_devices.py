@@ -13,11 +13,11 @@ import torch
 
 import debiasqa
 from debiasqa import Answerer, DebiasQAError
-from debiasqa._readers.span.batching import collate
-from debiasqa._readers.span.pytorch import cpu_kernels
-from debiasqa._readers.span.pytorch.processes import Group
-from debiasqa._readers.span.pytorch.products import float32_products
-from debiasqa._readers.span.pytorch.runtime import Runtime
+from debiasqa._model import cpu_kernels
+from debiasqa._model.processes import Group
+from debiasqa._model.products import float32_products
+from debiasqa._model.runtime import Runtime
+from debiasqa._windows.batching import collate
 from tests import tiny
 from tests.helpers import stop
 
@@ -163,9 +163,9 @@ def test_threads_can_share_an_answerer(recipe, tmp_path):
 @pytest.mark.parametrize(
     "where",
     [
-        "debiasqa._readers.span.pytorch.backbone.Backbone.to",
-        "debiasqa._readers.span.pytorch.backbone.Backbone.forward",
-        "debiasqa._context.Context.answer_prior",
+        "debiasqa._model.backbone.Backbone.to",
+        "debiasqa._model.backbone.Backbone.forward",
+        "debiasqa._plugins.context.Context.answer_prior",
         "torch.optim.AdamW.__init__",
         "torch.Tensor.backward",
     ],
@@ -254,7 +254,7 @@ def test_the_private_kernel_is_used_only_where_it_gains(monkeypatch, name, vecto
 
 
 def test_batches_read_ahead_in_threads_give_the_same_logits_and_stop_with_the_caller(monkeypatch):
-    monkeypatch.setattr("debiasqa._readers.span.logits._CHUNK", 5)
+    monkeypatch.setattr("debiasqa._windows.logits._CHUNK", 5)
     system = tiny.System("reread")
     network, windows = replace(system.network, batch_limit=2), system.windows(tiny.examples(23))
     plain, ahead = (list(replace(network, threads=n).read(windows, [system.stack])) for n in (0, 2))
@@ -282,7 +282,7 @@ def test_weights_cast_once_give_the_logits_of_mixed_precision_and_leave_the_mode
 )
 def test_a_run_mentions_bf16_where_it_would_pay(recipe, tmp_path, monkeypatch, caplog, has, precision, told):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": has})
-    monkeypatch.setattr("debiasqa._runs.fitting._WIDE", 16)
+    monkeypatch.setattr("debiasqa._runner.fitting._WIDE", 16)
     caplog.set_level("INFO", "debiasqa")
     debiasqa.run(out=tmp_path, precision=precision, **recipe)
     assert caplog.text.count("`precision='bf16'`") == told

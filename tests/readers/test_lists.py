@@ -12,8 +12,8 @@ from debiasqa import Answer, Answerer, DebiasQAError, Document, Example
 from debiasqa._data import limits
 from debiasqa._evaluation.confidence import judge
 from debiasqa._readers import ranking
+from debiasqa._readers.extractive.documents import joined
 from debiasqa._readers.reader import Request
-from debiasqa._readers.span.documents import joined
 from tests import tiny
 
 TEXTS = [example.context for example in tiny.examples(4, seed=5)]

@@ -7,9 +7,9 @@ from transformers import AutoTokenizer
 
 from debiasqa._data.corpus import load
 from debiasqa._data.sources import DEMO
-from debiasqa._readers.span.batching import collate
-from debiasqa._readers.span.tokens import Tokens
-from debiasqa._readers.span.windows import Windower, WindowShape
+from debiasqa._windows.batching import collate
+from debiasqa._windows.tokens import Tokens
+from debiasqa._windows.windows import Windower, WindowShape
 from tests import tiny
 
 pytestmark = pytest.mark.hub

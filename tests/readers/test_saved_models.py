@@ -10,7 +10,7 @@ from transformers import BertModel
 
 import debiasqa
 from debiasqa import Answerer, DebiasQAError
-from debiasqa._readers.span.pytorch.backbone import Backbone
+from debiasqa._model.backbone import Backbone
 from tests import tiny
 
 TEST = tiny.examples(13, seed=2)

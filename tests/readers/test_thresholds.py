@@ -8,7 +8,7 @@ import torch
 
 import debiasqa
 from debiasqa import Answerer, DebiasQAError
-from debiasqa._readers.span.pytorch.pretrained import Pretrained
+from debiasqa._model.pretrained import Pretrained
 from tests import tiny
 
 EXAMPLES = [tiny.example(word, word if n % 2 else None, id=word) for n, word in enumerate(tiny.WORDS[:12])]

@@ -6,11 +6,11 @@ from hypothesis import strategies as st
 from tokenizers import Tokenizer, models, pre_tokenizers, processors, trainers
 
 from debiasqa import DebiasQAError
-from debiasqa._readers.span import windows as module
-from debiasqa._readers.span.batching import collate, prediction_batches, training_batches
-from debiasqa._readers.span.pytorch.hooked import encode
-from debiasqa._readers.span.pytorch.prior import AnswerPrior
-from debiasqa._readers.span.tokens import Tokens
+from debiasqa._model.forward import encode
+from debiasqa._model.prior import AnswerPrior
+from debiasqa._windows import windows as module
+from debiasqa._windows.batching import collate, prediction_batches, training_batches
+from debiasqa._windows.tokens import Tokens
 from tests import tiny
 from tests.tiny import cut
 

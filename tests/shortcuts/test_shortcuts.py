@@ -11,8 +11,8 @@ from hypothesis import strategies as st
 import debiasqa
 from debiasqa import DebiasQAError, Example, Shortcut
 from debiasqa._data.sentences import sentence_starts
-from debiasqa._readers.span.pytorch.hooked import encode
-from debiasqa._readers.span.pytorch.prior import AnswerPrior
+from debiasqa._model.forward import encode
+from debiasqa._model.prior import AnswerPrior
 from debiasqa._shortcuts import registry
 from debiasqa._shortcuts.overlap import Overlap
 from tests import tiny

@@ -13,8 +13,8 @@ from safetensors.torch import save_file
 
 import debiasqa
 from debiasqa import Answerer, DebiasQAError
-from debiasqa._files import atomic_folder
-from debiasqa._readers.span import cache, windows
+from debiasqa._util.files import atomic_folder
+from debiasqa._windows import cache, windows
 from tests import tiny
 from tests.helpers import FORWARD, after_call, stop
 

@@ -6,11 +6,11 @@ import torch
 from accelerate import tracking
 
 import debiasqa
-from debiasqa._errors import DebiasQAError
-from debiasqa._runs import fitting
-from debiasqa._runs.inputs import read_for_run
+from debiasqa._runner import fitting
+from debiasqa._runner.inputs import read_for_run
 from debiasqa._store.settings import RunSettings
-from debiasqa._training.checkpoints import Checkpoints
+from debiasqa._training.resume import ResumeState
+from debiasqa._util.errors import DebiasQAError
 from tests import tiny
 from tests.helpers import stop
 from tests.hub_server import COMMIT
@@ -79,14 +79,14 @@ def test_validation_does_not_change_training_and_survives_resuming(recipe, tmp_p
     settings = recipe | {"validation": recipe["eval"], "validation_steps": 2, "checkpoint_steps": 3}
     whole = debiasqa.run(out=tmp_path / "whole", **settings)
     assert whole["training"]["loss"] == debiasqa.run(out=tmp_path / "plain", **recipe)["training"]["loss"]
-    save = Checkpoints.save
+    save = ResumeState.save
 
     def save_and_stop(*arguments):
         save(*arguments)
         raise KeyboardInterrupt
 
     with monkeypatch.context() as patch:
-        patch.setattr(Checkpoints, "save", save_and_stop)
+        patch.setattr(ResumeState, "save", save_and_stop)
         with pytest.raises(KeyboardInterrupt):
             debiasqa.run(out=tmp_path / "cut", **settings)
     resumed = debiasqa.run(out=tmp_path / "cut", resume=True)

@@ -48,8 +48,8 @@ def run_until_killed(target, number, out, settings):
         pytest.param(
             [("torch:Tensor.backward", 11), ("torch:Tensor.backward", 11)], id="twice while accumulating"
         ),
-        pytest.param([("debiasqa._readers.span.pytorch.tensors:save_file", 3)], id="during a save"),
-        pytest.param([("debiasqa._readers.span.network:span_scores", 1)], id="while evaluating"),
+        pytest.param([("debiasqa._model.tensors:save_file", 3)], id="during a save"),
+        pytest.param([("debiasqa._windows.network:span_scores", 1)], id="while evaluating"),
         pytest.param([("debiasqa._store.folder:write_json", 2)], id="just before the result"),
     ],
 )
@@ -112,7 +112,7 @@ def test_a_failed_write_leaves_the_last_checkpoint_usable(uninterrupted, setting
 def test_checkpoints_also_come_by_the_clock(recipe, tmp_path, monkeypatch):
     steps = []
     monkeypatch.setattr(
-        "debiasqa._training.checkpoints.Checkpoints.save", lambda *args: steps.append(args[-1].step)
+        "debiasqa._training.resume.ResumeState.save", lambda *args: steps.append(args[-1].step)
     )
     debiasqa.run(out=tmp_path, checkpoint_minutes=1e-12, epochs=1, **recipe)
     assert steps == [1, 2, 3, 4, 5]

@@ -11,15 +11,15 @@ import torch
 
 import debiasqa
 from debiasqa._cli import main
-from debiasqa._readers.span import logits
-from debiasqa._readers.span.pytorch import network
-from debiasqa._training.checkpoints import Checkpoints
+from debiasqa._model import network
+from debiasqa._training.resume import ResumeState
+from debiasqa._windows import logits
 from tests.helpers import FORWARD, after_call
 
 if __name__ == "__main__":
     folder, rank = Path(sys.argv[1]), int(os.environ["RANK"])
     seen = {"answered": 0, "saves": 0}
-    infer, save = network.infer, Checkpoints.save
+    infer, save = network.infer, ResumeState.save
 
     def watched_infer(backbone, stacks, batch):
         seen["answered"] += len(batch.mask)
@@ -32,7 +32,7 @@ if __name__ == "__main__":
 
     with pytest.MonkeyPatch.context() as patch:
         patch.setattr(network, "infer", watched_infer)
-        patch.setattr(Checkpoints, "save", watched_save)
+        patch.setattr(ResumeState, "save", watched_save)
         patch.setitem(logits.TOKEN_BUDGET, "cpu", 150)
         main(
             ["run", "--config", str(folder / "run.toml"), "--out", str(folder / "two"), "--json"],

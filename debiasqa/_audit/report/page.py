@@ -10,13 +10,13 @@ from debiasqa._audit.findings import notes
 from debiasqa._audit.report.charts import f1_plot, spread_plot
 from debiasqa._audit.report.excerpts import pieces
 from debiasqa._shortcuts.registry import load_shortcut
-from debiasqa._terminal import printable
+from debiasqa._util.terminal import printable
 
 
 def render(findings: dict[str, Any]) -> str:
     """Turn an audit's document into a page that loads nothing else and runs no script."""
     environment = jinja2.Environment(
-        loader=jinja2.PackageLoader("debiasqa._audit.report", "templates"),
+        loader=jinja2.PackageLoader("debiasqa._audit", "templates"),
         autoescape=True,
         undefined=jinja2.StrictUndefined,
         trim_blocks=True,

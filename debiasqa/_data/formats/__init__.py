@@ -20,7 +20,7 @@ from debiasqa._data.formats.json_text import read_json
 from debiasqa._data.formats.text import count_lines, decode
 from debiasqa._data.formats.xlsx import read_xlsx
 from debiasqa._data.records import Records
-from debiasqa._errors import DebiasQAError, first_line
+from debiasqa._util.errors import DebiasQAError, first_line
 
 # A comment or a Markdown fence at the top is refused, but as a fault in JSON rather than in CSV.
 _JSON = re.compile(r'(\s*+(#|//|/\*|```).*+)*+\s*+(\{|\[\s*([\[\]{"]|$))')

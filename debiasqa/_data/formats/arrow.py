@@ -9,7 +9,7 @@ from typing import IO, Any
 
 from debiasqa._data import limits
 from debiasqa._data.records import Records
-from debiasqa._errors import DebiasQAError, choices, first_line
+from debiasqa._util.errors import DebiasQAError, choices, first_line
 
 _BATCH_ROWS = 256
 

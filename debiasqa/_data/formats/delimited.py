@@ -14,8 +14,8 @@ from debiasqa._data.columns import Columns
 from debiasqa._data.formats.table import HEADER_ROWS, likeliest_header, read_table
 from debiasqa._data.formats.text import lines
 from debiasqa._data.records import Records
-from debiasqa._errors import DebiasQAError
-from debiasqa._host import shared_override
+from debiasqa._util.errors import DebiasQAError
+from debiasqa._util.global_settings import shared_override
 
 logger = logging.getLogger("debiasqa")
 

@@ -4,8 +4,8 @@ from __future__ import annotations
 
 from debiasqa._data.formats.arrow import read_dataset
 from debiasqa._data.records import Records
-from debiasqa._errors import DebiasQAError, first_line
-from debiasqa._hub import explain, pinned
+from debiasqa._util.errors import DebiasQAError, first_line
+from debiasqa._util.hub import explain, pinned
 
 
 def read_hub(name: str, config: str | None, split: str) -> Records:

@@ -11,7 +11,7 @@ from typing import IO
 from debiasqa._data import limits
 from debiasqa._data.formats.text import lines
 from debiasqa._data.records import Records, Unreadable, record_from
-from debiasqa._errors import DebiasQAError
+from debiasqa._util.errors import DebiasQAError
 
 _DECODER = json.JSONDecoder(object_pairs_hook=record_from, strict=False)
 _VALUE_START = re.compile(r"[^\s\ufeff]")

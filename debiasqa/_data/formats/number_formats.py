@@ -6,7 +6,7 @@ import re
 from decimal import Decimal
 
 from debiasqa._data.records import Unreadable
-from debiasqa._errors import clipped
+from debiasqa._util.errors import clipped
 
 _TOKEN = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].|general|[0#?][0#?,]*(?:\.[0#?]*,*)?|\.[0#?]+|.', re.I | re.S)
 _DIGITS = re.compile(r"(?P<whole>[#?,]*[0,]*?)(?P<point>\.(?P<places>0*[#?]*))?(?P<thousands>,*)")

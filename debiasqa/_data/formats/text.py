@@ -12,7 +12,7 @@ from typing import IO
 import chardet
 
 from debiasqa._data import limits
-from debiasqa._errors import DebiasQAError
+from debiasqa._util.errors import DebiasQAError
 
 logger = logging.getLogger("debiasqa")
 

@@ -16,7 +16,7 @@ from debiasqa._data.columns import Columns
 from debiasqa._data.formats.number_formats import shown
 from debiasqa._data.formats.table import HEADER_ROWS, likeliest_header, names, read_table
 from debiasqa._data.records import Records, Unreadable
-from debiasqa._errors import DebiasQAError, first_line
+from debiasqa._util.errors import DebiasQAError, first_line
 
 logger = logging.getLogger("debiasqa")
 

@@ -1,0 +1,1 @@
+"""The torch model. `forward.py` calls the plugins' hooks."""

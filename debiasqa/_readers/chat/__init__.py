@@ -1,0 +1,1 @@
+"""The reader of a language model behind an OpenAI-compatible server."""

@@ -1,0 +1,1 @@
+"""The reader of a model that answers with a span of the passage."""

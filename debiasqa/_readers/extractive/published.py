@@ -1,0 +1,84 @@
+"""A model with all its behaviour and none of its data, as one folder that transformers loads too."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass
+from pathlib import Path, PurePath
+from tempfile import TemporaryDirectory
+
+from torch import Tensor
+
+from debiasqa._model.network import TorchNetwork
+from debiasqa._model.pretrained import Pretrained
+from debiasqa._model.tensors import write_tensors
+from debiasqa._readers.extractive.bare import needs
+from debiasqa._readers.extractive.reader import ExtractiveReader
+from debiasqa._readers.model import DEFAULT_THRESHOLD
+from debiasqa._readers.postprocessor import Postprocessor
+from debiasqa._store.folder import RunFolder, portable_checksum
+from debiasqa._store.identity import public_name
+from debiasqa._store.private_paths import names_a_path, public_records
+from debiasqa._store.result import Outcome, Saved
+from debiasqa._util.errors import DebiasQAError
+from debiasqa._util.files import PARTIAL, write_json
+
+
+@dataclass(frozen=True)
+class PublishedFolder:
+    """It is built from named parts, and not by clearing a result, so that nothing new can slip in."""
+
+    pretrained: Pretrained
+    state: Mapping[str, Tensor]
+    """Of the plugins that act in prediction."""
+    record: Saved
+
+    @classmethod
+    def of(cls, reader: ExtractiveReader, finish: Postprocessor, run: Saved | None) -> PublishedFolder:
+        assert isinstance(reader.network, TorchNetwork)
+        model, plugins, _, windows = reader.describe()
+        for plugin in plugins:
+            if plugin.role.predicts and names_a_path(plugin.options):
+                raise DebiasQAError(
+                    f"An option of plugin '{plugin.name}' names a path on this machine, so the model would "
+                    "not work elsewhere. Keep what it reads in the plugin's buffers."
+                )
+        [stack], origin = reader.stacks, run.model if run else model
+        name = public_name(origin.name if origin.revision else PurePath(origin.name).name)
+        has_plain = run and stack.inference and run.null_threshold is not None
+        config = {**windows, "language": reader.language, "scorer": run and run.config.get("scorer")}
+        if finish.default_threshold is not None:
+            config[DEFAULT_THRESHOLD] = finish.default_threshold
+        record = Saved(
+            config=config,
+            plugins=public_records(plugins, as_run=True),
+            model=origin.model_copy(update={"name": name}),
+            null_threshold=finish.null_threshold,
+            scores={},
+            without_inference_plugins=Outcome(null_threshold=run.plain.null_threshold, scores={})
+            if run and has_plain
+            else None,
+            confidence=finish.confidence and finish.confidence.model_copy(update={"by_set": {}}),
+        )
+        return cls(reader.network.pretrained, stack.saved_state(), record)
+
+    def write(self, path: Path) -> None:
+        """Write the files. They are made apart, so that no other file in `path` gets a checksum."""
+        record = self.record
+        needed = needs(
+            record.plugins,
+            record.config,
+            threshold=record.config.get(DEFAULT_THRESHOLD, record.null_threshold),
+            confidence=record.confidence is not None,
+        )
+        path.mkdir(parents=True, exist_ok=True)
+        with TemporaryDirectory(prefix=PARTIAL, dir=path) as scratch:
+            draft = RunFolder(Path(scratch))
+            self.pretrained.save(draft.path, needed)
+            write_tensors(draft.plugin_state, self.state)
+            files = sorted(file for file in draft.path.iterdir() if file.is_file())
+            sums = {file.name: portable_checksum(file) for file in files}
+            for file in files:
+                file.replace(path / file.name)
+        document = record.model_copy(update={"files_sha256": sums}).model_dump(mode="json")
+        write_json(RunFolder(path).published, document)

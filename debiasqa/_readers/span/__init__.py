@@ -1,1 +1,0 @@
-"""Extractive models: windows in, logits out, and then the best span."""

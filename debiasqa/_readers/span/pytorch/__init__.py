@@ -1,1 +1,0 @@
-"""A span model in torch, with its plugins and its device."""

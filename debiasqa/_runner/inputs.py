@@ -1,0 +1,332 @@
+"""Choosing the questions that a run trains on, calibrates on and is scored on."""
+
+from __future__ import annotations
+
+import logging
+from collections import Counter
+from collections.abc import Sequence
+from dataclasses import dataclass, field, replace
+from functools import cached_property
+
+from debiasqa._data.corpus import load
+from debiasqa._data.distractors import with_distractors
+from debiasqa._data.documents import has_documents, on_gold_document, total_documents
+from debiasqa._data.example import POSITIONS, Example
+from debiasqa._data.sampling import fingerprint, hold_out, mix, sample
+from debiasqa._evaluation.scripts import check_script
+from debiasqa._shortcuts.registry import ranked
+from debiasqa._store.result import DataRecord
+from debiasqa._store.seen import Seen, read_seen
+from debiasqa._store.settings import RunSettings, ScoringSettings
+from debiasqa._util.errors import DebiasQAError, some
+from debiasqa._util.files import file_name
+
+_log = logging.getLogger("debiasqa")
+
+_HELD_OUT_SHARE = 0.1
+_VALIDATION_QUESTIONS = 500
+THRESHOLD_QUESTIONS = 2000
+"""About the most questions on which a null threshold is chosen."""
+
+
+@dataclass(frozen=True)
+class Selection:
+    """Some of a source's questions."""
+
+    name: str
+    source: str
+    examples: list[Example]
+    repairs: dict[str, int]
+    skipped: dict[str, str]
+    source_sha256: str | None = None
+    seen_left_out: int = 0
+    all_seen: bool = False
+
+    @property
+    def has_unanswerable(self) -> bool:
+        return any(not example.answers for example in self.examples)
+
+    @cached_property
+    def sha256(self) -> str:
+        return fingerprint(self.examples)
+
+    def sampled(self, size: int | None) -> Selection:
+        return replace(self, examples=sample(self.examples, size))
+
+    def without(self, seen: Seen) -> Selection:
+        """Leave out the questions that were seen, unless no other is left."""
+        unseen = [example for example in self.examples if not seen.has_question(example)]
+        left_out = len(self.examples) - len(unseen)
+        if not (unseen and left_out):
+            return self
+        _log.warning(
+            "%s of the %s questions of %s are among those for training or calibration, and are not scored.",
+            *(f"{left_out:,}", f"{len(self.examples):,}", self.name),
+        )
+        return replace(
+            self,
+            examples=unseen,
+            source_sha256=self.source_sha256 or self.sha256,
+            seen_left_out=self.seen_left_out + left_out,
+        )
+
+    def on_passages(self, language: str) -> list[Example]:
+        """With one passage each. Of questions with documents, those that have none to offer are left out."""
+        if not has_documents(self.examples):
+            return self.examples
+        return [single for example in self.examples if (single := on_gold_document(example, language))]
+
+    def record(self) -> DataRecord:
+        return DataRecord(
+            source=self.source[:],
+            questions=len(self.examples),
+            sha256=self.sha256,
+            repairs=self.repairs,
+            skipped=self.skipped,
+            source_sha256=self.source_sha256,
+            documents=total_documents(self.examples),
+            seen_left_out=self.seen_left_out,
+            all_seen=self.all_seen,
+        )
+
+
+@dataclass(frozen=True)
+class Inputs:
+    evals: list[Selection]
+    train: Selection | None = None
+    """What plugins calibrate on, and for a run what it trains on."""
+    threshold: Selection | None = None
+    """What the null threshold is chosen on."""
+    tuning: Selection | None = None
+    """What plugins have their options chosen on, once rotated."""
+    validation: Selection | None = None
+    """What is scored during training, to keep the best step."""
+    confidence: Selection | None = None
+    """What an answer's confidence is fitted on."""
+    seen_before: Seen = field(default_factory=Seen)
+    """What the starting model remembers."""
+
+    @cached_property
+    def seen(self) -> Seen:
+        """What the model has read once it is trained and calibrated."""
+        parts = self._for_fitting().values()
+        return self.seen_before.plus(example for part in parts for example in part.examples)
+
+    def scored_on(self, evals: Sequence[Selection]) -> Inputs:
+        """Add evaluation sets, without their seen questions. A set of nothing else is kept, and marked."""
+        kept = []
+        for selection in evals:
+            if selection.sha256 in self.seen.sets or all(map(self.seen.has_question, selection.examples)):
+                _log.warning(
+                    "The model is trained or calibrated on %s, so its scores there are no test.",
+                    selection.name,
+                )
+                kept.append(replace(selection, all_seen=True))
+            else:
+                kept.append(selection.without(self.seen))
+        return replace(self, evals=kept)
+
+    def _for_fitting(self) -> dict[str, Selection]:
+        return {role: part for role, part in vars(self).items() if isinstance(part, Selection)}
+
+    def held_out_records(self) -> dict[str, DataRecord]:
+        return {role: part.record() for role, part in self._for_fitting().items() if role != "train"}
+
+    def by_source(self, language: str) -> dict[str, list[Example]]:
+        """What a plugin's calibration or tuning can ask for."""
+        parts: dict[str, Sequence[Selection | None]] = {
+            "train": [self.train],
+            "held_out": [self.tuning],
+            "eval": self.evals,
+        }
+        return {
+            source: [example for part in some if part for example in part.on_passages(language)]
+            for source, some in parts.items()
+        }
+
+    def described(self) -> dict[str, str]:
+        """The questions, as part of a run's identity."""
+        roles: dict[str, Sequence[Selection | None]] = {
+            "--train": [self.train, self.threshold, self.tuning],
+            "--validation": [self.validation],
+            "--eval": self.evals,
+        }
+        return {role: "; ".join(_described(part) for part in parts if part) for role, parts in roles.items()}
+
+    def overlap(self) -> int:
+        """Count the evaluation questions on passages that training or calibration has read."""
+        return sum(
+            part.all_seen or self.seen.has_passage(example)
+            for part in self.evals
+            for example in part.examples
+        )
+
+    def warn_of_overlap(self, step: str) -> None:
+        """`step` is what the other parts are for."""
+        tests = replace(self, evals=[part for part in self.evals if not part.all_seen])
+        counts = {"evaluation": tests.overlap()}
+        if self.validation and self.train:
+            passages = {example._passage for example in self.train.examples}
+            counts["validation"] = sum(example._passage in passages for example in self.validation.examples)
+        for role, count in counts.items():
+            if count:
+                _log.warning("%d %s questions are on passages that %s also uses.", count, role, step)
+
+
+def _described(part: Selection) -> str:
+    """Describe a set as it was read, with any seen questions."""
+    sha256 = part.record().whole_sha256 if part.seen_left_out else part.sha256
+    return f"{len(part.examples) + part.seen_left_out} questions with hash {sha256[:12]}"
+
+
+def read(source: str, settings: ScoringSettings, size: int | None = None) -> Selection:
+    """A fixed sample of at most `size` questions."""
+    corpus = load(
+        source,
+        language=settings.language,
+        columns=settings.columns,
+        encoding=settings.encoding,
+        on_invalid="skip" if settings.skip_invalid else "stop",
+    )
+    if not corpus.examples:
+        raise DebiasQAError(
+            f"{source} has no valid question. `debiasqa audit` lists what is wrong with them."
+        )
+    check_script(corpus.name, corpus.examples, settings.language, settings.scorer)
+    skipped = {row.id: row.cause for row in corpus.invalid}
+    examples = sample(corpus.examples, size)
+    if count := getattr(settings, "distractors", None):
+        examples = with_distractors(examples, count, corpus.examples)
+    return Selection(corpus.name, source, ranked(examples, settings.shortcut), corpus.repairs, skipped)
+
+
+def read_evals(settings: ScoringSettings) -> list[Selection]:
+    """The evaluation sets, with names that differ even as file names."""
+    evals: dict[str, Selection] = {}
+    for source in settings.eval:
+        selection = read(source, settings, settings.max_eval)
+        name, copy = selection.name, 1
+        while file_name(name).lower() in evals:
+            copy += 1
+            name = f"{selection.name}-{copy}"
+        evals[file_name(name).lower()] = replace(selection, name=name)
+    return list(evals.values())
+
+
+def read_train(settings: RunSettings) -> Selection:
+    source = read(settings.train, settings)
+    return replace(source, source_sha256=source.sha256)
+
+
+def read_for_run(settings: RunSettings, tuning_size: int) -> Inputs:
+    train, evals = read_train(settings), read_evals(settings)
+    if not evals:
+        train, held = _split(train, _HELD_OUT_SHARE, "Pass `eval`.")
+        evals = [replace(held, name=f"{train.name}-held-out").sampled(settings.max_eval)]
+    inputs = draw_training(train, settings, tuning_size).scored_on(evals)
+    inputs.warn_of_overlap("training")
+    return inputs
+
+
+def draw_training(source: Selection, settings: RunSettings, tuning_size: int) -> Inputs:
+    """Everything that a run takes from its training source."""
+    validation = None
+    if settings.validation:
+        validation = read(settings.validation, settings)
+    elif settings.validates:
+        share = min(_HELD_OUT_SHARE, _VALIDATION_QUESTIONS / len(source.examples))
+        source, validation = _split(source, share, "Pass `validation`.")
+    position = settings.answer_sentence if settings.answer_share is None else "all"
+    if has_documents(source.examples):
+        source = _from_gold_documents(source, settings)
+    train = _at_position(_with_places(source, settings.skip_invalid), position)
+    threshold = None
+    if train.has_unanswerable and settings.null_threshold is None:
+        share = min(_HELD_OUT_SHARE, THRESHOLD_QUESTIONS / len(train.examples))
+        train, threshold = _split(train, share, "Pass `null_threshold`.")
+    if settings.answer_share is not None:
+        train = _mixed(train, settings.answer_sentence, settings.answer_share, settings.max_train)
+    train, tuning = hold_back(train, settings.max_train, tuning_size)
+    return Inputs([], train, threshold, tuning, validation, seen_before=read_seen(settings.model))
+
+
+def hold_back(pool: Selection, keep: int | None, size: int) -> tuple[Selection, Selection | None]:
+    """Draw `keep` questions, and up to `size` on other passages.
+
+    Where `keep` leaves enough over, the first draw is the same as with a `size` of 0, so runs compare.
+    """
+    kept = pool.sampled(keep)
+    if not size:
+        return kept, None
+    used = {example._passage for example in kept.examples}
+    spare = replace(pool, examples=[example for example in pool.examples if example._passage not in used])
+    if len(spare.examples) < size:
+        share = min(_HELD_OUT_SHARE, size / len(pool.examples))
+        kept, spare = _split(pool, share, "Give the plugins' options fixed values.")
+    return kept.sampled(keep), spare.sampled(size)
+
+
+def _split(selection: Selection, share: float, remedy: str) -> tuple[Selection, Selection]:
+    kept, held = hold_out(selection.examples, share)
+    if not held:
+        raise DebiasQAError(
+            f"{selection.source} has only one usable passage, so none can be held out. {remedy}"
+        )
+    return replace(selection, examples=kept), replace(selection, examples=held)
+
+
+def _from_gold_documents(source: Selection, settings: RunSettings) -> Selection:
+    examples, cause = source.on_passages(settings.language), "no gold document holds the answer"
+    if not any(example.answers for example in examples):
+        raise DebiasQAError(f"Cannot train on {source.source}: for every question, {cause} word for word.")
+    kept = {example.id for example in examples}
+    left_out = [example.id for example in source.examples if example.id not in kept]
+    _log.log(
+        logging.WARNING if left_out else logging.INFO,
+        "Each question trains on its first document that holds the answer. %s of %s questions have none, "
+        "and are left out%s.",
+        *(f"{len(left_out):,}", f"{len(source.examples):,}", f": {some(left_out)}" if left_out else ""),
+    )
+    skipped = source.skipped | dict.fromkeys(left_out, cause)
+    return replace(source, examples=ranked(examples, settings.shortcut), skipped=skipped)
+
+
+def _with_places(train: Selection, skip: bool) -> Selection:
+    unplaced = [example.id for example in train.examples if example.answers and not example.spans]
+    if not unplaced:
+        return train
+    cause = "the answer occurs more than once and has no offset"
+    listed = f"{len(unplaced):,} questions of {train.source} ({some(unplaced)})"
+    if not skip:
+        raise DebiasQAError(
+            f"Cannot train on {listed}: {cause}. Add answer_start, or pass `skip_invalid=True`."
+        )
+    _log.warning("Not training on %s: %s.", listed, cause)
+    placed = [example for example in train.examples if example.spans or not example.answers]
+    return replace(train, examples=placed, skipped=train.skipped | dict.fromkeys(unplaced, cause))
+
+
+def _at_position(train: Selection, position: str) -> Selection:
+    """Filter by answer position. Unanswerable questions have none, and stay."""
+    wanted = POSITIONS if position == "all" else (position,)
+    counts = Counter(example.training_position for example in train.examples)
+    if not any(counts[k] for k in wanted):
+        where = "an answer" if position == "all" else f"its answer in sentence {position}"
+        raise DebiasQAError(
+            f"The training subset is empty: no question of {train.source} has {where}. By sentence, it has "
+            f"{', '.join(f'{k}: {counts[k]:,}' for k in POSITIONS)}. "
+            "Choose another `answer_sentence` or `train`."
+        )
+    return replace(train, examples=[e for e in train.examples if e.training_position in (*wanted, None)])
+
+
+def _mixed(train: Selection, position: str, share: float, size: int | None) -> Selection:
+    examples = mix(train.examples, position, share, size)
+    if not any(example.answers for example in examples):
+        inside = sum(example.training_position == position for example in train.examples)
+        answered = sum(bool(example.answers) for example in train.examples)
+        raise DebiasQAError(
+            f"No sample of {train.source} has {share:.0%} of its answers in sentence {position}: {inside:,} "
+            f"of its {answered:,} answers lie there. Choose another `answer_share` or `train`."
+        )
+    return replace(train, examples=examples)

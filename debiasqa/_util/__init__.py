@@ -1,0 +1,1 @@
+"""Errors, files, the console, validation and the Hub: what every other package may use."""
