@@ -4,7 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Mapping, Sequence, Set
 from dataclasses import dataclass
-from typing import Any, ClassVar, Literal
+from typing import Any, ClassVar, Literal, cast
 
 import pluggy
 import pydantic
@@ -58,6 +58,21 @@ class Tuning:
     """From interface 3: the one of `values` to take if no question has an answer to move."""
 
 
+class _ClassDefault:
+    """A default that a class has and its instances lack.
+
+    torch refuses a buffer or a parameter whose name an attribute has taken. This leaves the name free.
+    """
+
+    def __init__(self, value: object) -> None:
+        self.value = value
+
+    def __get__(self, instance: object, owner: type) -> object:
+        if instance is not None:
+            raise AttributeError  # Python then asks the module for a buffer or a parameter of that name.
+        return self.value
+
+
 class Plugin(nn.Module):
     """A method, written as hooks (see `debiasqa.hookspecs`).
 
@@ -67,6 +82,12 @@ class Plugin(nn.Module):
 
     interface: ClassVar[int] = 1
     """The version of the plugin interface that this plugin needs."""
+    title: ClassVar[str] = cast(str, _ClassDefault(""))
+    """The method's name in words, such as "learned-mixin", for leaderboards. A subclass names its own."""
+    cost: ClassVar[str] = cast(str, _ClassDefault(""))
+    """The work that the plugin adds to a plain run, such as "trains a teacher too", for leaderboards."""
+    revision: ClassVar[int] = cast(int, _ClassDefault(1))
+    """A number that a bundled plugin raises whenever the same options start to give other results."""
     Options: ClassVar[type[PluginOptions]] = PluginOptions
     forms: ClassVar[Mapping[str, Mapping[str, Any]]] = {}
     """Named sets of options, chosen with `--set PLUGIN.form=NAME`."""

@@ -23,6 +23,12 @@ class PluginRecord(pydantic.BaseModel, extra="allow"):
     """A hash of its source. The first release recorded neither this nor `acts_in`."""
     defaults: dict[str, Any] | None = None
     """Of the options that have another value. They tell what an older record that lacks one had."""
+    title: str = ""
+    """The method's name in words, if its class gives one."""
+    cost: str = ""
+    """The work that the plugin adds to a plain run, if its class says."""
+    revision: int = 1
+    """The number that a bundled plugin raises when its results change."""
 
     @property
     def is_bundled(self) -> bool:

@@ -20,7 +20,7 @@ from debiasqa._plugins.role import Role, role_of
 from debiasqa._plugins.specs import as_spec
 from debiasqa._util.errors import DebiasQAError, choices
 from debiasqa._util.plugin_errors import blaming
-from debiasqa._util.validation import check_booleans, validated
+from debiasqa._util.validation import validated
 
 T = TypeVar("T")
 
@@ -60,6 +60,9 @@ class LoadedPlugin:
 
     def record(self) -> PluginRecord:
         request, options = self.calibration(), self.plugin.options
+        kind = type(self.plugin)
+        # A subclass is another method, so it does not inherit a title.
+        title = vars(kind).get("title")
         return PluginRecord(
             name=self.name,
             package=self.package,
@@ -69,6 +72,10 @@ class LoadedPlugin:
             calibration=asdict(request) if request else None,
             acts_in=self.role.acts_in,
             code=self.code,
+            # A plugin may use any of these three names for a method of its own.
+            title=title if isinstance(title, str) else "",
+            cost=kind.cost if isinstance(kind.cost, str) else "",
+            revision=kind.revision if isinstance(kind.revision, int) else 1,
             defaults={
                 option: to_jsonable_python(field.default)
                 for option, field in type(options).model_fields.items()
@@ -214,9 +221,7 @@ def _validate(name: str, kind: type[Plugin], values: Mapping[str, Any]) -> Any:
     def subject(option: str) -> str:
         return f"{name}.{option.partition('.')[0]}" if option else f"The options of '{name}'"
 
-    options = validated(kind.Options, {**values, **unset}, subject)
-    check_booleans(values, options, subject)
-    return options
+    return validated(kind.Options, {**values, **unset}, subject)
 
 
 def _hooks(name: str, plugin: Plugin) -> dict[str, Hook]:

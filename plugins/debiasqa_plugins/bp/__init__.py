@@ -25,6 +25,7 @@ class BiasProduct(Plugin):
         """Added to p under the logarithm."""
 
     options: Options
+    title = "bias product"
     forms: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "authors": {"bias": "prob", "prior": "sentence"},
         "clark": {"bias": "log", "prior": "sentence", "smoothing": 0.001},

@@ -53,6 +53,8 @@ class CounterfactualQA(Plugin):
             return {"alpha": _PAPER_ALPHA} | values if values.get("source") == "eval" else values
 
     options: Options
+    title = "counterfactual inference"
+    cost = "calibration"
     forms: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "rotated": _FIXED | {"rotate": True, "tokens": "passage"},
         "authors": _AUTHORS,

@@ -21,6 +21,8 @@ class ConfidenceRegularization(Plugin):
         """Whose prior to train against, such as overlap."""
 
     options: Options
+    title = "confidence regularization"
+    cost = "trains a teacher too"
     interface = 2
     claims = frozenset({"soft targets"})
 

@@ -20,6 +20,7 @@ class EntropyRegularization(Plugin):
         """The weight of the entropy in the loss."""
 
     options: Options
+    title = "entropy regularization"
     forms: ClassVar[Mapping[str, Mapping[str, Any]]] = {"authors": {"weight": 8.0}}
     needs = frozenset({"full-width embeddings"})
 

@@ -24,6 +24,7 @@ class GroupDRO(Plugin):
         """Whose ranks form the groups, such as overlap."""
 
     options: Options
+    title = "group distributionally robust optimization"
     interface = 4
     shares: Tensor
     """Of the training answers, by group."""

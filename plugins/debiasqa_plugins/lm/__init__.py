@@ -30,6 +30,7 @@ class LearnedMixin(Plugin):
         """The weight of the penalty that keeps the gate from closing (learned-mixin+H)."""
 
     options: Options
+    title = "learned-mixin"
     forms: ClassVar[Mapping[str, Mapping[str, Any]]] = {
         "authors": {"bias": "prob", "prior": "sentence", "offset": None, "entropy_weight": 0.0},
         "clark": {

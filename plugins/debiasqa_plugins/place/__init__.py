@@ -34,6 +34,8 @@ class Place(Plugin):
             return json.loads(f"[{curve.strip('[]')}]") if isinstance(curve, str) else curve
 
     options: Options
+    title = "the best documents in the reader's best places"
+    cost = "calibration"
     interface = 4
     measures = "curve"
     order = 1  # After plugins that cut or rank the list.

@@ -16,6 +16,8 @@ class QuestionFree(Plugin):
         """How much of those logits to subtract."""
 
     options: Options
+    title = "question-free reading"
+    cost = "a second reading"
     interface = 4
 
     @hookimpl

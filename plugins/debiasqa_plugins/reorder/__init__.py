@@ -20,6 +20,7 @@ class Reorder(Plugin):
         """Keep only this many of the retriever's best."""
 
     options: Options
+    title = "a fixed order of documents"
     interface = 4
     order = -1  # Before plugins that depend on the length of the list.
 

@@ -17,6 +17,8 @@ class Reread(Plugin):
         """The most readings of a window or a list. With more parts, they start at evenly spaced ones."""
 
     options: Options
+    title = "reading from each sentence in turn"
+    cost = "several readings per answer"
     interface = 4
 
     @hookimpl

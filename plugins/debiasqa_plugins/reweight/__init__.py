@@ -27,6 +27,7 @@ class Reweight(Plugin):
         """Whose prior to train against, such as overlap."""
 
     options: Options
+    title = "reweighting"
     forms: ClassVar[Mapping[str, Mapping[str, Any]]] = {"focal": {"gamma": 2.0, "normalize": False}}
     interface = 2
 

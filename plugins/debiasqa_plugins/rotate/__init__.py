@@ -18,6 +18,7 @@ class Rotate(Plugin):
         """The chance that a question's passage is rotated. The others stay as written."""
 
     options: Options
+    title = "passage rotation"
 
     @hookimpl
     def examples(self, examples: Sequence[Example], rng: random.Random) -> list[Example]:

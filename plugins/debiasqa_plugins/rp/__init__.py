@@ -19,6 +19,7 @@ class RandomPosition(Plugin):
         """How many positions to draw from. Unset, it is all that the model has."""
 
     options: Options
+    title = "random position"
     forms: ClassVar[Mapping[str, Mapping[str, Any]]] = {"authors": {"positions": None}}
     interface = 2
     acts_in = "training"
