@@ -17,6 +17,8 @@ from debiasqa._windows.batching import Batch
 
 
 class _Family(NamedTuple):
+    """What sets one family of architectures apart."""
+
     positions_follow_padding: bool = False
     """Position ids start after the padding token's id, which makes 2 the first."""
     takes_full_mask: bool = False
@@ -73,47 +75,82 @@ def ignore_token_types(model: Any) -> None:
 
 
 class Encoded(NamedTuple):
+    """What one pass of the model gives."""
+
     logits: Tensor
     """[windows, 2, tokens]"""
     hidden: Tensor
+    """[windows, tokens, hidden size]: what the span head read."""
     embeddings: Tensor | None
+    """[windows, tokens, width]: the embedding layer's output. None outside the known families."""
 
 
 @dataclass
 class _Pass:
-    """One call of a model. Its module hooks stay in place and find the call here, so threads can share it."""
+    """The state of one call of a model.
+
+    The model's torch hooks stay registered, and find the call in a context variable, so threads can share it.
+    """
 
     changes: Sequence[Callable[[Tensor], Tensor]]
+    """What plugins do to the embedding layer's output."""
     modes: ExitStack
+    """The modes, such as mixed precision, that last until the call ends."""
     seen: dict[str, Tensor] = field(default_factory=dict)
+    """The "embeddings" and the "hidden" states, as the torch hooks saw them."""
 
 
 _PASS: ContextVar[_Pass | None] = ContextVar("pass", default=None)
 
 
 def _full_precision(like: Tensor) -> AbstractContextManager[object]:
+    """Return a context that turns mixed precision off on the device of `like`."""
     device = "cpu" if like.is_meta else like.device.type
-    return torch.autocast(device, enabled=False) if torch.is_autocast_enabled(device) else nullcontext()
+    if torch.is_autocast_enabled(device):
+        return torch.autocast(device, enabled=False)
+    return nullcontext()
 
 
 def _after_embeddings(_module: nn.Module, _inputs: object, vectors: Tensor) -> Tensor:
-    if call := _PASS.get():
-        call.seen["embeddings"] = vectors
-        for change in call.changes:
-            with _full_precision(vectors):
-                vectors = change(vectors.float())
+    """Keep the embedding layer's output, and apply the plugins' changes to it in float32."""
+    call = _PASS.get()
+    if call is None:
+        return vectors
+    call.seen["embeddings"] = vectors
+    for change in call.changes:
+        with _full_precision(vectors):
+            vectors = change(vectors.float())
     return vectors
 
 
 def _after_encoder(_module: nn.Module, _inputs: object, output: Any) -> None:
-    """The span head works in float32. In bf16, near logits would tie, and a tie goes to the earlier span."""
-    if call := _PASS.get():
-        call.seen["hidden"] = output[next(iter(output))] = output[0].float()
-        call.modes.enter_context(_full_precision(output[0]))
+    """Keep the hidden states, and make the span head work on them in float32.
+
+    In bf16, logits that are close would tie, and a tie goes to the earlier span.
+    """
+    call = _PASS.get()
+    if call is None:
+        return
+    hidden = output[0].float()
+    first_field = next(iter(output))
+    output[first_field] = hidden
+    call.seen["hidden"] = hidden
+    call.modes.enter_context(_full_precision(hidden))
+
+
+def _has_token_types(model: Any) -> bool:
+    takes_them = "token_type_ids" in inspect.signature(model.forward).parameters
+    return takes_them and getattr(model.config, "type_vocab_size", 0) > 1
+
+
+def _count_positions(config: Any) -> int:
+    """Return how many positions a model has, or 512 if it sets no limit."""
+    positions: int = getattr(config, "max_position_embeddings", 0)
+    return positions if positions > 0 else 512
 
 
 class Backbone(nn.Module):
-    """Runs any QA model. Plugins can change the input of the families listed above only."""
+    """Any QA model behind one interface. Plugins can change the input only of those in `_FAMILIES`."""
 
     def __init__(
         self,
@@ -122,35 +159,33 @@ class Backbone(nn.Module):
         *,
         token_types: bool = True,
     ) -> None:
-        """The encoder runs inside `encoder_mode`, which may lower the precision.
+        """Wrap a transformers model, whose encoder will run inside `encoder_mode`.
 
-        It is given token types if it has them, unless `token_types` is false.
+        That mode may lower the precision. The model gets any token types, unless `token_types` is false.
         """
         super().__init__()
         self.model = model
         self._encoder_mode = encoder_mode
         config = model.config
-        self._known = config.model_type in _FAMILIES
-        family = _FAMILIES.get(config.model_type, _Family())
-        self._first_position = (
-            model.base_model.embeddings.padding_idx + 1 if family.positions_follow_padding else 0
-        )
-        self._full_mask = family.takes_full_mask and config._attn_implementation == "sdpa"
-        self._token_types = (
-            token_types
-            and "token_type_ids" in inspect.signature(model.forward).parameters
-            and getattr(config, "type_vocab_size", 0) > 1
-        )
-        positions = getattr(config, "max_position_embeddings", 0)
-        self.max_positions: int = (positions if positions > 0 else 512) - self._first_position
         config.return_dict = True
+
+        self._is_known = config.model_type in _FAMILIES
+        family = _FAMILIES.get(config.model_type, _Family())
+        self._takes_full_mask = family.takes_full_mask and config._attn_implementation == "sdpa"
+        self._takes_token_types = token_types and _has_token_types(model)
+        self._first_position = 0
+        if family.positions_follow_padding:
+            self._first_position = model.base_model.embeddings.padding_idx + 1
+        self.max_positions: int = _count_positions(config) - self._first_position
+
         encoder = under_the_head(model)
-        if _after_encoder not in encoder._forward_hooks.values():
+        if _after_encoder not in encoder._forward_hooks.values():  # Several backbones may wrap one model.
             encoder.register_forward_hook(_after_encoder)
-            if self._known:
+            if self._is_known:
                 model.base_model.embeddings.register_forward_hook(_after_embeddings)
 
     def info(self, window_length: int) -> ModelInfo:
+        """Describe the model for the plugins' `setup` hook."""
         config = self.model.config
         # DeBERTa projects narrow embeddings inside the embedding layer, and ELECTRA after it.
         narrow = config.model_type == "electra"
@@ -163,20 +198,28 @@ class Backbone(nn.Module):
         )
 
     def lacks(self) -> dict[str, str | None]:
-        """For each thing that a plugin can need, why this model does not offer it, or None if it does."""
+        """Map each thing that a plugin can need to why this model lacks it, or to None if it has it."""
         config = self.model.config
-        unknown = None if self._known else f"debiasqa reaches inside only {', '.join(_FAMILIES)} models"
-        ignored = not getattr(config, "position_biased_input", True)
-        width = self.model.get_input_embeddings().weight.shape[1]
-        narrow = f"this model's word embeddings are {width} wide and its hidden states {config.hidden_size}"
-        return {
-            "position ids": f"this {config.model_type} model ignores them" if ignored else unknown,
-            "embedding layer": unknown,
-            "full-width embeddings": narrow if width != config.hidden_size else None,
+        reasons: dict[str, str | None] = {
+            "position ids": None,
+            "embedding layer": None,
+            "full-width embeddings": None,
         }
+        if not self._is_known:
+            unknown = f"debiasqa reaches inside only {', '.join(_FAMILIES)} models"
+            reasons["position ids"] = unknown
+            reasons["embedding layer"] = unknown
+        if not getattr(config, "position_biased_input", True):
+            reasons["position ids"] = f"this {config.model_type} model ignores them"
+        width = self.model.get_input_embeddings().weight.shape[1]
+        if width != config.hidden_size:
+            reasons["full-width embeddings"] = (
+                f"this model's word embeddings are {width} wide and its hidden states {config.hidden_size}"
+            )
+        return reasons
 
     def layers(self) -> nn.ModuleList:
-        """The encoder's repeated layers."""
+        """Return the encoder's repeated layers, which are the model's longest list of modules."""
         lists = (module for module in self.model.modules() if isinstance(module, nn.ModuleList))
         return max(lists, key=len, default=nn.ModuleList())
 
@@ -188,16 +231,21 @@ class Backbone(nn.Module):
     def forward(
         self, batch: Batch[Tensor], position_ids: Tensor, changes: Sequence[Callable[[Tensor], Tensor]] = ()
     ) -> Encoded:
-        inputs = {"input_ids": batch.input_ids, "attention_mask": batch.mask.long()}
-        if self._full_mask:
+        """Run the model with these position ids, and with `changes` applied to its embeddings."""
+        inputs = {"input_ids": batch.input_ids}
+        if self._takes_full_mask:
             inputs["attention_mask"] = batch.mask[:, None, None, :]
-        if self._token_types:
+        else:
+            inputs["attention_mask"] = batch.mask.long()
+        if self._takes_token_types:
             inputs["token_type_ids"] = batch.token_types
-        if self._known:
+        if self._is_known:
             inputs["position_ids"] = position_ids + self._first_position
+
         with ExitStack() as modes:
             call = _Pass(changes, modes)
-            modes.callback(_PASS.reset, _PASS.set(call))
+            token = _PASS.set(call)
+            modes.callback(_PASS.reset, token)
             modes.enter_context(self._encoder_mode())
             output = self.model(**inputs)
         logits = torch.stack([output.start_logits, output.end_logits], dim=1)

@@ -1,7 +1,7 @@
 """Faster CPU versions of the three operations that take most of a transformer's time.
 
 They are swapped in by function and not by module, so they serve every architecture and leave the
-model as it was. Anything out of the ordinary goes to torch's own version.
+model as it was. For anything out of the ordinary a kernel returns None, and torch's own version runs.
 """
 
 from __future__ import annotations
@@ -21,24 +21,31 @@ from torch.overrides import TorchFunctionMode
 
 _DTYPES = (torch.float32, torch.bfloat16)
 _LEVELS = 2**16
+"""How many values the random number has that decides whether one element is dropped."""
 _SMALLEST_PRODUCT = 2**22
 """Below this many multiplications, oneDNN's set-up costs more than it saves."""
 
 
 class CpuKernels(TorchFunctionMode):
+    """A context in which calls of torch's functions go to the kernels of this module."""
+
     def __torch_function__(
         self, func: Callable[..., Any], types: object, args: Sequence[Any] = (), kwargs: Any = None
     ) -> Any:
+        kwargs = kwargs or {}
         kernel = _KERNELS.get(func)
-        plain = kernel is not None and args and args[0].dtype in _DTYPES and args[0].is_cpu
-        result = kernel(*args, **(kwargs or {})) if kernel and plain else None
-        return func(*args, **(kwargs or {})) if result is None else result
+        if kernel is not None and args and args[0].dtype in _DTYPES and args[0].is_cpu:
+            result = kernel(*args, **kwargs)
+            if result is not None:
+                return result
+        return func(*args, **kwargs)
 
 
 class _Masks:
-    """Dropout masks that can be drawn again. Each 64-bit random number gives four, where torch's gives one.
+    """Dropout masks that can be drawn again.
 
-    p is rounded up to a multiple of 2^-16, so there is never less dropout than asked for.
+    One 64-bit random number serves four elements, where torch spends one on each. The probability p is
+    rounded up to a multiple of 2^-16, so there is never less dropout than asked for.
     """
 
     def __init__(self, p: float) -> None:
@@ -47,13 +54,14 @@ class _Masks:
         self.scale = _LEVELS / (_LEVELS - self._dropped)
 
     def like(self, x: Tensor, number: int = 0) -> Tensor:
-        """1 for each element that is kept. Equal numbers give equal masks."""
+        """Return a mask like `x`, with 1 for each kept element. The same `number` gives the same mask."""
         words = np.random.SFC64([self._seed, number]).random_raw((x.numel() + 3) // 4)
         kept = words.view(np.uint16)[: x.numel()] >= self._dropped
         return torch.from_numpy(kept.view(np.uint8)).view(x.shape).to(x.dtype)
 
 
 def dropout(x: Tensor, p: float = 0.5, training: bool = True, inplace: bool = False) -> Tensor | None:
+    """Apply dropout with masks that are cheaper to draw than torch's."""
     if not training or inplace or not 0 < p < 1 - 1 / _LEVELS:
         return None
     masks = _Masks(p)
@@ -70,7 +78,7 @@ def attention(
     scale: float | None = None,
     **unusual: object,
 ) -> Tensor | None:
-    """Attention with dropout, for which torch has no fused CPU kernel."""
+    """Compute attention with dropout, for which torch has no fused CPU kernel."""
     if not 0 < dropout_p < 1 - 1 / _LEVELS or is_causal or unusual:
         return None
     if query.ndim != 4 or not query.shape[:2] == key.shape[:2] == value.shape[:2]:
@@ -89,9 +97,10 @@ def attention(
 
 
 class _Attention(torch.autograd.Function):
-    """One window at a time, so that its matrix stays in the cache. The backward pass makes the matrix again.
+    """Attention on one window at a time, so that its matrix of weights stays in the cache.
 
-    Kept for every layer, those matrices would be most of the memory of training.
+    The backward pass computes the matrix again. Kept for every layer, those matrices would be most of the
+    memory of training. `q`, `k`, `v`, `b` and `g` are one window's query, key, value, bias and gradient.
     """
 
     @staticmethod
@@ -109,22 +118,30 @@ class _Attention(torch.autograd.Function):
     @staticmethod
     @once_differentiable
     def backward(ctx: Any, gradient: Tensor) -> tuple[Tensor | None, ...]:
-        by_window = []
-        for number, (q, k, v, b, g) in enumerate(
-            zip(*ctx.saved_tensors, gradient * ctx.masks.scale, strict=True)
-        ):
+        query, key, value, bias = ctx.saved_tensors
+        windows = zip(query, key, value, bias, gradient * ctx.masks.scale, strict=True)
+        for_query, for_key, for_value = [], [], []
+        for number, (q, k, v, b, g) in enumerate(windows):
             weights = torch.baddbmm(b, q, k.mT, alpha=ctx.scale).softmax(-1)
             kept = ctx.masks.like(weights, number).mul_(weights)
             # The softmax's derivative: with t = weights × their gradient, it is t - weights × Σt.
             scores = (g @ v.mT).mul_(kept)
             scores.addcmul_(weights, scores.sum(-1, keepdim=True), value=-1)
-            by_window.append((scores @ k, scores.mT @ q, kept.mT @ g))
-        for_query, for_key, for_value = map(torch.stack, zip(*by_window, strict=True))
-        return for_query.mul_(ctx.scale), for_key.mul_(ctx.scale), for_value, None, None, None
+            for_query.append(scores @ k)
+            for_key.append(scores.mT @ q)
+            for_value.append(kept.mT @ g)
+        return (
+            torch.stack(for_query).mul_(ctx.scale),
+            torch.stack(for_key).mul_(ctx.scale),
+            torch.stack(for_value),
+            None,  # The bias, the scale and the masks get no gradient.
+            None,
+            None,
+        )
 
 
 def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | None:
-    """A float32 linear layer through oneDNN, on processors where torch's default, MKL, holds back."""
+    """Apply a float32 linear layer through oneDNN, on processors where torch's default, MKL, is slower."""
     if x.dtype != torch.float32 or torch.is_autocast_enabled("cpu"):
         return None
     if not _prefer_onednn() or x.numel() * len(weight) < _SMALLEST_PRODUCT:
@@ -134,6 +151,8 @@ def linear(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor | No
 
 
 class OneDnnLinear(torch.autograd.Function):
+    """A linear layer on oneDNN's matrix product, which has no derivative of its own."""
+
     @staticmethod
     def forward(ctx: Any, x: Tensor, weight: Tensor, bias: Tensor | None) -> Tensor:
         ctx.save_for_backward(x, weight)
@@ -158,15 +177,23 @@ def _product(x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
 
 @cache
 def _prefer_onednn() -> bool:
-    # Chosen by processor and not by timing, so that a run repeats exactly. With AVX2 alone, MKL is as fast.
-    wanted = {"0": False, "1": True}.get(os.environ.get("DEBIASQA_ONEDNN", ""))
-    is_amd = "AMD" in str(torch.cpu.get_capabilities().get("cpu_name"))
-    if not (is_amd and torch.backends.cpu.get_cpu_capability() == "AVX512" if wanted is None else wanted):
+    """Tell whether oneDNN is wanted, and its operator works."""
+    if not _wants_onednn():
         return False
     try:  # The operator is private to torch, so any release may change or drop it.
         return _product(torch.ones(1, 2), torch.ones(1, 2), torch.ones(1)).item() == 3
     except (AttributeError, RuntimeError, TypeError):
         return False
+
+
+def _wants_onednn() -> bool:
+    """Follow DEBIASQA_ONEDNN if it is set, and otherwise choose by the processor."""
+    asked = os.environ.get("DEBIASQA_ONEDNN")
+    if asked in ("0", "1"):
+        return asked == "1"
+    # Not chosen by timing, so that a run repeats exactly. With AVX2 alone, MKL is as fast.
+    is_amd = "AMD" in str(torch.cpu.get_capabilities().get("cpu_name"))
+    return is_amd and torch.backends.cpu.get_cpu_capability() == "AVX512"
 
 
 _KERNELS: dict[Callable[..., Any], Callable[..., Tensor | None]] = {

@@ -1,4 +1,35 @@
-"""The model with its plugins: where each hook is called. Hooks work in float32."""
+"""One pass of the model over a batch, with the plugins' hooks called round it.
+
+`debiasqa/hookspecs.py` describes each hook. A call such as `stack.embed(...)` runs that hook of every plugin
+that has it, and checks what each returns: see `_plugins/stack.py`.
+
+In training, `TrainingForward.forward` turns a batch into a loss:
+
+1. `embed` changes what enters the encoder.
+2. The model runs, and gives its own logits.
+3. `logits` changes the logits that the span loss sees.
+4. `targets` weights the span loss, or gives it soft targets.
+5. `tally` sees each window's span loss, and returns sums for `step`.
+6. `loss` adds further terms, from the model's own logits.
+
+In prediction, `views` and `infer` turn a batch into the logits that answers are decoded from:
+
+1. `views` asks for the batch to be read in several orders. `_windows/views.py` repeats the next three steps
+   for each order, and takes the mean.
+2. `embed` changes what enters the encoder.
+3. The model runs, and gives its own logits.
+4. `inference` changes those logits.
+
+The other hooks are called elsewhere, because they do not belong to one such pass:
+
+- `setup` comes first, when a plugin meets its model, in `_model/network.py`.
+- `examples` and then `prepare` come before training, and `step` after each optimizer step.
+- `calibrate` and then `calibrated` come between training and prediction, in `_model/network.py`.
+- `measure` and `orders` work on lists of documents, in `_readers/`.
+
+Logits are shaped [windows, 2, tokens], with start logits before end logits. Hooks work in float32, whatever
+the encoder's precision.
+"""
 
 from __future__ import annotations
 
@@ -8,6 +39,7 @@ from functools import partial
 
 import torch
 from torch import Tensor, nn
+from torch.nn.functional import cross_entropy
 
 from debiasqa._model.backbone import Backbone
 from debiasqa._model.prior import AnswerPrior
@@ -18,7 +50,10 @@ from debiasqa._windows.batching import Batch
 
 
 class TrainingForward(nn.Module):
-    """What is trained. Plugins live in this module and their hooks run in `forward`, so DDP sees them."""
+    """The model and its plugins, as the one module that is trained.
+
+    DistributedDataParallel sees only the parameters of one module, used inside its `forward`.
+    """
 
     def __init__(self, backbone: Backbone, stack: PluginStack) -> None:
         super().__init__()
@@ -26,32 +61,37 @@ class TrainingForward(nn.Module):
         self.stack = stack
 
     def forward(self, batch: Batch[Tensor], prior: AnswerPrior, seed: int) -> dict[str, Tensor]:
-        """The training loss, as named means over the batch's windows."""
-        logits, ctx = encode(self.backbone, self.stack, batch, "train", prior, seed)
-        mixed = self.stack.chain("logits", logits, ctx)
-        span = self._span_loss(mixed, batch.labels, ctx)
+        """Return the terms of the training loss by name, each as a mean over the batch's windows."""
+        own_logits, ctx = encode(self.backbone, self.stack, batch, "train", prior, seed)
+        logits = self.stack.chain("logits", own_logits, ctx)
+        span_loss = self._span_loss(logits, batch.labels, ctx)
         if self.training and self.stack.having("tally"):
-            each = nn.functional.cross_entropy(mixed.detach().mT, batch.labels, reduction="none")
-            self.stack.tally(each.mean(-1), ctx)
-        terms = self.stack.losses(logits, ctx)
-        if logits.requires_grad and not any(term.requires_grad for term in (span, *terms.values())):
+            self.stack.tally(_loss_of_each_window(logits.detach(), batch.labels), ctx)
+        plugin_losses = self.stack.losses(own_logits, ctx)
+
+        if own_logits.requires_grad:
+            self._check_has_gradient([span_loss, *plugin_losses.values()])
+        for parameter in self.stack.parameters():
+            # DDP fails unless every parameter gets a gradient, and a plugin may leave one unused.
+            span_loss = span_loss + 0 * parameter.sum()
+        return {"span": span_loss} | plugin_losses
+
+    def _span_loss(self, logits: Tensor, labels: Tensor, ctx: Context) -> Tensor:
+        """Return the cross-entropy against the labels, or against what `targets` hooks make of them."""
+        if not self.stack.having("targets"):
+            return cross_entropy(logits.flatten(0, 1), labels.flatten())
+        is_label = torch.arange(logits.shape[-1], device=logits.device) == labels[..., None]
+        hard_targets = Targets(distribution=is_label.float(), weights=logits.new_ones(len(logits)))
+        targets = self.stack.targets(hard_targets, ctx)
+        window_losses = -(targets.distribution * logits.log_softmax(-1)).sum(-1).mean(-1)
+        return (targets.weights * window_losses).mean()
+
+    def _check_has_gradient(self, losses: Sequence[Tensor]) -> None:
+        if not any(loss.requires_grad for loss in losses):
             raise DebiasQAError(
                 f"The logits from plugin {names(self.stack.having('logits'))} are detached, so nothing "
                 "would be learned. Compute them from the given logits, without detach() or no_grad()."
             )
-        for parameter in self.stack.parameters():
-            # DDP fails unless every parameter gets a gradient, and a plugin may leave one unused.
-            span = span + 0 * parameter.sum()
-        return {"span": span} | terms
-
-    def _span_loss(self, logits: Tensor, labels: Tensor, ctx: Context) -> Tensor:
-        if not self.stack.having("targets"):
-            return nn.functional.cross_entropy(logits.flatten(0, 1), labels.flatten())
-        on_label = torch.arange(logits.shape[-1], device=logits.device) == labels[..., None]
-        plain = Targets(distribution=on_label.float(), weights=logits.new_ones(len(logits)))
-        targets = self.stack.targets(plain, ctx)
-        each = -(targets.distribution * logits.log_softmax(-1)).sum(-1).mean(-1)
-        return (targets.weights * each).mean()
 
 
 def encode(
@@ -62,37 +102,59 @@ def encode(
     prior: AnswerPrior | None = None,
     seed: int = 0,
 ) -> tuple[Tensor, Context]:
-    """The model's own logits, and the context for the hooks that follow the encoder."""
-    ctx, plain = _start(backbone, batch, phase, prior, seed)
-    return _run(backbone, stack, batch, stack.embed(plain, ctx), ctx)
-
-
-def infer(backbone: Backbone, stacks: Sequence[PluginStack], batch: Batch[Tensor]) -> Tensor:
-    """[stacks, windows, 2, tokens]. Stacks that leave the input alone share one encoder pass."""
-    shared = None
-    outputs = []
-    for stack in stacks:
-        ctx, plain = _start(backbone, batch, "predict", None, 0)
-        embedding = stack.embed(plain, ctx)
-        if embedding is plain:
-            logits, encoded = shared = shared or _run(backbone, stack, batch, plain, ctx)
-        else:
-            logits, encoded = _run(backbone, stack, batch, embedding, ctx)
-        # A copy, so that a plugin that edits in place cannot spoil the next stack's logits.
-        outputs.append(stack.chain("inference", logits.clone(), replace(encoded, generator=ctx.generator)))
-    return torch.stack(outputs)
+    """Call the `embed` hooks and run the model. Return its own logits, and the context for later hooks."""
+    plain = _plain_embedding(batch)
+    ctx = _make_context(backbone, batch, plain, phase, prior, seed)
+    embedding = stack.embed(plain, ctx)
+    return _run_model(backbone, stack, batch, embedding, ctx)
 
 
 def views(backbone: Backbone, stack: PluginStack, batch: Batch[Tensor]) -> Tensor | None:
-    return stack.views(_start(backbone, batch, "predict", None, 0)[0])
+    """Return the orders in which a plugin wants the tokens read, as [views, windows, tokens], or None."""
+    ctx = _make_context(backbone, batch, _plain_embedding(batch), "predict")
+    return stack.views(ctx)
 
 
-def _start(
-    backbone: Backbone, batch: Batch[Tensor], phase: Phase, prior: AnswerPrior | None, seed: int
-) -> tuple[Context, Embedding]:
+def infer(backbone: Backbone, stacks: Sequence[PluginStack], batch: Batch[Tensor]) -> Tensor:
+    """Return the logits of prediction under each stack of plugins, as [stacks, windows, 2, tokens].
+
+    Stacks that leave the input alone share one pass of the model, which makes comparing them cheap.
+    """
+    shared_pass = None
+    outputs = []
+    for stack in stacks:
+        plain = _plain_embedding(batch)
+        ctx = _make_context(backbone, batch, plain, "predict")
+        embedding = stack.embed(plain, ctx)
+        if embedding is plain:
+            if shared_pass is None:
+                shared_pass = _run_model(backbone, stack, batch, plain, ctx)
+            logits, later_ctx = shared_pass
+        else:
+            logits, later_ctx = _run_model(backbone, stack, batch, embedding, ctx)
+
+        # Each stack has its own generator and its own copy of the logits, so that none affects the next.
+        later_ctx = replace(later_ctx, generator=ctx.generator)
+        outputs.append(stack.chain("inference", logits.clone(), later_ctx))
+    return torch.stack(outputs)
+
+
+def _plain_embedding(batch: Batch[Tensor]) -> Embedding:
+    """Return the embedding that no plugin has changed, with positions counted from 0."""
     positions = torch.arange(batch.mask.shape[1], device=batch.mask.device)
-    plain = Embedding(position_ids=positions.expand_as(batch.mask))
-    ctx = Context(
+    return Embedding(position_ids=positions.expand_as(batch.mask))
+
+
+def _make_context(
+    backbone: Backbone,
+    batch: Batch[Tensor],
+    embedding: Embedding,
+    phase: Phase,
+    prior: AnswerPrior | None = None,
+    seed: int = 0,
+) -> Context:
+    """Build what hooks are told about a batch before the model has run."""
+    return Context(
         phase=phase,
         input_ids=batch.input_ids,
         mask=batch.mask,
@@ -104,43 +166,60 @@ def _start(
         _embed_words=backbone.model.get_input_embeddings(),
         _prior=prior,
         _ranks=prior.window_ranks if prior else None,
-        _encode=partial(_encode_changed, backbone, batch, plain),
+        _encode=partial(_encode_changed, backbone, batch, embedding),
         _token_types=batch.token_types,
         _offsets=batch.offsets,
         _source=batch.source,
     )
-    return ctx, plain
 
 
-def _encode_changed(
-    backbone: Backbone, batch: Batch[Tensor], embedding: Embedding, ids: Tensor, mask: Tensor
-) -> Tensor:
-    changed = batch._replace(input_ids=ids, mask=mask)
-    logits: Tensor = backbone(changed, embedding.position_ids, embedding._changes).logits
-    # DeBERTa lets a hidden token attend to every other, padding included.
-    return logits.masked_fill(~mask[:, None], 0).masked_fill(~batch.mask[:, None], PADDING_LOGIT)
-
-
-def _run(
+def _run_model(
     backbone: Backbone, stack: PluginStack, batch: Batch[Tensor], embedding: Embedding, ctx: Context
 ) -> tuple[Tensor, Context]:
-    positions = embedding.position_ids
+    """Return the model's own logits, and `ctx` with the model's hidden states and embeddings added."""
     try:
-        encoded = backbone(batch, positions, embedding._changes)
+        encoded = backbone(batch, embedding.position_ids, embedding._changes)
     except (IndexError, RuntimeError) as error:
-        if not positions.is_cpu:  # A GPU that has met a bad index can no longer be read.
-            raise
-        low, high = map(int, positions.aminmax())
-        if low >= 0 and high < backbone.max_positions:
-            raise
-        raise DebiasQAError(
-            f"Plugin {names(stack.having('embed'))} gave position ids from {low} to {high}, and this "
-            f"model has 0 to {backbone.max_positions - 1}. Stay below ModelInfo.max_positions."
-        ) from error
+        _explain_bad_positions(error, embedding.position_ids, backbone, stack)
+        raise
     logits = encoded.logits.masked_fill(~batch.mask[:, None], PADDING_LOGIT)
-    return logits, replace(
+    later_ctx = replace(
         ctx,
         _hidden=encoded.hidden,
         _embeddings=encoded.embeddings,
         _encode=partial(_encode_changed, backbone, batch, embedding),
     )
+    return logits, later_ctx
+
+
+def _explain_bad_positions(
+    error: Exception, position_ids: Tensor, backbone: Backbone, stack: PluginStack
+) -> None:
+    """Raise an error that names the plugin, if the model failed on position ids that it does not have.
+
+    The ids are not checked beforehand, because reading them would slow every step.
+    """
+    if not position_ids.is_cpu:  # A GPU that has met a bad index can no longer be read.
+        return
+    lowest, highest = int(position_ids.min()), int(position_ids.max())
+    if lowest < 0 or highest >= backbone.max_positions:
+        raise DebiasQAError(
+            f"Plugin {names(stack.having('embed'))} gave position ids from {lowest} to {highest}, and this "
+            f"model has 0 to {backbone.max_positions - 1}. Stay below ModelInfo.max_positions."
+        ) from error
+
+
+def _encode_changed(
+    backbone: Backbone, batch: Batch[Tensor], embedding: Embedding, input_ids: Tensor, mask: Tensor
+) -> Tensor:
+    """Run the model again with other tokens or another mask. This is behind `Context.encode`."""
+    changed = batch._replace(input_ids=input_ids, mask=mask)
+    logits: Tensor = backbone(changed, embedding.position_ids, embedding._changes).logits
+    # A hidden token gets 0, because in DeBERTa it attends to every other token, padding included.
+    logits = logits.masked_fill(~mask[:, None], 0)
+    return logits.masked_fill(~batch.mask[:, None], PADDING_LOGIT)
+
+
+def _loss_of_each_window(logits: Tensor, labels: Tensor) -> Tensor:
+    """Return each window's cross-entropy, as the mean of its start's and its end's."""
+    return cross_entropy(logits.mT, labels, reduction="none").mean(-1)

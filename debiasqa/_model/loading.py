@@ -32,11 +32,15 @@ from debiasqa._util.errors import DebiasQAError, first_line
 from debiasqa._util.hub import Loading, model_file, read_model
 
 _LOADED = "a loaded "
+"""How the name of a model starts that was given as an object."""
 
 
 @dataclass(frozen=True)
 class PretrainedLoader:
+    """A model as the user gave it, which is not read or copied until `load` is called."""
+
     model: Any
+    """A Hub name, a folder or a transformers model."""
     tokenizer: Any = None
     """A loaded tokenizer or the name of one. A model that is given by name has its own."""
     loading: Loading = field(default_factory=Loading)
@@ -57,20 +61,32 @@ class PretrainedLoader:
 
     @cached_property
     def name(self) -> str:
-        """A loaded model is known by its weights."""
+        """Return the name that was given. A loaded model is named by its class and its weights."""
         if self.is_named:
             return str(os.fspath(self.model))
         return f"{_LOADED}{type(self.model).__name__} {tensor_checksum(self.model.state_dict())[:12]}"
 
-    def load(self, *, trained: bool) -> Pretrained:
-        """Load the model with any adapter merged in. Unless it must be `trained`, it may get a new head."""
-        return self._read(trained) if self.is_named else self._copy(trained)
+    def load(self, *, trained: bool, allow_decoder: bool = False) -> Pretrained:
+        """Load the model with any adapter merged in. Unless it must be `trained`, it may get a new head.
 
-    def _read(self, trained: bool) -> Pretrained:
+        A decoder is refused without `allow_decoder`, which is for a stored run that began with one.
+        """
+        if self.is_named:
+            return self._read(trained, allow_decoder)
+        return self._copy(trained, allow_decoder)
+
+    def _read(self, trained: bool, allow_decoder: bool) -> Pretrained:
+        """Read a model or an adapter from its folder or the Hub."""
         if self.name.startswith(_LOADED) and not os.path.isdir(self.name):  # noqa: PTH112
             raise DebiasQAError(f"This run began from {self.name}. Repeat the whole call, with resume=True.")
         load = load_adapter if self._is_adapter() else load_model
-        pretrained = load(self.name, trained=trained, tokenizer=self._tokenizer(), loading=self.loading)
+        pretrained = load(
+            self.name,
+            trained=trained,
+            tokenizer=self._tokenizer(),
+            loading=self.loading,
+            allow_decoder=allow_decoder,
+        )
         if not hasattr(pretrained.model, "peft_config"):
             return pretrained
         model = merged(pretrained.model)
@@ -78,13 +94,16 @@ class PretrainedLoader:
             ignore_token_types(model)
         return replace(pretrained, model=model)
 
-    def _copy(self, trained: bool) -> Pretrained:
+    def _copy(self, trained: bool, allow_decoder: bool) -> Pretrained:
         """Copy a loaded model, so that the caller's keeps its weights, device, precision and mode."""
-        refuse_decoder(self.name, self.model.config)
-        model = merged(copy.deepcopy(unwrapped(self.model)).float())
+        if not allow_decoder:
+            refuse_decoder(self.name, self.model.config)
+        model = copy.deepcopy(unwrapped(self.model))
+        model = merged(model.float())
         if drops_token_types(self.model):
             ignore_token_types(model)
-        if has_head := any("QuestionAnswering" in kind.__name__ for kind in type(model).__mro__):
+        has_head = any("QuestionAnswering" in kind.__name__ for kind in type(model).__mro__)
+        if has_head:
             model.zero_grad()
         elif trained:
             raise untrained(self.name)
@@ -95,6 +114,7 @@ class PretrainedLoader:
         return Pretrained(model, tokenizer, None, trained=has_head)
 
     def _with_new_head(self, headless: Any) -> Any:
+        """Return a QA model with the encoder's weights of `headless`, and a random span head."""
         from transformers import AutoModelForQuestionAnswering
 
         headless.config.num_labels = 2
@@ -112,14 +132,15 @@ class PretrainedLoader:
         return model
 
     def _tokenizer(self) -> Any:
+        """Return the tokenizer that was given, loaded. None stands for the model's own."""
         if not isinstance(self.tokenizer, str | os.PathLike):
             return self.tokenizer
-        if self.is_named and self.name.partition("@")[0] == os.fspath(self.tokenizer):
+        tokenizer_name = os.fspath(self.tokenizer)
+        if self.is_named and self.name.partition("@")[0] == tokenizer_name:
             return None
-        return read_model(os.fspath(self.tokenizer), read_tokenizer, self.loading.access)
+        return read_model(tokenizer_name, read_tokenizer, self.loading.access)
 
     def _is_adapter(self) -> bool:
-        access = self.loading.access
-        return not model_file(self.name, "config.json", access) and bool(
-            model_file(self.name, "adapter_config.json", access)
-        )
+        if model_file(self.name, "config.json", self.loading.access):
+            return False
+        return bool(model_file(self.name, "adapter_config.json", self.loading.access))

@@ -23,6 +23,8 @@ from debiasqa._util.hub import Loading, commit_of, read_model
 
 @dataclass(frozen=True)
 class Pretrained:
+    """A transformers model in memory, with its tokenizer."""
+
     model: Any
     tokenizer: Any
     revision: str | None
@@ -32,11 +34,14 @@ class Pretrained:
 
     @property
     def needs(self) -> list[str]:
-        """What the run that saved these weights answered with, besides them."""
+        """Return what the run that saved these weights answered with besides them, such as plugins."""
         return list(getattr(self.model.config, MARK, {}).get("needs", []))
 
     def save(self, folder: Path, needs: Sequence[str] | None = None) -> None:
-        """`needs` go into config.json, so that a copy of the model alone can tell what it lacks."""
+        """Save the model and its tokenizer.
+
+        `needs` go into config.json, so that a copy of the model alone can tell what it lacks.
+        """
         if needs is not None:
             setattr(self.model.config, MARK, {"needs": list(needs)})
         with quiet():
@@ -45,15 +50,21 @@ class Pretrained:
 
 
 def load_model(
-    name: str, *, trained: bool, tokenizer: Any = None, loading: Loading | None = None
+    name: str,
+    *,
+    trained: bool,
+    tokenizer: Any = None,
+    loading: Loading | None = None,
+    allow_decoder: bool = False,
 ) -> Pretrained:
     """Load a model in float32. Unless it must be `trained` already, a missing span head is made new."""
     loading = loading or Loading()
-    read = partial(_load, trained=trained, tokenizer=tokenizer, loading=loading)
+    read = partial(_load, trained=trained, tokenizer=tokenizer, loading=loading, allow_decoder=allow_decoder)
     return read_model(name, read, loading.access)
 
 
 def read_tokenizer(name: str, **where: Any) -> Any:
+    """Load a tokenizer, and name the extra to install if it needs sentencepiece."""
     from transformers import AutoTokenizer
 
     try:
@@ -66,54 +77,73 @@ def read_tokenizer(name: str, **where: Any) -> Any:
         raise
 
 
-def _load(name: str, trained: bool, tokenizer: Any, loading: Loading, **where: Any) -> Pretrained:
-    from transformers import AutoConfig, AutoModelForQuestionAnswering
-
+def _load(
+    name: str, trained: bool, tokenizer: Any, loading: Loading, allow_decoder: bool, **where: Any
+) -> Pretrained:
+    """Load and check a model. `where` holds the keywords of `from_pretrained` that locate its files."""
     revision = None
     if not Path(name).is_dir():
         # Every file comes from one commit, even if another is uploaded meanwhile.
-        revision = loading.commit or _commit(name, where)
+        revision = loading.commit or _find_commit(name, where)
         where["revision"] = revision
+
     with quiet():
-        config = copy.deepcopy(loading.config) or AutoConfig.from_pretrained(
-            name, trust_remote_code=False, **where
-        )
-        if isinstance(config, str | os.PathLike):
-            config = read_model(
-                os.fspath(config),
-                partial(AutoConfig.from_pretrained, trust_remote_code=False),
-                loading.access,
-            )
-        if not (trained and _is_of_a_run(name, config)):  # A stored run answers as it was scored.
+        config = _read_config(name, loading, where)
+        is_stored_run = trained and _is_of_a_run(name, config)  # It answers as it was scored.
+        if not (allow_decoder or is_stored_run):
             refuse_decoder(name, config)
         made_for = config.architectures or []
         if trained and made_for and not any("QuestionAnswering" in kind for kind in made_for):
             raise untrained(name)
-        of_config = {key: value for key, value in loading.keywords.items() if hasattr(config, key)}
-        config.update(of_config | {"num_labels": 2})
         if tokenizer is None:
             tokenizer = read_tokenizer(name, **where)
-        model, report = AutoModelForQuestionAnswering.from_pretrained(
-            name,
-            config=config,
-            dtype=torch.float32,
-            ignore_mismatched_sizes=True,
-            output_loading_info=True,
-            # With peft installed, transformers looks for an adapter, and would ask the Hub in any case.
-            adapter_kwargs={"local_files_only": where.get("local_files_only", False)},
-            **{key: value for key, value in loading.keywords.items() if key not in of_config},
-            **where,
-        )
-    new = {*report["missing_keys"], *(key for key, *_ in report["mismatched_keys"])}
-    refuse_random_encoder(name, model, new, report["unexpected_keys"])
-    has_head = all("pooler" in key.split(".") for key in new)
+        model, report = _read_weights(name, config, loading, where)
+
+    random_weights = set(report["missing_keys"])
+    random_weights.update(mismatch[0] for mismatch in report["mismatched_keys"])
+    refuse_random_encoder(name, model, random_weights, report["unexpected_keys"])
+    has_head = all("pooler" in key.split(".") for key in random_weights)
     if trained and not has_head:
         raise untrained(name)
     check_tokenizer(name, tokenizer, model)
     return Pretrained(model, tokenizer, revision, trained=has_head)
 
 
-def _commit(name: str, where: dict[str, Any]) -> str:
+def _read_config(name: str, loading: Loading, where: dict[str, Any]) -> Any:
+    """Return the config that the caller gave, as an object or by name, or else the model's own."""
+    from transformers import AutoConfig
+
+    read = partial(AutoConfig.from_pretrained, trust_remote_code=False)
+    if not loading.config:
+        return read(name, **where)
+    if isinstance(loading.config, str | os.PathLike):
+        return read_model(os.fspath(loading.config), read, loading.access)
+    return copy.deepcopy(loading.config)
+
+
+def _read_weights(name: str, config: Any, loading: Loading, where: dict[str, Any]) -> tuple[Any, Any]:
+    """Return the model, and transformers' report of the weights that were missing or did not fit."""
+    from transformers import AutoModelForQuestionAnswering
+
+    for_config = {key: value for key, value in loading.keywords.items() if hasattr(config, key)}
+    for_model = {key: value for key, value in loading.keywords.items() if key not in for_config}
+    config.update(for_config | {"num_labels": 2})
+    model, report = AutoModelForQuestionAnswering.from_pretrained(
+        name,
+        config=config,
+        dtype=torch.float32,
+        ignore_mismatched_sizes=True,
+        output_loading_info=True,
+        # With peft installed, transformers looks for an adapter, and would ask the Hub in any case.
+        adapter_kwargs={"local_files_only": where.get("local_files_only", False)},
+        **for_model,
+        **where,
+    )
+    return model, report
+
+
+def _find_commit(name: str, where: dict[str, Any]) -> str:
+    """Return the Hub commit that the name and any revision stand for."""
     from transformers.utils.hub import cached_file
 
     config = cached_file(name, "config.json", **where)
@@ -129,6 +159,7 @@ def _is_of_a_run(name: str, config: Any) -> bool:
 
 
 def refuse_decoder(name: str, config: Any) -> None:
+    """Stop if the model is a decoder, which cannot learn to say "no answer" in its first token."""
     if reads_one_way(config):
         raise DebiasQAError(
             f"'{name}' is a decoder ({config.model_type}). It reads from left to right, so its first token, "
@@ -143,7 +174,9 @@ def refuse_random_encoder(name: str, model: Any, missing: Iterable[str], unused:
     if not random:
         return
     remedy = "Check that its weights are complete, and that its config.json belongs to them."
-    if renamed := [key for key in unused if key.endswith(f".{random[0].partition('.')[2]}")]:
+    without_prefix = random[0].partition(".")[2]
+    renamed = [key for key in unused if key.endswith(f".{without_prefix}")]
+    if renamed:
         remedy = (
             f"It has that one as {renamed[0]}. Call save_pretrained on the transformers model itself, "
             "which under DataParallel or DDP is `model.module`."
@@ -155,6 +188,7 @@ def refuse_random_encoder(name: str, model: Any, missing: Iterable[str], unused:
 
 
 def check_tokenizer(name: str, tokenizer: Any, model: Any) -> None:
+    """Stop unless the tokenizer gives offsets, has a vocabulary, and fits the model's embeddings."""
     if not hasattr(tokenizer, "backend_tokenizer"):
         raise DebiasQAError(
             f"The tokenizer of '{name}' gives no character offsets. Use one with a tokenizer.json."
@@ -162,7 +196,8 @@ def check_tokenizer(name: str, tokenizer: Any, model: Any) -> None:
     # With no tokenizer files, transformers makes one that knows the special tokens only.
     if len(tokenizer) <= len(tokenizer.all_special_ids) + 1:
         raise DebiasQAError(f"'{name}' has no tokenizer files. Save the tokenizer beside the model.")
-    if len(tokenizer) > (rows := model.get_input_embeddings().weight.shape[0]):
+    rows = model.get_input_embeddings().weight.shape[0]
+    if len(tokenizer) > rows:
         raise DebiasQAError(
             f"The tokenizer of '{name}' has {len(tokenizer):,} tokens, but the model embeds {rows:,}. "
             "Save the model with its own tokenizer."
@@ -170,6 +205,7 @@ def check_tokenizer(name: str, tokenizer: Any, model: Any) -> None:
 
 
 def untrained(name: str) -> DebiasQAError:
+    """Return the error for a model that has no trained span head."""
     return DebiasQAError(
         f"'{name}' has no trained span head, so its answers would be random. "
         f"Train it with `debiasqa run --model {name}`, or pass a question-answering checkpoint."
@@ -181,10 +217,11 @@ def quiet() -> Iterator[None]:
     """Silence transformers' report on weights, which `_load` checks itself."""
     from transformers.utils import logging as settings
 
-    verbosity, bars = settings.get_verbosity(), settings.is_progress_bar_enabled()
+    verbosity = settings.get_verbosity()
+    had_bars = settings.is_progress_bar_enabled()
     settings.set_verbosity_error()
     settings.disable_progress_bar()
     yield
     settings.set_verbosity(verbosity)
-    if bars:
+    if had_bars:
         settings.enable_progress_bar()

@@ -1,4 +1,8 @@
-"""Where the training answers lie."""
+"""Counting where the training answers lie, for plugins that correct for it.
+
+A shortcut ranks the sentences of a passage. Sentences that it cannot tell apart form a tier, which covers a
+range of ranks. Here a tier is a pair of numbers: the start and the stop of that range.
+"""
 
 from __future__ import annotations
 
@@ -17,15 +21,19 @@ from debiasqa._windows.windows import Windows
 
 
 class _ByRank(NamedTuple):
+    """How the training answers are spread over one shortcut's ranks."""
+
     gold: Array
-    """[answers, 2, 2]: the ranks of the sentence in which each starts, and ends, as a start and a stop."""
+    """[answers, 2, 2]: the tier of the sentence in which each answer starts, and of that in which it ends."""
     cumulative: Array
     """[ranks + 1, 2]: the share of the answers below each rank. Tied sentences share an answer equally."""
 
     def shares(self, tiers: Array) -> Array:
-        """From [..., 2] starts and stops of tiers to their mean shares of answers' starts and ends."""
-        below, above = (self.cumulative.take(tiers[..., side], axis=0, mode="clip") for side in (0, 1))
-        shares: Array = ((above - below) / np.diff(tiers)).astype(np.float32)
+        """Return the share of answers that start, and that end, in one sentence of each tier: [..., 2]."""
+        below_start = self.cumulative.take(tiers[..., 0], axis=0, mode="clip")
+        below_stop = self.cumulative.take(tiers[..., 1], axis=0, mode="clip")
+        tier_sizes = np.diff(tiers)
+        shares: Array = ((below_stop - below_start) / tier_sizes).astype(np.float32)
         return shares
 
 
@@ -37,21 +45,25 @@ class AnswerPrior(nn.Module):
         rows = windows.rows
         answered = np.flatnonzero(rows["last"] > 0)
         self.no_answer = 1 - len(answered) / len(windows)
-        numbers, firsts = np.unique(rows["example"][answered], return_index=True)
-        answered = answered[firsts]
-        gold = windows.token_rows(
-            answered, np.stack([rows["first"][answered], rows["last"][answered]], axis=1)
-        )
+        """The share of the windows that hold no answer."""
+
+        # Of the windows that hold an example's answer, only the first counts.
+        example_numbers, firsts = np.unique(rows["example"][answered], return_index=True)
+        counted = answered[firsts]
+        labels = np.stack([rows["first"][counted], rows["last"][counted]], axis=1)
+        gold_tokens = windows.token_rows(counted, labels)
         for unit in get_args(Unit):
-            self.register_buffer(
-                unit, torch.from_numpy(_shares(windows.tokens[unit][gold])), persistent=False
-            )
-        self._examples = [windows.examples[number] for number in numbers.tolist()]
-        self._sentences = windows.tokens["sentence"][gold]
+            shares = _shares_by_index(windows.tokens[unit][gold_tokens])
+            self.register_buffer(unit, torch.from_numpy(shares), persistent=False)
+
+        self._examples = [windows.examples[number] for number in example_numbers.tolist()]
+        self._sentences = windows.tokens["sentence"][gold_tokens]
+        """[answers, 2]: the sentences in which each answer starts and ends."""
         self._shortcuts: dict[str, LoadedShortcut] = {}
         self._by_shortcut: dict[str, _ByRank] = {}
 
     def forward(self, ctx: Context, unit: Unit, shortcut: str = DEFAULT_SHORTCUT) -> Tensor:
+        """Return the share of answers that start, and end, in each token's unit: [windows, 2, tokens]."""
         if self._load(shortcut).follows_text:
             shares = self.get_buffer(unit)
             index = ctx.sentence_index if unit == "sentence" else ctx.word_index
@@ -66,26 +78,30 @@ class AnswerPrior(nn.Module):
         return prior
 
     def probabilities(self, shortcut: str) -> Tensor:
-        """For each training answer, the prior of the sentence in which it starts."""
-        known = self._by_rank(shortcut)
-        return torch.from_numpy(known.shares(known.gold[:, 0])[:, 0])
+        """Return, for each training answer, the prior of the sentence in which it starts."""
+        by_rank = self._by_rank(shortcut)
+        start_tiers = by_rank.gold[:, 0]
+        return torch.from_numpy(by_rank.shares(start_tiers)[:, 0])
 
     def ranks(self, shortcut: str) -> Tensor:
-        """For each training answer, the rank of the sentence in which it starts."""
-        loaded, pairs = self._load(shortcut), zip(self._examples, self._sentences[:, 0].tolist(), strict=True)
-        return torch.tensor(
-            [loaded.ranks(example)[sentence] for example, sentence in pairs], dtype=torch.int64
-        )
+        """Return, for each training answer, the rank of the sentence in which it starts."""
+        loaded = self._load(shortcut)
+        starts = zip(self._examples, self._sentences[:, 0].tolist(), strict=True)
+        ranks = [loaded.ranks(example)[sentence] for example, sentence in starts]
+        return torch.tensor(ranks, dtype=torch.int64)
 
     def window_ranks(self, ctx: Context, shortcut: str) -> Tensor:
+        """Return the rank of the sentence in which each window's answer starts, or -1 if it has none."""
         assert ctx.labels is not None
-        sentence = ctx.sentence_index.gather(1, ctx.labels[:, :1])
-        if not (loaded := self._load(shortcut)).follows_text:
-            # The last column stays -1, and serves the label "no answer".
-            rows = [torch.tensor([*loaded.ranks(example), -1]) for example in ctx.examples]
-            table = nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-1)
-            sentence = table.to(sentence.device, non_blocking=True).gather(1, sentence % table.shape[1])
-        return sentence[:, 0]
+        sentences = ctx.sentence_index.gather(1, ctx.labels[:, :1])
+        loaded = self._load(shortcut)
+        if loaded.follows_text:
+            return sentences[:, 0]
+        # The label "no answer" lies in sentence -1, so each row ends in an extra -1 for it to find.
+        rows = [torch.tensor([*loaded.ranks(example), -1]) for example in ctx.examples]
+        table = nn.utils.rnn.pad_sequence(rows, batch_first=True, padding_value=-1)
+        table = table.to(sentences.device, non_blocking=True)
+        return table.gather(1, sentences % table.shape[1])[:, 0]
 
     def _load(self, name: str) -> LoadedShortcut:
         if name not in self._shortcuts:
@@ -94,31 +110,44 @@ class AnswerPrior(nn.Module):
 
     def _by_rank(self, name: str) -> _ByRank:
         if name not in self._by_shortcut:
-            pairs = zip(self._examples, self._sentences, strict=True)
-            gold = np.array([self._tiers(name, e)[sentences] for e, sentences in pairs], np.int64).reshape(
-                -1, 2, 2
-            )
-            counts = np.zeros((gold.max(initial=0) + 1, 2))
-            for answer in gold.tolist():
-                for side, (start, stop) in enumerate(answer):
-                    counts[start + 1 : stop + 1, side] += 1 / (stop - start)
-            self._by_shortcut[name] = _ByRank(gold, counts.cumsum(0) / max(1, len(gold)))
+            self._by_shortcut[name] = self._count_by_rank(name)
         return self._by_shortcut[name]
 
+    def _count_by_rank(self, name: str) -> _ByRank:
+        answers = zip(self._examples, self._sentences, strict=True)
+        tiers = [self._tiers(name, example)[sentences] for example, sentences in answers]
+        gold = np.array(tiers, np.int64).reshape(-1, 2, 2)
+        counts = np.zeros((gold.max(initial=0) + 1, 2))
+        for answer in gold.tolist():
+            for side, (start, stop) in enumerate(answer):
+                counts[start + 1 : stop + 1, side] += 1 / (stop - start)
+        return _ByRank(gold, counts.cumsum(0) / max(1, len(gold)))
+
     def _tiers(self, name: str, example: Example) -> Array:
+        """Return the tier of each of the example's sentences, as [sentences, 2]."""
         return np.array([(tier.start, tier.stop) for tier in self._load(name).tiers(example)])
 
     def _by_sentence(self, ctx: Context, name: str) -> Tensor:
-        """[windows, sentences + 1, 2]. The last row stays 0, and serves tokens outside the passage."""
-        shares = [self._by_rank(name).shares(self._tiers(name, example)) for example in ctx.examples]
-        table = np.zeros((len(shares), max(map(len, shares)) + 1, 2), dtype=np.float32)
+        """Return the shares of each window's sentences, as [windows, sentences + 1, 2].
+
+        The last row stays 0, and serves tokens outside the passage, whose sentence is -1.
+        """
+        by_rank = self._by_rank(name)
+        shares = [by_rank.shares(self._tiers(name, example)) for example in ctx.examples]
+        most_sentences = max(len(values) for values in shares)
+        table = np.zeros((len(shares), most_sentences + 1, 2), dtype=np.float32)
         for row, values in zip(table, shares, strict=True):
             row[: len(values)] = values
         return torch.from_numpy(table)
 
 
-def _shares(gold: Array) -> Array:
-    """The last row stays 0. It serves tokens outside the passage (-1) and beyond every answer."""
-    counts = np.stack([np.bincount(side, minlength=gold.max(initial=0) + 2) for side in gold.T], axis=1)
+def _shares_by_index(gold: Array) -> Array:
+    """Return the share of answers that start, and end, in each sentence or word: [indices + 1, 2].
+
+    `gold` is [answers, 2]. The last row stays 0. It serves tokens outside the passage, whose index is -1, and
+    those beyond every answer.
+    """
+    size = gold.max(initial=0) + 2
+    counts = np.stack([np.bincount(side, minlength=size) for side in gold.T], axis=1)
     shares: Array = (counts / max(1, len(gold))).astype(np.float32)
     return shares

@@ -10,6 +10,7 @@ from functools import cache
 
 
 def is_launched() -> bool:
+    """Tell whether a launcher such as torchrun started this process as one of several."""
     return int(os.environ.get("WORLD_SIZE", "1")) > 1 and "RANK" in os.environ
 
 
@@ -32,6 +33,7 @@ class Group:
         atexit.register(self.leave)
 
     def leave(self) -> None:
+        """Leave the group, unless that would wait for ever."""
         # Under NCCL, leaving waits for the others. Only if a failed process exits can the launcher end them.
         if self.in_step or self.state.backend != "nccl":
             gc.collect()  # An error's traceback can keep DistributedDataParallel, and the group, in a cycle.
@@ -40,4 +42,5 @@ class Group:
 
 @cache
 def join_group(cpu: bool) -> Group:
+    """Join the launcher's group. A process does so once, however many runs it makes."""
     return Group(cpu)

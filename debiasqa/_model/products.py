@@ -1,4 +1,4 @@
-"""How exact products of float32 matrices are. torch has one setting of that for the whole process."""
+"""Setting the precision of float32 matrix products, of which torch has one setting for the whole process."""
 
 from __future__ import annotations
 
@@ -38,6 +38,7 @@ def float32_products(wanted: Products) -> Iterator[None]:
 
 
 def _count(wanted: Products, change: int) -> None:
+    """Record that a call starts (+1) or ends (-1), and set torch's flags for the calls under way."""
     with _lock:
         _calls[wanted] += change
         if _calls["cpu"]:
@@ -59,6 +60,7 @@ def _make_exact(flags: tuple[Any, ...]) -> None:
 
 @shared_override
 def _host_restored() -> Iterator[None]:
+    """Give the host program its own settings back when the last call ends."""
     before = _settings()
     yield
     if _settings() == before:
@@ -73,6 +75,7 @@ def _host_restored() -> Iterator[None]:
 
 
 def _settings() -> tuple[str, bool, list[str]]:
+    """Return the matmul precision, cuDNN's `allow_tf32`, and each backend's `fp32_precision`."""
     return (
         _older_flag(torch.get_float32_matmul_precision, "highest"),
         _older_flag(lambda: bool(_backends.cudnn.allow_tf32), True),

@@ -42,7 +42,7 @@ class Runtime:
 
     @classmethod
     def start(cls, device: str, precision: str, *, compiled: bool = False, join: bool = True) -> Runtime:
-        """With `join`, work together with the other processes of a launcher, if one started us."""
+        """Choose the device and the precision. With `join`, also join the other processes of any launcher."""
         place = choose_device(device)
         if not (join and is_launched()):
             if place == torch.device("cuda"):  # Each thread has a current GPU of its own.
@@ -52,8 +52,9 @@ class Runtime:
             raise DebiasQAError("A launcher gives each process its own GPU. Pass `device='cuda'`.")
         group = join_group(place.type == "cpu")
         state = group.state
-        place = state.device if place.type == "cuda" else place
-        if state.process_index:
+        if place.type == "cuda":
+            place = state.device
+        if state.process_index > 0:  # Only the main process reports progress.
             logging.getLogger("debiasqa").setLevel(logging.ERROR)
         precision = _choose_precision(precision, place)
         return cls(place, precision, compiled, state.process_index, state.num_processes, group)
@@ -68,11 +69,11 @@ class Runtime:
 
     @property
     def wastes_bf16(self) -> bool:
-        """Whether it computes in float32 on a processor that has bf16 instructions."""
-        has = torch.cpu.get_capabilities().get
-        return (self.device.type, self.precision) == ("cpu", "fp32") and bool(
-            has("avx512_bf16") or has("amx_bf16")
-        )
+        """Tell whether it computes in float32 on a processor that has bf16 instructions."""
+        if self.device.type != "cpu" or self.precision != "fp32":
+            return False
+        capabilities = torch.cpu.get_capabilities()
+        return bool(capabilities.get("avx512_bf16") or capabilities.get("amx_bf16"))
 
     @property
     def dtype(self) -> torch.dtype:
@@ -87,27 +88,31 @@ class Runtime:
         return f"cpu ({torch.cpu.get_capabilities().get('cpu_name')}, {torch.get_num_threads()} threads)"
 
     def move(self, batch: Batch[Array]) -> Batch[Tensor]:
+        """Turn a batch of arrays into tensors on the device."""
         tensors = batch.map(torch.from_numpy)
         if self.is_cuda:
             return tensors.map(lambda tensor: tensor.pin_memory().to(self.device, non_blocking=True))
-        return tensors.map(lambda tensor: tensor.to(self.device)) if self.device.type == "mps" else tensors
+        if self.device.type == "mps":
+            return tensors.map(lambda tensor: tensor.to(self.device))
+        return tensors
 
     def gather(self, value: T) -> list[T]:
-        """Every process's value, by rank."""
+        """Return every process's value, by rank."""
         values = [value] * self.processes
         if self.processes > 1:
             torch.distributed.all_gather_object(values, value)
         return values
 
     def on_main(self, action: Callable[[], T]) -> T:
-        """Have the main process act for all. Each gets its result, or its error."""
+        """Run `action` in the main process alone. Every process gets its result, or its error."""
         if self.processes == 1:
             return action()
         outcome: T | DebiasQAError | None = None
-        try:
-            outcome = action() if self.is_main else None
-        except DebiasQAError as error:
-            outcome = error
+        if self.is_main:
+            try:
+                outcome = action()
+            except DebiasQAError as error:
+                outcome = error
         outcome = self.gather(outcome)[0]
         if isinstance(outcome, DebiasQAError):
             raise outcome
@@ -115,7 +120,7 @@ class Runtime:
 
     @contextmanager
     def encoder_mode(self) -> Iterator[None]:
-        """Mixed precision if asked for, and on a CPU the fastest kernels."""
+        """Turn on any mixed precision, and on a CPU the fastest kernels."""
         with ExitStack() as modes:
             if self.precision in _HALF:
                 modes.enter_context(torch.autocast(self.device.type, self.dtype))
@@ -134,7 +139,8 @@ class Runtime:
                     modes.enter_context(float32_products("cuda" if self.precision == "fp32" else "cuda tf32"))
                 elif self.device.type == "cpu":
                     modes.enter_context(float32_products("cpu"))
-                if self.device.type != "meta" and torch.is_autocast_enabled(self.device.type):  # By the host.
+                # The host program may have turned on mixed precision of its own.
+                if self.device.type != "meta" and torch.is_autocast_enabled(self.device.type):
                     modes.enter_context(torch.autocast(self.device.type, enabled=False))
                 yield
         except BaseException as error:
@@ -151,7 +157,7 @@ class Runtime:
 
 @shared_override
 def without_cudnn_attention() -> Iterator[None]:
-    """cuDNN builds a plan for each new shape of batch."""
+    """Turn off cuDNN's attention, which builds a slow plan for each new shape of batch."""
     enabled = torch.backends.cuda.cudnn_sdp_enabled()
     torch.backends.cuda.enable_cudnn_sdp(False)
     yield
@@ -159,11 +165,12 @@ def without_cudnn_attention() -> Iterator[None]:
 
 
 def choose_device(name: str) -> torch.device:
+    """Return the device that a `device` setting names, or say why it cannot be used."""
     if not re.fullmatch(r"auto|cpu|mps(:0)?|cuda(:(0|[1-9]\d?))?", name):
         raise DebiasQAError(f"`device` cannot be '{name}'. Choose auto, cpu, cuda, cuda:N or mps.")
     if name == "auto":
-        wanted = os.environ.get("ACCELERATE_USE_CPU", "").lower() != "true"
-        return torch.device("cuda" if wanted and torch.cuda.is_available() else "cpu")
+        wants_cpu = os.environ.get("ACCELERATE_USE_CPU", "").lower() == "true"
+        return torch.device("cpu" if wants_cpu or not torch.cuda.is_available() else "cuda")
     device = torch.device(name.replace("mps:0", "mps"))
     if device.type == "cuda" and not torch.cuda.is_available():
         cause = "no GPU was found" if torch.version.cuda else "this build of torch has no CUDA support"
@@ -176,10 +183,14 @@ def choose_device(name: str) -> torch.device:
 
 
 def _choose_precision(name: str, device: torch.device) -> str:
+    """Return the precision that a `precision` setting stands for on this device."""
+    if name == "tf32" and device.type != "cuda":
+        return "fp32"
     if name != "auto":
-        return "fp32" if name == "tf32" and device.type != "cuda" else name
-    if (launched := os.environ.get("ACCELERATE_MIXED_PRECISION")) in _HALF:
-        return str(launched)
+        return name
+    from_launcher = os.environ.get("ACCELERATE_MIXED_PRECISION", "")
+    if from_launcher in _HALF:
+        return from_launcher
     if device.type != "cuda":
         return "fp32"
     with torch.cuda.device(device):

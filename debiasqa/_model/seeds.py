@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import random
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import AbstractContextManager, contextmanager
 
 import numpy as np
 import torch
@@ -13,7 +13,10 @@ CPU = torch.device("cpu")
 
 
 def set_seed(seed: int, device: torch.device = CPU) -> None:
-    """`torch.manual_seed` visits every kind of device, which is too slow for each micro-batch."""
+    """Seed the generators.
+
+    `torch.manual_seed` would visit every kind of device, which is too slow for each micro-batch.
+    """
     random.seed(seed)
     np.random.seed(seed)
     torch.default_generator.manual_seed(seed)
@@ -26,15 +29,23 @@ def set_seed(seed: int, device: torch.device = CPU) -> None:
 @contextmanager
 def seeded(seed: int, device: torch.device = CPU) -> Iterator[None]:
     """Seed the generators, and afterwards give the caller back its own states."""
-    python, numpy = random.getstate(), np.random.get_state()
-    devices = [_index(device)] if device.type == "cuda" else [0] if device.type == "mps" else []
-    with torch.random.fork_rng(devices, device_type="mps" if device.type == "mps" else "cuda"):
+    python_state = random.getstate()
+    numpy_state = np.random.get_state()
+    with _fork_torch(device):
         set_seed(seed, device)
         try:
             yield
         finally:
-            random.setstate(python)
-            np.random.set_state(numpy)
+            random.setstate(python_state)
+            np.random.set_state(numpy_state)
+
+
+def _fork_torch(device: torch.device) -> AbstractContextManager[None]:
+    """Return a context that restores torch's generators for the CPU and for `device`."""
+    if device.type == "mps":
+        return torch.random.fork_rng([0], device_type="mps")
+    gpus = [_index(device)] if device.type == "cuda" else []
+    return torch.random.fork_rng(gpus, device_type="cuda")
 
 
 def _index(device: torch.device) -> int:

@@ -25,25 +25,28 @@ class Variant:
     copy: LoadedPlugin
 
     def within(self, stack: PluginStack, network: TorchNetwork) -> PluginStack:
-        """`stack` with the copy in the original's place, and in its trained and calibrated state."""
+        """Return `stack` with the copy in the original's place, and in its trained and calibrated state."""
         network.attach(PluginStack([self.copy]))
         restore(self.copy, stack.saved_state())
-        return PluginStack(self.copy if member.name == self.copy.name else member for member in stack.members)
+        others = [member for member in stack.members if member.name != self.copy.name]
+        return PluginStack([*others, self.copy])
 
 
 def plan_sweep(sweep: str | None, stack: PluginStack) -> list[Variant]:
-    """Check `PLUGIN.OPTION=A,B,C` or `PLUGIN.OPTION=FIRST:LAST:STEP`."""
+    """Return a variant for each value of `PLUGIN.OPTION=A,B,C` or `PLUGIN.OPTION=FIRST:LAST:STEP`."""
     if sweep is None:
         return []
     key, _, listed = sweep.partition("=")
     members = {member.name: member for member in stack.members}
-    options_by_plugin({key: None}, list(members))
+    options_by_plugin({key: None}, list(members))  # It refuses a key that names none of these plugins.
     name, _, option = key.rpartition(".")
-    return vary(members[name], option, _values(listed))
+    return vary(members[name], option, _parse_values(listed))
 
 
 def vary(original: LoadedPlugin, option: str, values: Iterable[Any]) -> list[Variant]:
-    key, variants = f"{original.name}.{option}", []
+    """Copy a plugin once for each value of an option, which must act in prediction alone."""
+    key = f"{original.name}.{option}"
+    variants = []
     for value in values:
         copy = original.with_option(option, value)
         if not copy.role.is_inference or copy.tuning() or copy.calibration() != original.calibration():
@@ -52,22 +55,29 @@ def vary(original: LoadedPlugin, option: str, values: Iterable[Any]) -> list[Var
     return variants
 
 
-def _values(listed: str) -> list[str]:
-    try:
-        if ":" in listed:
-            first, last, step = map(Decimal, listed.split(":"))
-            if (steps := (last - first) / step) < 0:
-                fault = f"`sweep` runs backwards: steps of {step} do not lead from {first} to {last}."
-                if steps <= -1:
-                    raise DebiasQAError(f"{fault} Swap those two.")
-                logging.getLogger("debiasqa").warning("%s Only %s is tried.", fault, first)
-            values = [str(first + i * step) for i in range(int(min(steps, Decimal(_MOST_VALUES))) + 1)]
-        else:
-            values = [value.strip() for value in listed.split(",") if value.strip()]
-    except (ValueError, ArithmeticError):
-        values = []
+def _parse_values(listed: str) -> list[str]:
+    if ":" in listed:
+        try:
+            values = _expand_range(listed)
+        except (ValueError, ArithmeticError):
+            values = []
+    else:
+        values = [value.strip() for value in listed.split(",") if value.strip()]
     if not 0 < len(values) <= _MOST_VALUES:
         raise DebiasQAError(
             f"`sweep` takes 1 to {_MOST_VALUES} values, as PLUGIN.OPTION=A,B,C or =FIRST:LAST:STEP."
         )
     return values
+
+
+def _expand_range(listed: str) -> list[str]:
+    """Return the values of FIRST:LAST:STEP. A range that is too long stops at one more than the limit."""
+    first, last, step = map(Decimal, listed.split(":"))
+    steps = (last - first) / step
+    if steps < 0:
+        fault = f"`sweep` runs backwards: steps of {step} do not lead from {first} to {last}."
+        if steps <= -1:
+            raise DebiasQAError(f"{fault} Swap those two.")
+        logging.getLogger("debiasqa").warning("%s Only %s is tried.", fault, first)
+    count = int(min(steps, Decimal(_MOST_VALUES))) + 1
+    return [str(first + number * step) for number in range(count)]

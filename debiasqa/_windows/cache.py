@@ -39,12 +39,7 @@ def cached(key: object, build: Callable[[], list[Columns]]) -> list[Columns]:
         remove(folder)
     tables = build()
     try:
-        with atomic(folder) as draft:
-            draft.mkdir()
-            for number, columns in enumerate(tables):
-                for name, column in columns.items():
-                    np.save(draft / f"{number}-{name}.npy", column)
-            (draft / _CHECKSUM).write_text(checksum(draft.glob("*.npy")))
+        _write(folder, tables)
     except DebiasQAError as error:
         if not folder.exists():  # Otherwise another process stored the same tables first.
             _log.warning("Windows were not cached. %s DEBIASQA_CACHE moves the cache.", error)
@@ -55,13 +50,23 @@ def cached(key: object, build: Callable[[], list[Columns]]) -> list[Columns]:
     return tables
 
 
+def _write(folder: Path, tables: list[Columns]) -> None:
+    with atomic(folder) as draft:
+        draft.mkdir()
+        for number, columns in enumerate(tables):
+            for name, column in columns.items():
+                np.save(draft / f"{number}-{name}.npy", column)
+        (draft / _CHECKSUM).write_text(checksum(draft.glob("*.npy")))
+
+
 def _read(folder: Path) -> list[Columns]:
+    """Map a folder's tables into memory, or raise ValueError if they are damaged."""
     files = sorted(folder.glob("*.npy"))
     if checksum(files) != (folder / _CHECKSUM).read_text():
         _log.warning("The cached windows in %s are damaged, and are made again.", folder)
         raise ValueError(folder)
     with suppress(OSError):
-        os.utime(folder)
+        os.utime(folder)  # It marks the tables as used, for `_prune`.
     tables: dict[str, Columns] = defaultdict(dict)
     for file in files:
         number, _, name = file.stem.partition("-")
@@ -70,9 +75,11 @@ def _read(folder: Path) -> list[Columns]:
 
 
 def _prune(cache: Path) -> None:
+    """Delete the tables that have gone unused for longest, until the cache is within its limit."""
     size = 0
     with suppress(OSError):  # Another process is pruning too.
-        for folder in sorted(cache.iterdir(), key=lambda folder: -folder.stat().st_mtime_ns):
+        newest_first = sorted(cache.iterdir(), key=lambda folder: -folder.stat().st_mtime_ns)
+        for folder in newest_first:
             size += sum(file.stat().st_size for file in folder.iterdir())
             if size > _MOST_BYTES:
                 remove(folder)

@@ -4,8 +4,6 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator
 from concurrent.futures import ThreadPoolExecutor
-from contextlib import ExitStack
-from itertools import chain, pairwise
 from typing import NamedTuple
 
 import numpy as np
@@ -25,11 +23,20 @@ class Reading(NamedTuple):
     """A model's logits for one question."""
 
     number: int
-    """Of the example."""
+    """The example's index."""
     rows: range
-    """Of its windows."""
+    """The indices of its windows."""
     logits: list[Array]
     """For each window, [..., 2, tokens] without padding."""
+
+
+class _Chunk(NamedTuple):
+    """Some examples whose batches have been started."""
+
+    numbers: Ints
+    """The examples' indices."""
+    results: Iterator[tuple[Ints, Array]]
+    """For each batch, the indices of its windows and their logits."""
 
 
 def read(
@@ -42,30 +49,45 @@ def read(
     label: str | None = None,
     threads: int = 0,
 ) -> Iterator[Reading]:
-    """Read a `share` of the examples, in order. `model` gives [..., windows, 2, tokens].
+    """Yield the logits of a `share` of the examples, in order. `model` gives [..., windows, 2, tokens].
 
-    With `threads`, those take the batches, a chunk ahead of the caller. A device then has the next batch
+    With `threads`, those run the batches, a chunk ahead of the caller. A device then has the next batch
     while the host collates, waits or decodes.
     """
-    by_example, lengths = windows.by_example(), windows.lengths
-
-    def start(chunk: Ints) -> tuple[Ints, Iterator[tuple[Ints, Array]]]:
-        rows = np.array([row for number in chunk for row in by_example[number]])
-        batches = [
-            rows[batch] for batch in prediction_batches(lengths[rows], TOKEN_BUDGET[device], batch_limit)
-        ]
-        each = pool.map if threads and len(batches) > 1 else map
-        return chunk, each(lambda batch: (batch, model(collate(windows, batch))), batches)
-
+    by_example = windows.by_example()
+    lengths = windows.lengths
     pool = ThreadPoolExecutor(threads or 1)
-    with progress(label, sum(map(len, by_example[share]))) as advance, ExitStack() as ending:
-        ending.callback(pool.shutdown, cancel_futures=True)
-        started = map(start, pieces(np.arange(len(by_example))[share], _CHUNK))
-        # Pairing each chunk with the next starts that one early.
-        for (chunk, batches), _ in pairwise(chain(started, [(np.arange(0), iter(()))])):
-            by_row: dict[int, Array] = {}
-            for rows, logits in batches:
-                by_row |= {row: logits[..., i, :, : lengths[row]] for i, row in enumerate(rows.tolist())}
-                advance(len(rows), "")
-            for number in chunk.tolist():
-                yield Reading(number, by_example[number], [by_row[row] for row in by_example[number]])
+
+    def run_batch(rows: Ints) -> tuple[Ints, Array]:
+        return rows, model(collate(windows, rows))
+
+    def start_chunk(numbers: Ints) -> _Chunk:
+        rows = np.array([row for number in numbers for row in by_example[number]])
+        groups = prediction_batches(lengths[rows], TOKEN_BUDGET[device], batch_limit)
+        batches = [rows[group] for group in groups]
+        if threads and len(batches) > 1:
+            return _Chunk(numbers, pool.map(run_batch, batches))
+        return _Chunk(numbers, map(run_batch, batches))
+
+    chosen = np.arange(len(by_example))[share]
+    with progress(label, sum(len(rows) for rows in by_example[share])) as advance:
+        try:
+            for chunk in _one_ahead(map(start_chunk, pieces(chosen, _CHUNK))):
+                by_row: dict[int, Array] = {}
+                for rows, logits in chunk.results:
+                    for place, row in enumerate(rows.tolist()):
+                        by_row[row] = logits[..., place, :, : lengths[row]]
+                    advance(len(rows), "")
+                for number in chunk.numbers.tolist():
+                    yield Reading(number, by_example[number], [by_row[row] for row in by_example[number]])
+        finally:
+            pool.shutdown(cancel_futures=True)
+
+
+def _one_ahead(chunks: Iterator[_Chunk]) -> Iterator[_Chunk]:
+    """Yield each chunk only once the next has been started."""
+    current = next(chunks, None)
+    while current is not None:
+        following = next(chunks, None)
+        yield current
+        current = following

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 from collections.abc import Callable, Iterator, Sequence
 from functools import partial
+from typing import NamedTuple
 
 import numpy as np
 
@@ -13,32 +14,59 @@ Model = Callable[[list[int], Batch[Array]], Array]
 """Gives [stacks, windows, 2, tokens] for the stacks with these numbers."""
 
 
+class _Pass(NamedTuple):
+    """One pass of the model over some windows of a batch."""
+
+    rows: Array
+    """Which windows."""
+    order: Array
+    """[rows, tokens]: which token stands at each place."""
+    stacks: list[int]
+    """The numbers of the stacks that asked for it."""
+
+
 def are_reorderings(orders: Array, batch: Batch[Array]) -> bool:
-    """Whether each view has every token once, and moves only the passage's."""
+    """Tell whether each view has every token once, and moves only those of the passage."""
     places = np.arange(orders.shape[-1])
-    return bool((np.sort(orders) == places).all() and (orders == places)[:, batch.sentence_index < 0].all())
+    if not (np.sort(orders) == places).all():
+        return False
+    stays = orders == places
+    return bool(stays[:, batch.sentence_index < 0].all())
 
 
 def mean_logits(model: Model, batch: Batch[Array], orders: Sequence[Array | None]) -> Array:
-    """Each stack's mean over its views. Stacks that have a view in common share the pass over it."""
-    as_written = np.broadcast_to(np.arange(batch.mask.shape[1]), (1, *batch.mask.shape))
-    passes: dict[bytes, tuple[Array, Array, list[int]]] = {}
-    for number, views in enumerate(orders):
-        for rows, order in distinct(as_written if views is None else views):
-            passes.setdefault(rows.tobytes() + order.tobytes(), (rows, order, []))[2].append(number)
-    total = np.zeros((len(orders), len(batch.mask), 2, batch.mask.shape[1]), dtype=np.float32)
+    """Return each stack's mean logits over its views, as [stacks, windows, 2, tokens].
+
+    `orders` has each stack's views, or None for a stack that reads the batch once, as it is written.
+    """
+    windows, tokens = batch.mask.shape
+    total = np.zeros((len(orders), windows, 2, tokens), dtype=np.float32)
     count = np.zeros_like(total)
-    for rows, order, numbers in passes.values():
-        cells = np.array(numbers)[:, None], rows
-        total[cells] += read_view(partial(model, numbers), batch, rows, order)
+    for rows, order, stacks in _plan_passes(orders, windows, tokens):
+        cells = np.ix_(stacks, rows)
+        total[cells] += read_view(partial(model, stacks), batch, rows, order)
         count[cells] += 1
     return total / count
 
 
+def _plan_passes(orders: Sequence[Array | None], windows: int, tokens: int) -> list[_Pass]:
+    """List the passes that the views need. Stacks that have a view in common share the pass over it."""
+    as_written = np.broadcast_to(np.arange(tokens), (1, windows, tokens))
+    passes: dict[bytes, _Pass] = {}
+    for stack, views in enumerate(orders):
+        for rows, order in distinct(as_written if views is None else views):
+            key = rows.tobytes() + order.tobytes()
+            if key not in passes:
+                passes[key] = _Pass(rows, order, [])
+            passes[key].stacks.append(stack)
+    return list(passes.values())
+
+
 def distinct(views: Array) -> Iterator[tuple[Array, Array]]:
-    """For each view, the windows that it is new to, and its order of their tokens."""
+    """Yield, for each view, the windows that no earlier view has in that order, and their orders."""
     for number, order in enumerate(views):
-        rows = np.flatnonzero((views[:number] != order).any(-1).all(0))
+        differs = (views[:number] != order).any(-1)  # [earlier views, windows]
+        rows = np.flatnonzero(differs.all(0))
         if len(rows):
             yield rows, order[rows]
 
@@ -46,15 +74,23 @@ def distinct(views: Array) -> Iterator[tuple[Array, Array]]:
 def read_view(
     model: Callable[[Batch[Array]], Array], batch: Batch[Array], rows: Array, order: Array
 ) -> Array:
-    """The logits of some windows in another order, with the tokens back in place."""
-    if order.shape == batch.mask.shape and (order == np.arange(order.shape[1])).all():
+    """Read some windows in another order, and return their logits with the tokens back in place."""
+    is_as_written = order.shape == batch.mask.shape and (order == np.arange(order.shape[1])).all()
+    if is_as_written:
         return model(batch)
+    logits = model(_reordered(batch, rows, order))
     back = np.argsort(order)[None, :, None]
-    return np.take_along_axis(model(_reordered(batch, rows, order)), back, axis=-1)
+    return np.take_along_axis(logits, back, axis=-1)
 
 
 def _reordered(batch: Batch[Array], rows: Array, order: Array) -> Batch[Array]:
-    """Sentences and words are numbered anew, so that other plugins see the passage as the model does."""
+    """Return a batch of these windows with their tokens in `order`.
+
+    Sentences and words are numbered anew, so that other plugins see the passage as the model does.
+    """
+    source = batch.source
+    if source is not None:
+        source = source._replace(rows=source.rows[rows])
     places = rows[:, None], order
     return Batch(
         input_ids=batch.input_ids[places],
@@ -64,11 +100,13 @@ def _reordered(batch: Batch[Array], rows: Array, order: Array) -> Batch[Array]:
         word_index=_renumbered(batch.word_index[places]),
         offsets=batch.offsets[places],
         labels=batch.labels[rows],
-        source=batch.source and batch.source._replace(rows=batch.source.rows[rows]),
+        source=source,
     )
 
 
 def _renumbered(index: Array) -> Array:
-    inside = index >= 0
-    first = index.min(axis=1, keepdims=True, initial=index.max(), where=inside)
-    return np.where(inside, first + np.cumsum(np.diff(index, prepend=-1) != 0, axis=1) - 1, -1)
+    """Number each window's sentences or words from left to right, starting at its lowest number."""
+    in_passage = index >= 0
+    lowest = index.min(axis=1, keepdims=True, initial=index.max(), where=in_passage)
+    starts_another = np.diff(index, prepend=-1) != 0
+    return np.where(in_passage, lowest + np.cumsum(starts_another, axis=1) - 1, -1)

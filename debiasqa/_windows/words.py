@@ -19,18 +19,25 @@ def whole_words(spans: Spans) -> Spans:
     A word is the tokenizer's, but it ends at punctuation and between the characters of a script without
     spaces. There, some tokenizers take a whole clause for one word.
     """
-    text, starts, ends = spans.example.context, spans.starts.copy(), spans.ends.copy()
-    solid = ends > starts
-    joined = np.flatnonzero((spans.words[1:] == spans.words[:-1]) & solid[1:] & solid[:-1]).tolist()
-    inside = [i for i in joined if _continues(text[ends[i] - 1], text[starts[i + 1]])]
-    for i in inside:
+    text = spans.example.context
+    starts, ends = spans.starts.copy(), spans.ends.copy()
+    has_text = ends > starts
+    # Both lists hold each token i whose word goes on in token i + 1.
+    by_tokenizer = np.flatnonzero((spans.words[1:] == spans.words[:-1]) & has_text[1:] & has_text[:-1])
+    continued = [i for i in by_tokenizer.tolist() if _continues(text[ends[i] - 1], text[starts[i + 1]])]
+    for i in continued:
         starts[i + 1] = starts[i]
-    for i in reversed(inside):
+    for i in reversed(continued):
         ends[i] = ends[i + 1]
     return spans._replace(starts=starts, ends=ends)
 
 
 def _continues(before: str, after: str) -> bool:
-    if unicodedata.category(after)[0] == "M":
-        return True
-    return not any(unicodedata.category(c)[0] == "P" or _UNSPACED.match(c) for c in (before, after))
+    """Tell whether two neighbouring characters can belong to one word."""
+    is_combining_mark = unicodedata.category(after).startswith("M")
+    return is_combining_mark or not (_ends_word(before) or _ends_word(after))
+
+
+def _ends_word(character: str) -> bool:
+    is_punctuation = unicodedata.category(character).startswith("P")
+    return is_punctuation or bool(_UNSPACED.match(character))

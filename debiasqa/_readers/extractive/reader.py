@@ -24,7 +24,7 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ExtractiveReader(Reader):
-    network: Network
+    network: Network[PluginStack]
     stacks: Sequence[PluginStack] = ()
     """One, or none where the network needs no plugin."""
     whole_words: bool = False

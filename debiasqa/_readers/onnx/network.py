@@ -20,7 +20,7 @@ GRAPH_FILE, VIEWS_FILE = "model.onnx", "views.onnx"
 
 
 @dataclass(frozen=True, kw_only=True)
-class OnnxNetwork(Network):
+class OnnxNetwork(Network["PluginStack"]):
     """The graph holds the plugins that it was exported with, and takes no others."""
 
     session: Session
