@@ -86,6 +86,6 @@ def reseed(cell, seed):
     """Give a stored result another seed, wherever it names one."""
 
     def change(result):
-        result["seed"] = result["config"]["seed"] = result["cell"]["asked"]["--seed"] = seed
+        result["seed"] = result["config"]["seed"] = result["cell"]["asked"]["settings"]["seed"] = seed
 
     edit(cell / "result.json", change)

@@ -1,4 +1,4 @@
-"""A whole suite: what is left of it, and how that went."""
+"""`bench`: finding the cells of a suite that have no result, running them, and reporting on each."""
 
 from __future__ import annotations
 
@@ -14,16 +14,16 @@ from debiasqa._bench import launch
 from debiasqa._bench.cluster import on_cluster
 from debiasqa._bench.estimate import estimate
 from debiasqa._bench.job import HELD, Faults, read_eval
+from debiasqa._bench.matching import match_stored
 from debiasqa._bench.plan import Cell, plan_cells, plan_jobs
 from debiasqa._bench.suite import TRAIN, Method, Suite, read_suite
-from debiasqa._bench.upgrade import reconciled
 from debiasqa._data.memory import Data
 from debiasqa._data.sources import is_local
 from debiasqa._plugins.record import label
 from debiasqa._runner.inputs import read_train
 from debiasqa._runner.sequence import load_stack
 from debiasqa._store.folder import RunFolder, output_path
-from debiasqa._store.identity import has_unchecked_code
+from debiasqa._store.private_paths import hide_paths
 from debiasqa._store.settings import RunSettings
 from debiasqa._store.stored import note_sources
 from debiasqa._util.errors import DebiasQAError
@@ -31,6 +31,8 @@ from debiasqa._util.files import expanded
 from debiasqa._util.validation import public, warn_unused
 
 _log = logging.getLogger("debiasqa")
+
+_NOT_RUN = "This was a dry run."
 
 
 @public
@@ -56,129 +58,209 @@ def bench(
     max_calls: int | None = None,
     timeout: float | None = None,
 ) -> dict[str, Any]:
-    """Run the cells of a suite that `out` has no result for. The keywords are the flags of `debiasqa bench`.
+    """Run the cells of a suite that `out` has no result for.
 
-    Returns `out`, `trainings`, `cells`, and a dry run's `estimated_seconds`. A cell's `state` is "finished",
-    "failed" with an `error`, or "left" after a dry run and while another `bench` holds it or its model. A
-    failed cell raises nothing.
+    A cell is one method, trained on one subset with one seed, and scored on one set. A cell that fails raises
+    nothing: its error is in the report, and the other cells go on.
+
+    Args:
+        suite: A TOML file, or the name of a bundled suite.
+        out: The folder of the results. Pass the same one again to continue.
+        data: Sources that replace the suite's, by the suite's names for them.
+        grids: The grids to run. By default, all.
+        plugins: One method to run in place of the suite's, in its first grid or in `grids`.
+        options: That method's options, as `{"plugin.option": value}`.
+        name: That method's name. By default, its plugins and options.
+        dry_run: Only report what is left, and estimate how long it will take.
+        device: A device, or several with commas between them. By default, every GPU, or else the CPU.
+        precision: "auto", "fp32", "tf32", "bf16" or "fp16".
+        micro_batch_size: The most windows in one pass through the model.
+        cluster: "slurm" or "local", to run the jobs through submitit.
+        cluster_options: submitit's parameters, such as `{"timeout_min": 600}`.
+        model: A model that replaces the suite's. `openai:NAME` is a language model, which is not trained.
+        prompt: For a language model, a template with `{question}` and `{documents}`, or a file with one.
+        request: For a language model, further fields of each request.
+        concurrency: For a language model, how many calls are made at once.
+        max_calls: For a language model, the most calls to make.
+        timeout: For a language model, the seconds to wait for a reply.
+
+    Returns:
+        A dict with `out`, the number of `trainings`, a dry run's `estimated_seconds`, and `cells`. Each cell
+        has its `method`, `subset`, `seed`, `eval`, `path`, `state` and `error`. The state is "finished",
+        "failed", or "left" after a dry run and while another `bench` holds the cell or its model.
+
+    Example:
+        ```python
+        import debiasqa
+
+        report = debiasqa.bench("smoke", out="results", dry_run=True)
+        for cell in report["cells"]:
+            print(cell["path"], cell["state"])
+        ```
     """
     folder = Path(out) if dry_run else output_path(out)
     if dry_run:
         warn_unused({"cluster": cluster}, "in a dry run")
     if cluster_options and not cluster:
         raise DebiasQAError("`cluster_options` would go unused. Pass `cluster` too.")
-    whole, grid_names = _narrowed(read_suite(suite).with_data(data or {}), grids, plugins, options, name)
-    asking = {"prompt": prompt, "request": request}
-    calling = {"concurrency": concurrency, "max_calls": max_calls, "timeout": timeout}
-    overrides = {"model": model, "precision": precision, "micro_batch_size": micro_batch_size}
-    cells = reconciled(plan_cells(whole, grid_names, overrides | asking | calling), folder)
-    missing = [cell for cell in cells if not RunFolder(folder / cell.path).result.exists()]
-    needed = set() if dry_run else {source for cell in missing for source in (TRAIN, cell.data)}
-    at_hand = {name for name, source in whole.data.items() if is_local(source)}
-    hashes = _hashes(whole, cells, needed | at_hand | set(data or {}) | _renamed(whole, cells, folder))
-    left, faults = _left(cells, folder, hashes)
+    data, device = data or {}, device or "auto"
+    overrides = {
+        "model": model,
+        "precision": precision,
+        "micro_batch_size": micro_batch_size,
+        "prompt": prompt,
+        "request": request,
+        "concurrency": concurrency,
+        "max_calls": max_calls,
+        "timeout": timeout,
+    }
+    chosen, grid_names = _choose(read_suite(suite).with_data(data), grids, plugins, options, name)
+    cells = match_stored(plan_cells(chosen, grid_names, overrides), folder)
+    hashes = _hash_data(chosen, cells, set(data) | _data_to_check(chosen, cells, folder, dry_run=dry_run))
+    left, faults = _find_unfinished(cells, folder, hashes)
     jobs = plan_jobs(left)
-    slots = [device or "auto"] if cluster or dry_run or not jobs else launch.devices(device or "auto")
-    if not dry_run:
-        files = {
-            name: expanded(source) for name, source in whole.data.items() if name in hashes.keys() & at_hand
-        }
-        note_sources(folder, {hashes[name]: str(path.absolute()) for name, path in files.items()})
-    if jobs and not dry_run:
-        faults |= _run(jobs, folder, hashes, slots, cluster, cluster_options or {})
-    waiting = {cell.path for cell in left} if dry_run else {path for path in faults if faults[path] == HELD}
-    faults = {path: cause for path, cause in faults.items() if path not in waiting}
+
+    if dry_run:
+        seconds = estimate(jobs, device.partition(",")[0])
+        faults |= {cell.path: _NOT_RUN for cell in left}
+    else:
+        seconds = None
+        slots = [device] if cluster or not jobs else launch.devices(device)
+        note_sources(folder, _local_files(chosen, hashes))
+        if jobs:
+            faults |= _run(jobs, folder, hashes, slots, cluster, cluster_options or {})
     return {
         "out": str(folder),
         "trainings": len(jobs),
-        "estimated_seconds": estimate(jobs, slots[0].partition(",")[0]) if dry_run else None,
-        "cells": [
-            {
-                "method": cell.method,
-                "subset": cell.subset,
-                "seed": cell.settings.seed,
-                "eval": cell.data,
-                "path": cell.path.as_posix(),
-                "state": "failed" if cell.path in faults else "left" if cell.path in waiting else "finished",
-                "error": faults.get(cell.path),
-            }
-            for cell in cells
-        ],
+        "estimated_seconds": seconds,
+        "cells": [_report(cell, faults.get(cell.path)) for cell in cells],
     }
 
 
-def _narrowed(
+def _report(cell: Cell, fault: str | None) -> dict[str, Any]:
+    state = _state(fault)
+    return {
+        "method": cell.method,
+        "subset": cell.subset,
+        "seed": cell.settings.seed,
+        "eval": cell.data,
+        "path": cell.path.as_posix(),
+        "state": state,
+        "error": fault if state == "failed" else None,
+    }
+
+
+def _state(fault: str | None) -> str:
+    if fault is None:
+        return "finished"
+    return "left" if fault in (HELD, _NOT_RUN) else "failed"
+
+
+def _choose(
     suite: Suite,
     grids: str | Iterable[str],
     plugins: Plugins | None,
     options: Mapping[str, Any] | None,
     name: str | None,
 ) -> tuple[Suite, list[str]]:
+    """Return the suite and the names of the grids to run. With `plugins`, the suite has that method alone."""
     grid_names = suite.chosen([grids] if isinstance(grids, str) else list(grids))
     if plugins is None:
         if options or name:
             raise DebiasQAError("`options` and `name` describe the method in `plugins`. Pass that too.")
         return suite, grid_names
-    grid_names = grid_names if grids else grid_names[:1]
+    if not grids:
+        grid_names = grid_names[:1]
     settings = RunSettings.layered({"plugins": plugins, "options": options})
-    words = [
-        label(load_stack(settings).records()),
-        *(f"{k}={v}" for k, v in sorted(settings.options.items())),
-    ]
-    if name is not None and not name:
-        _log.warning("`name` is blank, so the method is called '%s'.", " ".join(words))
-    return suite.with_only(
-        name or " ".join(words), Method(plugins=settings.plugins, options=settings.options), grid_names
-    ), grid_names
+    default_name = _method_name(settings)
+    method = Method(plugins=settings.plugins, options=settings.options)
+    return suite.with_only(name or default_name, method, grid_names), grid_names
 
 
-def _renamed(suite: Suite, cells: Sequence[Cell], out: Path) -> set[str]:
-    """Find the data for which a finished cell names another set on the Hub than the suite does."""
-    names = set()
+def _method_name(settings: RunSettings) -> str:
+    """Name a method after its plugins and options. The name is published, so it shows no path."""
+    words = [label(load_stack(settings).records())]
+    for option, value in sorted(settings.options.items()):
+        words.append(f"{option}={hide_paths(value)}")
+    return " ".join(words)
+
+
+def _data_to_check(suite: Suite, cells: Sequence[Cell], out: Path, *, dry_run: bool) -> set[str]:
+    """Name the data to read. A set on the Hub is read only if a cell must run on it, or names another."""
+    names = {name for name, source in suite.data.items() if is_local(source)}
     for cell in cells:
-        with suppress(DebiasQAError):  # A missing or damaged result is dealt with later.
-            data = RunFolder(out / cell.path).read_result().data
-            roles = {"train": TRAIN, "calibrate": TRAIN, f"eval/{cell.data}": cell.data}
-            for role in roles.keys() & data.keys():
-                stored, wanted = data[role].source, suite.data[roles[role]]
-                is_on_hub = "/" in stored  # A cell names a file without its path.
-                if is_on_hub and wanted and stored != wanted:
-                    names.add(roles[role])
+        if RunFolder(out / cell.path).result.exists():
+            with suppress(DebiasQAError):  # Damage is reported with its cell.
+                names |= _renamed_on_hub(suite, cell, out)
+        elif not dry_run:
+            names |= {TRAIN, cell.data}
     return names
 
 
-def _hashes(suite: Suite, cells: Sequence[Cell], names: set[str]) -> dict[str, str]:
-    """Read these sources, so that a bad one stops the suite before any training."""
-    if blank := sorted(name for name in names if not suite.data[name]):
-        raise DebiasQAError(
-            f"The suite leaves the data '{blank[0]}' to you. Pass `data={{'{blank[0]}': SRC}}`."
-        )
+def _renamed_on_hub(suite: Suite, cell: Cell, out: Path) -> set[str]:
+    """Name the data for which a finished cell has another set on the Hub than the suite does."""
+    records = RunFolder(out / cell.path).read_result().data
+    names_by_role = {"train": TRAIN, "calibrate": TRAIN, f"eval/{cell.data}": cell.data}
+    renamed = set()
+    for role, name in names_by_role.items():
+        if role in records:
+            stored, wanted = records[role].source, suite.data[name]
+            is_on_hub = "/" in stored  # A cell names a file without its path.
+            if is_on_hub and wanted and stored != wanted:
+                renamed.add(name)
+    return renamed
+
+
+def _hash_data(suite: Suite, cells: Sequence[Cell], names: set[str]) -> dict[str, str]:
+    """Read and hash these sources, so that a bad one stops the suite before any training."""
+    for name in sorted(names):
+        if not suite.data[name]:
+            raise DebiasQAError(f"The suite leaves the data '{name}' to you. Pass `data={{'{name}': SRC}}`.")
+    # Any cell that uses a source has the settings with which to read it.
+    readers = {cell.data: cell for cell in cells} | {TRAIN: cells[0]}
     hashes = {}
-    for name, cell in ({cell.data: cell for cell in cells} | {TRAIN: cells[0]}).items():
+    for name, cell in readers.items():
+        if name not in names:
+            continue
         try:
-            if name == TRAIN and name in names:
+            if name == TRAIN:
                 hashes[name] = str(read_train(cell.settings).source_sha256)
-            elif name in names:
+            else:
                 hashes[name] = read_eval(cell).sha256
         except DebiasQAError as error:
             raise DebiasQAError(f"{error}\nTo use another source, pass `data={{'{name}': SRC}}`.") from error
     return hashes
 
 
-def _left(cells: Sequence[Cell], out: Path, hashes: Mapping[str, str]) -> tuple[list[Cell], Faults]:
-    left, faults, unchecked = [], {}, 0
+def _local_files(suite: Suite, hashes: Mapping[str, str]) -> dict[str, str]:
+    """Return the absolute paths of the sources on this machine, by their hashes."""
+    return {
+        hashes[name]: str(expanded(source).absolute())
+        for name, source in suite.data.items()
+        if name in hashes and is_local(source)
+    }
+
+
+def _find_unfinished(
+    cells: Sequence[Cell], out: Path, hashes: Mapping[str, str]
+) -> tuple[list[Cell], Faults]:
+    """Return the cells that have no result, and the faults of those whose folder holds a wrong one."""
+    left = []
+    faults = {}
+    unchecked = 0
     for cell in cells:
         try:
-            if stored := cell.stored_identity(out, hashes):
-                unchecked += has_unchecked_code(stored, cell.identity({}))
-            else:
-                left.append(cell)
+            stored = cell.stored_identity(out, hashes)
         except DebiasQAError as error:
             faults[cell.path] = str(error)
+            continue
+        if stored is None:
+            left.append(cell)
+        elif not stored.has_known_code:
+            unchecked += 1
     if unchecked:
         _log.warning(
-            "%d finished cells come from an earlier release, so their plugins' code cannot be checked.",
-            unchecked,
+            "%d finished cells have no record of their plugins' code, so that cannot be checked.", unchecked
         )
     return left, faults
 
@@ -191,6 +273,7 @@ def _run(
     cluster: str | None,
     parameters: Mapping[str, Any],
 ) -> Faults:
+    """Run the jobs, and return why any of their cells is not finished."""
     if cluster:
         ended = on_cluster(jobs, out, slots[0], cluster, parameters)
     elif len(slots) > 1:
@@ -201,9 +284,10 @@ def _run(
     try:
         for number, (job, failed) in enumerate(ended, 1):
             for cell in job:
-                if cause := _fault(cell, out, hashes, failed):
-                    faults[cell.path] = cause
-                state = "is left to another `bench`" if cause == HELD else "failed" if cause else "finished"
+                fault = _fault(cell, out, hashes, failed)
+                if fault:
+                    faults[cell.path] = fault
+                state = "is left to another `bench`" if fault == HELD else _state(fault)
                 _log.info("[%d/%d] %s %s.", number, len(jobs), cell.path.as_posix(), state)
     except KeyboardInterrupt:
         still = " Submitted jobs go on." if cluster else ""

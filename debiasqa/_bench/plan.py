@@ -2,12 +2,11 @@
 
 from __future__ import annotations
 
-import logging
 from collections.abc import Iterable, Mapping, Sequence
 from dataclasses import dataclass
 from itertools import product
 from pathlib import Path
-from typing import Any
+from typing import Any, NamedTuple
 
 from debiasqa._bench.suite import TRAIN, Method, Suite
 from debiasqa._model.sweep import plan_sweep
@@ -15,14 +14,13 @@ from debiasqa._plugins.record import PluginRecord
 from debiasqa._readers.chat.model import ChatModel
 from debiasqa._runner.sequence import load_stack
 from debiasqa._store.folder import RunFolder
-from debiasqa._store.identity import Identity, changes, digest, identity, of_data, public_name
+from debiasqa._store.identity import Identity, changes, identity, public_name
+from debiasqa._store.private_paths import hide_option_paths
 from debiasqa._store.result import CellRecord, Result
 from debiasqa._store.settings import CHAT_PREFIX, RunSettings
 from debiasqa._store.stored import read_sets
 from debiasqa._util.errors import DebiasQAError
 from debiasqa._util.files import file_name
-
-_log = logging.getLogger("debiasqa")
 
 
 @dataclass(frozen=True)
@@ -42,72 +40,77 @@ class Cell:
 
     @property
     def is_chat(self) -> bool:
-        """A language model is not trained. Its plugins measure it on the suite's training data."""
+        """Tell whether the model is a language model. That is not trained, but its plugins may measure it."""
         return self.settings.model.startswith(CHAT_PREFIX)
 
     @property
     def path(self) -> Path:
+        """Return the cell's folder, relative to the suite's."""
         subset = file_name(f"k{self.subset}") if self.subset[0].isdigit() else self.subset
-        name = f"{file_name(self.method.replace(',', '+'))}-seed{self.settings.seed}"
-        return Path(self.data, subset, self.folder or name)
+        method = file_name(self.method.replace(",", "+"))
+        return Path(self.data, subset, self.folder or f"{method}-seed{self.settings.seed}")
 
     @property
     def training(self) -> RunSettings:
-        """The settings without all that cannot change the trained model."""
-        specs = sorted(spec for spec, plugin in self.plugins.items() if plugin.role.trains)
-        rest: dict[str, Any] = {
-            "options": self.options(trains=True),
-            "eval": [],
-            "max_eval": None,
-            "sweep": None,
-        }
-        return self.settings.model_copy(update={"plugins": specs, **rest})
-
-    def options(self, *, trains: bool) -> dict[str, Any]:
-        """Every option of the plugins that act in training, or of the others."""
-        plugins = [plugin for plugin in self.plugins.values() if plugin.role.trains == trains]
-        return {f"{plugin.name}.{key}": value for plugin in plugins for key, value in plugin.options.items()}
-
-    def identity(self, hashes: Mapping[str, str]) -> Identity:
-        """`hashes` are of the data that could be read, by the suite's names."""
-        return identity(
-            self.settings, self.plugins.values(), of_data({n: hashes.get(n) for n in (TRAIN, self.data)})
-        )
-
-    def published(self, result: Result) -> Result:
-        """A cell's result may be made public, so files keep only their names."""
-        config = result.config | {
-            k: public_name(result.config[k]) for k in ("model", "train") if k in result.config
-        }
-        data = {
-            role: r.model_copy(update={"source": public_name(r.source)}) for role, r in result.data.items()
-        }
-        return result.model_copy(
+        """Return the settings without all that cannot change the trained model."""
+        return self.settings.model_copy(
             update={
-                "cell": CellRecord(method=self.method, asked=self.identity({})),
-                "config": config | {"eval": list(map(public_name, config["eval"]))},
-                "data": data,
-                "model": result.model.model_copy(update={"name": config["model"]}),
+                "plugins": sorted(spec for spec, plugin in self.plugins.items() if plugin.role.trains),
+                "options": self.options(trains=True),
+                "eval": [],
+                "max_eval": None,
+                "sweep": None,
             }
         )
 
+    def options(self, *, trains: bool) -> dict[str, Any]:
+        """Return every option of the plugins that act in training, or of the others."""
+        plugins = [plugin for plugin in self.plugins.values() if plugin.role.trains == trains]
+        return {f"{plugin.name}.{key}": value for plugin in plugins for key, value in plugin.options.items()}
+
+    def identity(self) -> Identity:
+        """Return the cell's identity, without its data."""
+        return identity(self.settings, self.plugins.values(), {})
+
+    def published(self, result: Result) -> Result:
+        """Return the result as the cell stores it. It may be made public, so it holds no path."""
+        document = result.model_dump(mode="json")
+        record = CellRecord(method=self.method, asked=self.identity().without_paths())
+        document["cell"] = record.model_dump(mode="json")
+        config = document["config"]
+        for name in config.keys() & ("model", "train"):
+            config[name] = public_name(config[name])
+        config["eval"] = [public_name(source) for source in config["eval"]]
+        document["model"]["name"] = config["model"]
+        for data in document["data"].values():
+            data["source"] = public_name(data["source"])
+        hide_option_paths(document)
+        return Result.model_validate(document)
+
     def stored_identity(self, out: Path, hashes: Mapping[str, str]) -> Identity | None:
-        """None unless the cell is finished. Refuses a damaged result, or one of another experiment."""
+        """Return the identity of the cell's stored result, or None if it has none.
+
+        A damaged result is refused, and so is one of another experiment. `hashes` are those of the data that
+        could be read, by the suite's names.
+        """
         folder = RunFolder(out / self.path)
         if not folder.result.exists():
             return None
         result = folder.read_result()
-        read_sets(folder, result)
-        scored, trained = (
-            result.data.get(f"eval/{self.data}"),
-            result.data.get("train", result.data.get("calibrate")),
-        )
+        read_sets(folder, result)  # It refuses damaged spans.
+        scored = result.data.get(f"eval/{self.data}")
+        trained = result.data.get("train") or result.data.get("calibrate")
         if not (result.cell and scored and (trained or result.usage)):
             raise DebiasQAError(f"{folder.path} holds a result that no suite wrote. Move it away.")
-        stored = result.cell.asked | of_data(
-            {self.data: scored.whole_sha256, TRAIN: trained.source_sha256 if trained else None}
-        )
-        if changed := changes(stored, self.identity(hashes)):
+
+        stored = result.cell.asked
+        stored.sources = {self.data: scored.whole_sha256}
+        if trained and trained.source_sha256:
+            stored.sources[TRAIN] = trained.source_sha256
+        wanted = self.identity()
+        wanted.sources = dict(hashes)
+        changed = changes(stored, wanted)
+        if changed:
             raise DebiasQAError(
                 f"{folder.path} holds another experiment: {'; '.join(changed)}. "
                 "Delete it, or choose another `out`."
@@ -115,34 +118,36 @@ class Cell:
         return stored
 
 
-def plan_cells(suite: Suite, grids: Sequence[str], overrides: Mapping[str, Any]) -> list[Cell]:
-    """The cells of `grids`, each once. A cell takes its sweep from whichever grid gives it one."""
-    sweeps: dict[tuple[str, str, int, str], str | None] = {}
-    wanted = []
-    is_chat = str(overrides.get("model") or suite.settings.get("model")).startswith(CHAT_PREFIX)
-    for name, grid in suite.grids.items():
-        subsets = ["all"] if is_chat else grid.subsets
-        for seed, subset, method, data in product(grid.seeds, subsets, grid.methods, grid.eval):
-            key = method, subset, seed, data
-            if grid.sweep and sweeps.get(key) not in (None, grid.sweep):
-                raise DebiasQAError(f"Two grids give the method '{method}' different sweeps. Keep one.")
-            sweeps[key] = grid.sweep or sweeps.get(key)
-            wanted += [key] if name in grids else []
+class _Key(NamedTuple):
+    """What tells one cell of a suite from another."""
 
+    method: str
+    subset: str
+    seed: int
+    data: str
+
+
+def plan_cells(suite: Suite, grids: Sequence[str], overrides: Mapping[str, Any]) -> list[Cell]:
+    """List the cells of `grids`, each once. `overrides` are settings that win over the suite's."""
     cells = []
     plugins: dict[tuple[str, str | None], dict[str, PluginRecord]] = {}
-    owners: dict[str, str] = {}
-    for method, subset, seed, data in dict.fromkeys(wanted):
-        sweep = sweeps[method, subset, seed, data]
+    methods_by_folder: dict[str, str] = {}
+    is_chat = str(overrides.get("model") or suite.settings.get("model")).startswith(CHAT_PREFIX)
+    for key, sweep in _keys_and_sweeps(suite, grids, is_chat=is_chat).items():
         try:
-            settings = _settings(suite, method, subset, seed, data, {"sweep": sweep, **overrides})
-            if (method, sweep) not in plugins:
-                plugins[method, sweep] = _plugins(method, settings)
+            settings = _settings(suite, key, {"sweep": sweep, **overrides})
+            if (key.method, sweep) not in plugins:
+                plugins[key.method, sweep] = _plugins(settings)
         except DebiasQAError as error:
-            raise DebiasQAError(f"In the method '{method}': {error}") from error
-        cells.append(Cell(method, subset, data, settings, plugins[method, sweep]))
-        if (owner := owners.setdefault(str(cells[-1].path).lower(), method)) != method:
-            raise DebiasQAError(f"The methods '{owner}' and '{method}' would share a folder. Rename one.")
+            raise DebiasQAError(f"In the method '{key.method}': {error}") from error
+        cell = Cell(key.method, key.subset, key.data, settings, plugins[key.method, sweep])
+        # Some file systems ignore the case of letters.
+        owner = methods_by_folder.setdefault(str(cell.path).lower(), cell.method)
+        if owner != cell.method:
+            raise DebiasQAError(
+                f"The methods '{owner}' and '{cell.method}' would share a folder. Rename one."
+            )
+        cells.append(cell)
     return cells
 
 
@@ -150,40 +155,50 @@ def plan_jobs(cells: Iterable[Cell]) -> list[list[Cell]]:
     """Group the cells that differ only after training."""
     jobs: dict[tuple[str, str], list[Cell]] = {}
     for cell in cells:
-        trained = (plugin for plugin in cell.plugins.values() if plugin.role.trains)
-        jobs.setdefault((cell.subset, digest(identity(cell.training, trained, {}))), []).append(cell)
+        training_plugins = [plugin for plugin in cell.plugins.values() if plugin.role.trains]
+        model = identity(cell.training, training_plugins, {}).digest()
+        jobs.setdefault((cell.subset, model), []).append(cell)
     return list(jobs.values())
 
 
-def _settings(
-    suite: Suite, name: str, subset: str, seed: int, data: str, overrides: Mapping[str, Any]
-) -> RunSettings:
-    method = suite.methods.get(name, Method())
-    sentence, _, share = subset.partition("@")
-    given = {
-        "plugins": name if method.plugins is None else method.plugins,
+def _keys_and_sweeps(suite: Suite, grids: Sequence[str], *, is_chat: bool) -> dict[_Key, str | None]:
+    """List the cells of `grids`. Each takes its sweep from whichever grid of the suite gives it one."""
+    sweeps: dict[_Key, str] = {}
+    wanted = []
+    for name, grid in suite.grids.items():
+        subsets = ["all"] if is_chat else grid.subsets
+        for seed, subset, method, data in product(grid.seeds, subsets, grid.methods, grid.eval):
+            key = _Key(method, subset, seed, data)
+            if grid.sweep and sweeps.setdefault(key, grid.sweep) != grid.sweep:
+                raise DebiasQAError(f"Two grids give the method '{method}' different sweeps. Keep one.")
+            if name in grids:
+                wanted.append(key)
+    return {key: sweeps.get(key) for key in wanted}
+
+
+def _settings(suite: Suite, key: _Key, overrides: Mapping[str, Any]) -> RunSettings:
+    method = suite.methods.get(key.method, Method())
+    sentence, _, share = key.subset.partition("@")
+    of_cell = {
+        "plugins": key.method if method.plugins is None else method.plugins,
         "options": method.options,
-        "answer_sentence": "all" if subset == "control" else sentence,
+        "answer_sentence": "all" if key.subset == "control" else sentence,
         "answer_share": float(share) if share else None,
-        "seed": seed,
+        "seed": key.seed,
         # A source left blank is refused only if a cell that needs it has to run.
         "train": suite.data[TRAIN] or TRAIN,
-        "eval": suite.data[data] or data,
+        "eval": suite.data[key.data] or key.data,
     }
-    return RunSettings.resolve(
-        None, suite.settings | given | {k: v for k, v in overrides.items() if v is not None}
-    )
+    given = {name: value for name, value in overrides.items() if value is not None}
+    return RunSettings.resolve(None, suite.settings | of_cell | given)
 
 
-def _plugins(method: str, settings: RunSettings) -> dict[str, PluginRecord]:
+def _plugins(settings: RunSettings) -> dict[str, PluginRecord]:
+    """Load a method's plugins, so that a mistake in them stops the suite before any training."""
     if settings.model.startswith(CHAT_PREFIX):
         ChatModel(settings.model).plugins(settings.plugins, settings.options)
     else:
         settings.check_trainable()
     stack = load_stack(settings)
     plan_sweep(settings.sweep, stack)
-    if not method.strip(", \t"):
-        _log.warning(
-            "A method has a blank name. It runs the plugins %s.", ",".join(settings.plugins) or "none"
-        )
     return {member.spec: member.record() for member in stack.members}

@@ -44,6 +44,7 @@ _SET_ELSEWHERE = {
     "device": "`device`",
     "validation": "patience, which holds out training passages",
 }
+"""The settings that do not belong in [settings], each with the place where it does."""
 
 
 class _Table(pydantic.BaseModel):
@@ -51,28 +52,37 @@ class _Table(pydantic.BaseModel):
 
 
 class Method(_Table):
+    """Plugins with their options."""
+
     plugins: PluginNames | None = None
     """Unless given, the method's name lists them."""
     options: Options = {}
 
 
 class Grid(_Table):
+    """A group of cells: every combination of its methods, evaluation sets, subsets and seeds."""
+
     methods: list[Annotated[str, Field(min_length=1)]] = Field(min_length=1)
     eval: list[str] = Field(min_length=1)
     subsets: list[Subset] = Field(["1"], min_length=1)
     seeds: list[bool | int] = Field([0], min_length=1)
+    """A boolean is kept as it is, so that the settings refuse it. `int` alone would make it 0 or 1."""
     sweep: str | None = None
 
 
 class Suite(_Table):
+    """What a suite file holds."""
+
     settings: dict[str, Any] = {}
     data: dict[DataName, str]
     methods: dict[str, Method] = {}
     grids: dict[str, Grid] = Field(min_length=1)
 
     def with_data(self, sources: Mapping[str, Data]) -> Suite:
+        """Return the suite with these sources in place of its own."""
         _check_names("data", list(sources), self.data)
-        return self.model_copy(update={"data": self.data | {k: as_source(v) for k, v in sources.items()}})
+        given = {name: as_source(source) for name, source in sources.items()}
+        return self.model_copy(update={"data": self.data | given})
 
     def with_only(self, name: str, method: Method, grids: Sequence[str]) -> Suite:
         """Put one method in the place of all those of `grids`."""
@@ -80,40 +90,54 @@ class Suite(_Table):
         return self.model_copy(update={"methods": {name: method}, "grids": alone})
 
     def chosen(self, grids: Sequence[str]) -> list[str]:
+        """Check the names of grids and return them. With none, return the names of all."""
         _check_names("grid", grids, self.grids)
         return list(grids or self.grids)
 
 
 def bundled() -> dict[str, Path]:
+    """Return the files of the bundled suites, by name."""
     return {path.stem: path for path in suites_folder().glob("*.toml")}
 
 
 def read_suite(source: str | os.PathLike[str]) -> Suite:
     """Read a TOML file, or a bundled suite by its name."""
     name = os.fspath(source)
-    path = Path(name) if Path(name).is_file() or name.endswith(".toml") else bundled().get(name)
-    if path is None:
+    if Path(name).is_file() or name.endswith(".toml"):
+        path = Path(name)
+    elif name in bundled():
+        path = bundled()[name]
+    else:
         raise DebiasQAError(
             f"'{name}' is neither a TOML file nor a bundled suite. {choices(name, bundled())}"
         )
     suite = validated(Suite, read_toml(path), lambda place: f"{name} is wrong at {place}: it")
-    settings = with_underscores(suite.settings)
-    if misplaced := [key for key in settings if key in _SET_ELSEWHERE]:
-        raise DebiasQAError(f"{name} has {misplaced[0]} in [settings]. Use {_SET_ELSEWHERE[misplaced[0]]}.")
+    suite = suite.model_copy(update={"settings": with_underscores(suite.settings)})
+    _check_suite(suite, name)
+    return suite
+
+
+def _check_suite(suite: Suite, name: str) -> None:
+    """Refuse a suite whose tables do not fit together, or that is too large."""
+    for setting in suite.settings:
+        if setting in _SET_ELSEWHERE:
+            raise DebiasQAError(f"{name} has {setting} in [settings]. Use {_SET_ELSEWHERE[setting]}.")
     if TRAIN not in suite.data:
         raise DebiasQAError(f'{name} has no training source. Add {TRAIN} = "SRC" under [data].')
     grids = suite.grids.values()
-    cells = sum(len(g.methods) * len(g.subsets) * len(g.seeds) * len(g.eval) for g in grids)
+    cells = sum(len(grid.methods) * len(grid.subsets) * len(grid.seeds) * len(grid.eval) for grid in grids)
     if cells > _MOST_CELLS:
         raise DebiasQAError(f"{name} has {cells:,} cells, more than the limit of {_MOST_CELLS:,}. Split it.")
-    _check_names("data", [data for grid in grids for data in grid.eval], suite.data)
-    if idle := [method for method in suite.methods if all(method not in grid.methods for grid in grids)]:
-        raise DebiasQAError(
-            f"No grid of {name} lists the method '{idle[0]}'. Check its spelling, or remove it."
-        )
-    return suite.model_copy(update={"settings": settings})
+    for grid in grids:
+        _check_names("data", grid.eval, suite.data)
+    for method in suite.methods:
+        if not any(method in grid.methods for grid in grids):
+            raise DebiasQAError(
+                f"No grid of {name} lists the method '{method}'. Check its spelling, or remove it."
+            )
 
 
 def _check_names(kind: str, names: Sequence[str], known: Mapping[str, object]) -> None:
-    if unknown := [name for name in names if name not in known]:
-        raise DebiasQAError(f"The suite has no {kind} named '{unknown[0]}'. {choices(unknown[0], known)}")
+    for name in names:
+        if name not in known:
+            raise DebiasQAError(f"The suite has no {kind} named '{name}'. {choices(name, known)}")

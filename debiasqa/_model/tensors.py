@@ -14,14 +14,16 @@ from safetensors import SafetensorError, safe_open
 from safetensors.torch import save_file
 from torch import Tensor
 
+from debiasqa._store.migrate import migrate
 from debiasqa._util.errors import DebiasQAError, first_line
 from debiasqa._util.files import atomic, atomic_folder
 
 
 @contextmanager
 def atomic_tensors(path: Path, *, folder: bool = False) -> Iterator[Path]:
-    """`atomic`, for writers that report a full disk as a safetensors error."""
-    with (atomic_folder if folder else atomic)(path) as draft:
+    """Yield a draft path as `atomic` does, for writers that report a full disk as a safetensors error."""
+    writing = atomic_folder(path) if folder else atomic(path)
+    with writing as draft:
         try:
             yield draft
         except SafetensorError as error:
@@ -33,6 +35,7 @@ def atomic_tensors(path: Path, *, folder: bool = False) -> Iterator[Path]:
 
 
 def write_tensors(path: Path, tensors: Mapping[str, Tensor], notes: object = None) -> None:
+    """Write tensors with a checksum, and with `notes`, which can be anything that JSON holds."""
     # Copies, because safetensors refuses tensors that share memory.
     copies = {name: tensor.detach().to("cpu", copy=True).contiguous() for name, tensor in tensors.items()}
     text = json.dumps(notes)
@@ -41,21 +44,24 @@ def write_tensors(path: Path, tensors: Mapping[str, Tensor], notes: object = Non
 
 
 def read_tensors(path: Path) -> tuple[dict[str, Tensor], Any]:
-    """The tensors and the notes. The first release wrote no checksum, so its files pass unchecked."""
+    """Read the tensors and the notes that `write_tensors` wrote."""
     try:
         with safe_open(path, framework="pt") as file:
-            names, metadata = file.keys(), file.metadata() or {}
+            metadata = file.metadata() or {}
+            names = file.keys()
             tensors = {name: file.get_tensor(name).clone() for name in names}
         if "notes" not in metadata:
             raise ValueError("debiasqa did not write it")
-        if "sha256" in metadata and metadata["sha256"] != tensor_checksum(tensors, metadata["notes"]):
+        header = migrate(metadata | {"notes": json.loads(metadata["notes"])}, path)
+        if header["sha256"] is not None and header["sha256"] != tensor_checksum(tensors, metadata["notes"]):
             raise ValueError("its checksum does not match")
-        return tensors, json.loads(metadata["notes"])
+        return tensors, header["notes"]
     except (OSError, SafetensorError, ValueError) as error:
         raise DebiasQAError(f"{path} is missing or damaged ({first_line(error)}).") from error
 
 
 def tensor_checksum(tensors: Mapping[str, Tensor], notes: str = "") -> str:
+    """Hash the names and the bytes of tensors, with the text of their notes."""
     total = hashlib.sha256(notes.encode())
     for name in sorted(tensors):
         total.update(name.encode())

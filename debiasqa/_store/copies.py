@@ -13,8 +13,8 @@ def seed_fault(result: Result) -> str | None:
     """Say how a result contradicts itself about its seed, if it does."""
     if result.seed is None:
         return None
-    asked = result.cell.asked if result.cell else {}
-    for other in (result.config.get("seed"), asked.get("--seed")):
+    asked = result.cell.asked.settings if result.cell else {}
+    for other in (result.config.get("seed"), asked.get("seed")):
         if other not in (None, result.seed):
             return f"It gives its seed as {result.seed}, and its settings give {other}."
     return None
@@ -24,8 +24,10 @@ def copied_record(first: Result, second: Result) -> str | None:
     """Name a measurement that two results share, and that two runs never would."""
     if first.timings == second.timings and any(first.timings.values()):
         return "the same timings"
-    losses = [result.training.loss if result.training else [] for result in (first, second)]
-    if losses[0] == losses[1] and any(any(epoch.values()) for epoch in losses[0]):
+    if first.training is None or second.training is None:
+        return None
+    has_loss = any(any(epoch.values()) for epoch in first.training.loss)
+    if has_loss and first.training.loss == second.training.loss:
         return "the same training loss"
     return None
 

@@ -7,7 +7,7 @@ from collections.abc import Mapping
 from contextlib import suppress
 from typing import Any
 
-from debiasqa._store.folder import PUBLISHED, RunFolder, needed_files
+from debiasqa._store.folder import PUBLISHED, RunFolder
 from debiasqa._store.result import Saved, read_record
 from debiasqa._util.errors import DebiasQAError
 from debiasqa._util.files import expanded
@@ -19,15 +19,21 @@ MARK = "debiasqa"
 
 def published_on_hub(name: str, access: Mapping[str, Any]) -> RunFolder | None:
     """Fetch a model that `publish` wrote. Any other model costs no request but that for its config.json."""
-    if expanded(name).exists() or not (config := model_file(name, "config.json", access)):
+    if expanded(name).exists():
+        return None
+    config = model_file(name, "config.json", access)
+    if config is None:
         return None
     with suppress(ValueError, TypeError):  # Loading the model will say what is wrong with the file.
         if MARK not in json.loads(config.read_bytes()):
             return None
-    name = f"{pinned(name)[0]}@{commit_of(config)}"
-    if not (record := model_file(name, PUBLISHED, access)):
+    # Every further file comes from the commit that config.json came from.
+    repository, _ = pinned(name)
+    name = f"{repository}@{commit_of(config)}"
+    record = model_file(name, PUBLISHED, access)
+    if record is None:
         return None
-    for file in needed_files(read_record(record, Saved), published=True):
+    for file in read_record(record, Saved).files_sha256:
         if not model_file(name, file, access):
             raise DebiasQAError(f"'{name}' lacks {file}. Upload the whole folder that `publish` wrote.")
     return RunFolder(record.parent)

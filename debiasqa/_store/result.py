@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import json
 import platform
+from collections.abc import Mapping
 from contextlib import suppress
 from importlib.metadata import PackageNotFoundError, version
 from pathlib import Path
@@ -12,10 +13,11 @@ from typing import Any, Literal, TypeVar
 import pydantic
 
 from debiasqa._plugins.record import PluginRecord
+from debiasqa._store.identity import Identity
+from debiasqa._store.migrate import FORMAT_VERSION as FORMAT_VERSION
+from debiasqa._store.migrate import migrate
 from debiasqa._util.errors import DebiasQAError, first_line
 from debiasqa._util.validation import validated
-
-FORMAT_VERSION = 1
 
 M = TypeVar("M", bound=pydantic.BaseModel)
 
@@ -28,6 +30,8 @@ class _Record(pydantic.BaseModel):
 
 
 class ModelRecord(_Record):
+    """The model that a result started from."""
+
     name: str
     revision: str | None
     architecture: str
@@ -36,12 +40,14 @@ class ModelRecord(_Record):
 
 
 class DataRecord(_Record):
+    """One set of questions, as it was read."""
+
     source: str
     questions: int
     sha256: str
     repairs: dict[str, int]
     skipped: dict[str, str]
-    """Why each question left out as invalid was, by id."""
+    """By id, why each invalid question was left out."""
     questions_cut: int = 0
     documents: int | None = None
     """Their total, if the questions have lists of them. Positions then count documents, not sentences."""
@@ -59,7 +65,7 @@ class DataRecord(_Record):
 
     @property
     def whole_sha256(self) -> str:
-        """The hash of the set as it was read."""
+        """Return the hash of the set as it was read."""
         return self.source_sha256 or self.sha256
 
 
@@ -74,6 +80,7 @@ class Usage(_Record):
 
     @property
     def tokens(self) -> int:
+        """Count the tokens of the prompts and the replies together."""
         return self.prompt_tokens + self.reply_tokens
 
 
@@ -87,11 +94,15 @@ class Outcome(_Record):
 
 
 class SweepPoint(Outcome):
+    """The outcome with one value of a swept option."""
+
     option: str
     value: Any
 
 
 class Tuned(_Record):
+    """An option whose value was chosen or measured on the data."""
+
     option: str
     asked: Any = "auto"
     """The option's value before it was chosen."""
@@ -102,6 +113,8 @@ class Tuned(_Record):
 
 
 class Training(_Record):
+    """How training went."""
+
     windows: int
     steps: int
     loss: list[dict[str, float]]
@@ -113,6 +126,8 @@ class Training(_Record):
 
 
 class Confidence(_Record):
+    """The fitted weights that give an answer its confidence, and how well they do."""
+
     weights: list[float] | None = pydantic.Field(default=None, min_length=14, max_length=14)
     """For single passages."""
     list_weights: list[float] | None = pydantic.Field(default=None, min_length=17, max_length=17)
@@ -125,8 +140,8 @@ class CellRecord(_Record):
     """What a suite asked for."""
 
     method: str
-    asked: dict[str, Any]
-    """The cell's identity, but for its data."""
+    asked: Identity
+    """The cell's identity, without its data, which the result's `data` describes."""
 
 
 class Saved(Outcome):
@@ -138,16 +153,18 @@ class Saved(Outcome):
     model: ModelRecord
     without_inference_plugins: Outcome | None
     confidence: Confidence | None = None
-    files_sha256: dict[str, str] = {}
-    """Of files of the model and its plugins, by their paths in the folder."""
+    files_sha256: Mapping[str, str | None] = {}
+    """The files of the model and its plugins, by their paths in the folder. None is an unknown checksum."""
 
     @property
     def plain(self) -> Outcome:
-        """Without inference plugins, whether or not it has any."""
+        """Return the outcome without inference plugins, which is this one if it has none."""
         return self.without_inference_plugins or self
 
 
 class Result(Saved):
+    """What `result.json` holds."""
+
     command: Literal["run", "evaluate"]
     out: str | None
     data: dict[str, DataRecord]
@@ -170,6 +187,8 @@ class Result(Saved):
     """Of the weights in the `model` folder beside this result."""
     seen_sha256: str | None = None
     """Of the `seen.json` beside this result."""
+    ties_by_lot: bool = pydantic.Field(default=True, exclude=True)
+    """False if a tie in a shortcut's ranking went to the earlier sentence. Only `migrate` sets it."""
 
 
 class RunManifest(_Record):
@@ -177,7 +196,9 @@ class RunManifest(_Record):
 
     format_version: int = FORMAT_VERSION
     config: dict[str, Any]
-    identity: dict[str, Any]
+    identity: Identity
+    digest: str
+    """The name that the run's checkpoint and its teachers' files bear. It is fixed when the run begins."""
 
 
 class Agreement(_Record):
@@ -211,6 +232,7 @@ class Export(pydantic.BaseModel):
 
 
 def versions() -> dict[str, str]:
+    """Return the versions of Python and of the libraries that a result depends on."""
     libraries = ("debiasqa", "torch", "transformers", "tokenizers", "accelerate", "datasets", "sentencex")
     found = {"python": platform.python_version()}
     for name in libraries:
@@ -219,20 +241,16 @@ def versions() -> dict[str, str]:
     return found
 
 
-def _read_versioned(path: Path) -> dict[str, Any]:
-    """Read one of a run folder's JSON files, unless a newer debiasqa wrote it."""
-    try:
-        document: dict[str, Any] = json.loads(path.read_bytes())
-        newer = document["format_version"] > FORMAT_VERSION
-    except (OSError, ValueError, TypeError, KeyError, RecursionError) as error:
-        raise DebiasQAError(f"{path} is damaged, or not from debiasqa ({first_line(error)}).") from error
-    if newer:
-        raise DebiasQAError(
-            f"{path} has format {document['format_version']}, and this debiasqa reads up to "
-            f"{FORMAT_VERSION}. Upgrade debiasqa."
-        )
-    return document
-
-
 def read_record(path: Path, kind: type[M]) -> M:
-    return validated(kind, _read_versioned(path), lambda place: f"{path} is damaged: {place}")
+    """Read a stored JSON file in today's format, whichever release wrote it. A newer format is refused."""
+    try:
+        document = json.loads(path.read_bytes())
+        if document["format_version"] > FORMAT_VERSION:
+            raise DebiasQAError(
+                f"{path} has format {document['format_version']}, and this debiasqa reads up to "
+                f"{FORMAT_VERSION}. Upgrade debiasqa."
+            )
+        document = migrate(document, path)
+    except (OSError, ValueError, TypeError, KeyError, AttributeError, RecursionError) as error:
+        raise DebiasQAError(f"{path} is damaged, or not from debiasqa ({first_line(error)}).") from error
+    return validated(kind, document, lambda place: f"{path} is damaged: {place}")

@@ -15,7 +15,8 @@ import pydantic
 
 from debiasqa._data.example import Example
 from debiasqa._store.folder import RunFolder
-from debiasqa._store.result import FORMAT_VERSION, read_record
+from debiasqa._store.migrate import FORMAT_VERSION
+from debiasqa._store.result import read_record
 from debiasqa._util.errors import DebiasQAError
 from debiasqa._util.files import checksum, write_text
 
@@ -43,6 +44,7 @@ class Seen:
         return any(_question_hash(example.question, text) in self.questions for text in texts)
 
     def has_passage(self, example: Example) -> bool:
+        """Tell whether the passage was seen, with any question."""
         return _hash(example._passage) in self.passages
 
 
@@ -72,8 +74,10 @@ def read_seen(model: str) -> Seen:
         return Seen()
     result, path = folder.read_result(), folder.seen
     if result.seen_sha256 is None:
-        fitted = [record for role, record in result.data.items() if not role.startswith("eval/")]
-        hashes = {sha256 for record in fitted for sha256 in (record.sha256, record.source_sha256) if sha256}
+        hashes = set()
+        for role, data in result.data.items():
+            if not role.startswith("eval/"):
+                hashes |= {data.sha256, data.whole_sha256}
         return Seen(sets=frozenset(hashes))
     if not path.is_file() or checksum([path]) != result.seen_sha256:
         raise DebiasQAError(

@@ -13,7 +13,8 @@ from typing import Annotated, Self
 import pydantic
 from pydantic import Field, NonNegativeInt
 
-from debiasqa._store.result import FORMAT_VERSION, read_record
+from debiasqa._store.migrate import FORMAT_VERSION
+from debiasqa._store.result import read_record
 from debiasqa._util.files import write_text
 
 
@@ -31,11 +32,9 @@ class SetSpans(pydantic.BaseModel):
     """The ids of the questions to which a function or a language model gave no usable reply."""
     generated: bool = False
     """Whether some answers are no span. They may quote the data, so only the predictions file has them."""
-    texts: dict[str, str] = {}
-    """Where version 0.2.0 kept such answers, by id. It is only read."""
 
     @pydantic.model_validator(mode="after")
-    def _in_step(self) -> Self:
+    def _check_lengths(self) -> Self:
         columns = self.ids, self.passages, self.starts, self.ends, self.f1
         if len({len(column) for column in columns}) > 1:
             raise ValueError("its lists differ in length")
@@ -47,9 +46,11 @@ class _File(pydantic.BaseModel):
 
 
 def read_spans(path: Path) -> dict[str, SetSpans]:
+    """Read the spans of each evaluation set, by its name."""
     return read_record(path, _File).sets
 
 
 def write_spans(path: Path, sets: Mapping[str, SetSpans]) -> None:
+    """Write the spans of each evaluation set, without white space, since they are long."""
     document = {"format_version": FORMAT_VERSION} | _File(sets=dict(sets)).model_dump(exclude_defaults=True)
     write_text(path, json.dumps(document, separators=(",", ":")) + "\n")

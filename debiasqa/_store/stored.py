@@ -63,45 +63,47 @@ class StoredSet:
 
     @property
     def data(self) -> DataRecord:
+        """Return the result's record of this evaluation set."""
         return self.result.data[f"eval/{self.name}"]
 
     def read_data(self, source: Data | None, read: Callable[..., Corpus] = load, **given: Any) -> Corpus:
-        """`source`, or else the set's own, read with the result's settings unless others are given."""
+        """Read `source`, or else the set's own data, with the result's settings unless others are given."""
         config = self.result.config | {key: value for key, value in given.items() if value}
         how = {key: config[key] for key in ("language", "columns", "encoding") if config.get(key)}
         return read(self._source() if source is None else source, on_invalid="skip", **how)
 
     def _source(self) -> str:
-        """A cell can be published, so it names its data without the path. Its suite's folder has that."""
-        if self.result.cell:
-            return _read_sources(self.folder.path.resolve().parent.parent.parent).get(
-                self.data.whole_sha256, self.data.source
-            )
-        return self.data.source
+        """Return where the set's data lies."""
+        if self.result.cell is None:
+            return self.data.source
+        # A cell can be published, so it names its data without the path. Its suite's folder has that.
+        suite_folder = self.folder.path.resolve().parent.parent.parent
+        return _read_sources(suite_folder).get(self.data.whole_sha256, self.data.source)
 
     def examples(self, corpus: Corpus) -> list[Example]:
-        """The questions that were answered, in their slices. Refuses any other data."""
+        """Return the questions that were answered, in their slices. Any other data is refused."""
         examples = answered(corpus, self.spans.ids)
-        if count := self.result.config.get("distractors"):
-            examples = with_distractors(examples, count, corpus.examples)
+        distractors = self.result.config.get("distractors")
+        if distractors:
+            examples = with_distractors(examples, distractors, corpus.examples)
         if fingerprint(examples) != self.data.sha256:
             raise DebiasQAError(
                 f"{corpus.name} has changed since {self.folder.path} was scored on it: "
                 "the questions are not the ones that it records."
             )
-        # Version 0.1.0 gave a tie to the earlier sentence, and its slices stay as they were scored.
-        by_lot = self.result.versions.get("debiasqa") != "0.1.0"
         shortcut = self.result.config.get("shortcut")
         if shortcut and names_a_file(shortcut):
             raise DebiasQAError(
                 f"{self.folder.path} ranks by a shortcut in a file, which is not run for a stored result. "
                 "Install the shortcut as a package, and evaluate again."
             )
-        return ranked(examples, shortcut, by_lot=by_lot)
+        return ranked(examples, shortcut, by_lot=self.result.ties_by_lot)
 
     def texts(self, examples: Sequence[Example]) -> dict[str, str]:
         """Recover the answers, by id. A question whose reply failed has none."""
-        texts, generated, failed = {}, self._generated(), set(self.spans.failed)
+        generated = self._generated()
+        failed = set(self.spans.failed)
+        texts = {}
         for example, start, end in zip(examples, self.spans.starts, self.spans.ends, strict=True):
             if example.id in failed:
                 continue
@@ -114,8 +116,9 @@ class StoredSet:
         return texts
 
     def _generated(self) -> dict[str, str]:
+        """Read the answers that are no span of the passage, by id."""
         if not self.spans.generated:
-            return self.spans.texts
+            return {}
         try:
             return _TEXTS.validate_json(self.folder.predicted(self.name).read_bytes())
         except (OSError, ValueError) as error:
@@ -124,8 +127,9 @@ class StoredSet:
             ) from error
 
     def questions(self) -> list[Question] | None:
-        """None where only offsets were stored, as in a `bench` cell."""
-        if not (path := self.folder.questions(self.name)).exists():
+        """Read the rows of the error analysis. Returns None if there are none, as in a `bench` cell."""
+        path = self.folder.questions(self.name)
+        if not path.exists():
             return None
         try:
             rows = [json.loads(line) for line in path.read_bytes().splitlines()]
@@ -140,7 +144,7 @@ class StoredSet:
 
 
 def read_sets(folder: RunFolder, result: Result) -> list[StoredSet]:
-    """A model that a suite trained is a run with no evaluation set, and so has none."""
+    """Read the answers to each evaluation set. A model that a suite trained has none."""
     by_name = read_spans(folder.spans)
     for name in (*by_name, *result.scores):
         if not (name in by_name and name in result.scores and f"eval/{name}" in result.data):
@@ -156,18 +160,17 @@ def note_sources(out: Path, sources: Mapping[str, str]) -> None:
 
 
 def _read_sources(out: Path) -> dict[str, str]:
-    """Those that are still there."""
+    """Read where a suite's evaluation sets lie, leaving out those that are gone."""
     with suppress(OSError, ValueError):
-        return {
-            key: path
-            for key, path in _TEXTS.validate_json((out / _SOURCES).read_bytes()).items()
-            if is_local(path)
-        }
+        sources = _TEXTS.validate_json((out / _SOURCES).read_bytes())
+        return {sha256: path for sha256, path in sources.items() if is_local(path)}
     return {}
 
 
 def answered(corpus: Corpus, ids: Sequence[str]) -> list[Example]:
+    """Return the examples with these ids, in their order. An id that the corpus lacks is an error."""
     by_id = {example.id: example for example in corpus.examples}
-    if absent := [id_ for id_ in ids if id_ not in by_id]:
+    absent = [id_ for id_ in ids if id_ not in by_id]
+    if absent:
         raise DebiasQAError(f"{corpus.name} lacks {len(absent):,} of the questions answered: {some(absent)}.")
     return [by_id[id_] for id_ in ids]

@@ -101,15 +101,6 @@ def test_a_huge_suite_is_refused(write_suite, tmp_path):
         debiasqa.bench(suite, out=tmp_path)
 
 
-@pytest.mark.parametrize(
-    ("grids", "warning"),
-    [(grid("none", more="seeds = [true]"), "true is read as 1"), (grid(" "), "blank name")],
-)
-def test_a_doubtful_grid_is_taken_with_a_warning(write_suite, tmp_path, caplog, grids, warning):
-    assert len(debiasqa.bench(write_suite(grids), out=tmp_path, dry_run=True)["cells"]) == 1
-    assert warning in caplog.text
-
-
 def test_a_cell_on_another_hub_set_is_not_taken_for_finished(results, write_suite, recipe, monkeypatch):
     suite = write_suite(grid("none"))
     suite.write_text(suite.read_text().replace(recipe["eval"], "maker/new"))

@@ -7,6 +7,7 @@ from pathlib import Path
 import pytest
 
 import debiasqa
+from tests.helpers import edit
 
 CELL = Path("results/dev/all/lm+cfeqa-seed0")
 
@@ -37,12 +38,24 @@ def test_its_model_serves_a_new_cell():
     assert len(list(Path("results/models").glob("*/result.json"))) == 1
 
 
-def test_it_says_that_its_plugins_code_cannot_be_checked(caplog):
+def test_only_a_third_partys_code_cannot_be_checked(install, caplog):
     states()
-    assert (
-        "2 finished cells come from an earlier release, so their plugins' code cannot be checked"
-        in caplog.text
-    )
+    assert "cannot be checked" not in caplog.text
+
+    # As if `lm` had come from another package.
+    points = install()
+    [ours] = [point for point in points if point.name == "lm"]
+    points.remove(ours)
+    install(lm=ours.value)
+
+    def disown(result):
+        [lm] = [plugin for plugin in result["plugins"] if plugin["name"] == "lm"]
+        lm["package"] = "theirs"
+
+    for cell in CELL.parent.iterdir():
+        edit(cell / "result.json", disown)
+    assert states() == {"finished"}
+    assert "2 finished cells have no record of their plugins' code" in caplog.text
 
 
 def test_new_seeds_join_its_rows_and_a_later_option_gets_its_own_model():

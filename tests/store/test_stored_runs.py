@@ -1,4 +1,4 @@
-"""Run folders as a release wrote them: one finished, and the same run stopped after step 6 of 10."""
+"""Run folders as the first release wrote them: one finished, and the same stopped after step 6 of 10."""
 
 import json
 import shutil
@@ -7,15 +7,14 @@ from pathlib import Path
 import pytest
 
 import debiasqa
-from debiasqa._store.result import FORMAT_VERSION
 from debiasqa._training.losses import LossLog
 from tests import tiny
 
 
-@pytest.fixture(params=range(1, FORMAT_VERSION + 1))
-def stored(request, tmp_path, monkeypatch):
+@pytest.fixture
+def stored(tmp_path, monkeypatch):
     """The finished run's result. The runs name their model and data relative to their common folder."""
-    source = Path(__file__).parents[1] / "stored" / f"format-{request.param}"
+    source = Path(__file__).parents[1] / "stored/format-1"
     monkeypatch.chdir(shutil.copytree(source, tmp_path / "stored"))
     return json.loads(Path("finished/result.json").read_text())
 
