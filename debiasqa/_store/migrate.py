@@ -12,6 +12,7 @@ To change the format, raise `FORMAT_VERSION`, and add a step to `migrate` that s
 
 from __future__ import annotations
 
+import json
 from collections.abc import Iterable, Sequence
 from contextlib import suppress
 from pathlib import Path
@@ -48,7 +49,7 @@ def migrate(document: Document, path: Path) -> Document:
     TypeError or ValueError.
     """
     if path.suffix == ".safetensors":
-        _complete_tensor_header(document)
+        _complete_tensor_header(document, path)
         return document
     if document["format_version"] < 2:
         _from_format_1(document, path.name)
@@ -92,12 +93,13 @@ def _add_later_settings(result: Document) -> None:
             result["config"].setdefault(name, field.default)
 
 
-def _complete_tensor_header(header: Document) -> None:
-    """Mark as unknown what version 0.1.0 at first did not record: the checksum, and a checkpoint's run."""
+def _complete_tensor_header(header: Document, path: Path) -> None:
+    """Fill in what version 0.1.0 at first did not record: the checksum, and the run of a checkpoint."""
     header.setdefault("sha256", None)
     notes = header["notes"]
-    if isinstance(notes, dict) and "state" in notes:
-        notes.setdefault("run", None)
+    if isinstance(notes, dict) and "state" in notes and "run" not in notes:
+        manifest = path.with_name("run.json")
+        notes["run"] = migrate(json.loads(manifest.read_bytes()), manifest)["digest"]
 
 
 def _from_format_1(document: Document, file_name: str) -> None:

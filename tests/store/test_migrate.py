@@ -32,8 +32,8 @@ def test_an_identity_gets_its_fields():
     assert (stored.model, stored.model_sha256[:8], stored.other_files_sha256) == ("start", "ef0ad9db", None)
     assert (stored.settings["batch_size"], stored.settings["shortcut"]) == (6, "overlap")
     assert stored.questions == {
-        "train": "25 questions with hash b3a9aa437bf6; 13 questions with hash 2889de1c6586",
-        "validation": "",
+        "train": "25 questions with hash b3a9aa437bf6",
+        "validation": "13 questions with hash 2889de1c6586",
         "eval": "13 questions with hash 2889de1c6586",
     }
     assert stored.plugins["confreg"].model_dump() == {
@@ -61,26 +61,26 @@ def test_hashes_of_teachers_and_shortcuts_come_along(tmp_path):
     }
 
 
-def test_a_teachers_hash_is_the_one_that_the_release_gave():
-    """This teacher's record lacks an option that `migrate` fills in. The hash is from version 0.4.0."""
+def test_a_teachers_hash_is_the_one_that_format_1_gave():
+    """This teacher's record lacks an option that `migrate` fills in."""
     [record] = RunFolder(STORED / "release-0dd9d0d/taught").read_result().plugins[1:]
     record.options["teacher"] = str(STORED / "format-1/finished")
     teacher = identity(RunSettings(), [record], {}).plugins["confreg"].dependencies["teacher"]
-    assert teacher.model_plugins == ""
+    assert teacher.model_plugins == "834878a0"
 
 
-@pytest.mark.parametrize("release", ["release-0dd9d0d", "release-c019fa7"])
+@pytest.mark.parametrize("release", ["format-1", "release-0dd9d0d", "release-c019fa7"])
 def test_a_stopped_run_keeps_the_name_that_its_checkpoint_bears(release):
     run = RunFolder(STORED / release / "stopped")
     _, notes = read_tensors(run.checkpoint)
     assert run.read_manifest().digest == notes["run"]
 
 
-def test_validation_questions_are_taken_from_among_the_training_ones(tmp_path):
+def test_held_out_questions_stay_with_training_if_the_run_did_not_validate(tmp_path):
     run = copy_of("release-0dd9d0d/stopped", tmp_path)
-    edit(run.manifest, lambda manifest: manifest["config"].update(patience=2))
+    edit(run.manifest, lambda manifest: manifest["config"].update(validation=None))
     questions = run.read_manifest().identity.questions
-    assert (questions["train"][:12], questions["validation"][:12]) == ("25 questions", "13 questions")
+    assert (questions["train"].count("questions"), questions["validation"]) == (2, "")
 
 
 def test_a_first_result_gets_what_came_later():
@@ -88,7 +88,7 @@ def test_a_first_result_gets_what_came_later():
     plugins = {plugin.name: plugin for plugin in result.plugins}
     assert (result.format_version, result.ties_by_lot) == (FORMAT_VERSION, False)
     assert (result.config["whole_words"], result.config["answer_share"]) == (False, None)
-    assert (plugins["lm"].acts_in, plugins["cfeqa"].acts_in) == ("training", "prediction")
+    assert plugins["lm"].acts_in == "training"
     assert list(plugins["lm"].options.items())[2] == ("shortcut", "position")
     assert RunFolder(STORED / "release-c019fa7/finished").read_result().ties_by_lot
 

@@ -32,20 +32,22 @@ def test_a_run_resumes_after_an_edit_but_not_after_a_new_revision(recipe, tmp_pa
     assert debiasqa.run(out=tmp_path, resume=True)["training"]["steps"] == 10
 
 
-def test_a_cell_and_its_model_outlive_an_edit_but_not_a_new_revision(results, write_suite, monkeypatch):
+def test_a_cell_and_its_model_outlive_an_edit_but_not_a_new_revision(write_suite, tmp_path, monkeypatch):
+    results = tmp_path / "results"
+
     def bench():
         [cell] = debiasqa.bench(write_suite(grid("lm")), out=results, device="cpu")["cells"]
         return cell
 
-    trained = len(models(results))
+    bench()
     monkeypatch.setattr("debiasqa._plugins.discovery.package_hash", lambda *_: "edited")
     assert bench()["state"] == "finished"
     shutil.rmtree(results / "dev/k1/lm-seed0")
-    assert (bench()["state"], len(models(results))) == ("finished", trained)
+    assert (bench()["state"], len(models(results))) == ("finished", 1)
 
     assert raise_revision(monkeypatch, "lm") in bench()["error"]
     shutil.rmtree(results / "dev/k1/lm-seed0")
-    assert (bench()["state"], len(models(results))) == ("finished", trained + 1)
+    assert (bench()["state"], len(models(results))) == ("finished", 2)
 
 
 @pytest.mark.parametrize("release", ["format-1", "release-0dd9d0d", "release-c019fa7"])

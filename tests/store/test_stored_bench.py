@@ -1,13 +1,12 @@
 """A `bench` folder as the first release wrote it, with its trained model."""
 
-import json
 import shutil
 from pathlib import Path
 
 import pytest
 
 import debiasqa
-from tests.helpers import edit
+from tests.helpers import edit, read
 
 CELL = Path("results/dev/all/lm+cfeqa-seed0")
 
@@ -29,12 +28,12 @@ def test_its_cells_count_as_finished():
 
 
 def test_its_model_serves_a_new_cell():
-    spans = json.loads((CELL / "spans.json").read_text())
+    spans = read(CELL, "spans")["sets"]
     shutil.rmtree(CELL)
     suite = Path("suite.toml")  # The cell had that release's default.
     suite.write_text(suite.read_text() + '\n[methods]\n"lm,cfeqa".options = { cfeqa.form = "rotated" }\n')
     assert states() == {"finished"}
-    assert json.loads((CELL / "spans.json").read_text()) == spans
+    assert read(CELL, "spans")["sets"] == spans
     assert len(list(Path("results/models").glob("*/result.json"))) == 1
 
 
