@@ -8,6 +8,7 @@ from typing import Any, Unpack
 
 from debiasqa._api import input_checks
 from debiasqa._api.keywords import AnswerKeywords
+from debiasqa._api.signatures import public_with_settings
 from debiasqa._data.corpus import load
 from debiasqa._data.documents import has_documents
 from debiasqa._data.example import Example
@@ -17,7 +18,7 @@ from debiasqa._readers.open import open_model
 from debiasqa._readers.reader import Answer, Request
 from debiasqa._store.settings import AnswerSettings
 from debiasqa._util.errors import BadInput, DebiasQAError
-from debiasqa._util.validation import public, warn_unused
+from debiasqa._util.validation import warn_unused
 
 MOST_ANSWERS = 1000
 
@@ -34,7 +35,7 @@ class Answerer:
     language and null threshold. A checkpoint that debiasqa did not train has the threshold 0.
     """
 
-    @public
+    @public_with_settings
     def __init__(self, model: Any, *, tokenizer: Any = None, **settings: Unpack[AnswerKeywords]) -> None:
         opened = open_model(model, tokenizer)
         self._settings = opened.settings(AnswerSettings, settings)
@@ -98,7 +99,7 @@ def _numbered(pairs: Iterable[Any]) -> Iterator[tuple[int, object, object]]:
         yield number, question, context
 
 
-@public
+@public_with_settings
 def predict(
     model: Any,
     *,

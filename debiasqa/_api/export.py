@@ -13,6 +13,7 @@ import numpy as np
 from debiasqa._api.export_card import export_card
 from debiasqa._api.export_judge import Judge, quantize
 from debiasqa._api.keywords import ModelKeywords
+from debiasqa._api.signatures import public_with_settings
 from debiasqa._data.corpus import load
 from debiasqa._data.example import Example
 from debiasqa._data.memory import Data
@@ -32,13 +33,12 @@ from debiasqa._store.result import Export
 from debiasqa._store.settings import Settings
 from debiasqa._util.errors import DebiasQAError
 from debiasqa._util.files import atomic_folder, write_json, write_text
-from debiasqa._util.validation import public
 from debiasqa._windows.batching import collate
 
 _log = logging.getLogger("debiasqa")
 
 
-@public
+@public_with_settings
 def export(
     model: Any,
     *,

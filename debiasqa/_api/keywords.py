@@ -1,4 +1,7 @@
-"""The keyword settings of the public functions, for type checkers. docs/commands.md describes them."""
+"""The settings that each public function takes as keywords, with the types that callers may pass.
+
+Type checkers read these. The defaults and the descriptions are on the fields in `_store/settings.py`.
+"""
 
 from __future__ import annotations
 
@@ -13,6 +16,8 @@ Plugins: TypeAlias = str | Sequence[Any]
 
 
 class _Reading(TypedDict, total=False):
+    """How a model reads questions and passages."""
+
     options: Mapping[str, Any] | None
     language: str
     max_length: int
@@ -23,6 +28,8 @@ class _Reading(TypedDict, total=False):
 
 
 class ModelKeywords(_Reading, total=False):
+    """The settings of `export`."""
+
     plugins: Plugins | None
     device: str
     precision: str
@@ -31,6 +38,8 @@ class ModelKeywords(_Reading, total=False):
 
 
 class _Asking(TypedDict, total=False):
+    """How a language model is asked."""
+
     prompt: str | os.PathLike[str] | None
     request: Mapping[str, Any] | None
     concurrency: int
@@ -39,11 +48,15 @@ class _Asking(TypedDict, total=False):
 
 
 class AnswerKeywords(ModelKeywords, _Asking, total=False):
+    """The settings of `predict`, `serve` and `Answerer`."""
+
     whole_words: bool
     min_confidence: float | None
 
 
 class _Data(TypedDict, total=False):
+    """How labelled questions are read and scored."""
+
     columns: Mapping[str, str] | None
     encoding: str | None
     skip_invalid: bool
@@ -52,6 +65,8 @@ class _Data(TypedDict, total=False):
 
 
 class _Scoring(ModelKeywords, _Data, total=False):
+    """The settings that `run` and `evaluate` share."""
+
     eval: Data | Sequence[Data]
     max_eval: int | None
     sweep: str | None
@@ -59,12 +74,16 @@ class _Scoring(ModelKeywords, _Data, total=False):
 
 
 class EvaluateKeywords(_Scoring, _Asking, total=False):
+    """The settings of `evaluate`."""
+
     distractors: int | None
     calibrate: Data | None
     fit_confidence: Data | None
 
 
 class WrapKeywords(_Reading, _Data, total=False):
+    """The settings of `wrap`."""
+
     answer_sentence: int | Literal["1", "2", "3", "4", "5+", "all"]
     answer_share: float | None
     max_train: int | None
@@ -74,6 +93,8 @@ class WrapKeywords(_Reading, _Data, total=False):
 
 
 class RunKeywords(_Scoring, WrapKeywords, total=False):
+    """The settings of `run`."""
+
     preset: str | None
     model: Any
     train: Data

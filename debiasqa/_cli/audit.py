@@ -10,9 +10,12 @@ import click
 from rich import box
 from rich.table import Table
 
+import debiasqa
 from debiasqa._cli import options
-from debiasqa._cli.output import GATE_FAILED, console, labels, print_json
+from debiasqa._cli.output import GATE_FAILED, console, print_json, title_and_unit
+from debiasqa._cli.setting_flags import setting_flags
 from debiasqa._shortcuts.registry import load_shortcut
+from debiasqa._store.settings import Settings
 from debiasqa._util.errors import choices
 
 _STYLES = {"biased": "bold red", "inconclusive": "bold yellow"}
@@ -20,10 +23,13 @@ _LEVELS = ("biased", "inconclusive", "fine", "not_applicable")
 _IDS_SHOWN = 5
 
 
-def _levels(text: str | None) -> list[str]:
-    levels = [] if text is None else [level.strip() for level in text.split(",")]
-    if unknown := [level for level in levels if level not in _LEVELS]:
-        raise click.BadParameter(f"There is no verdict '{unknown[0]}'. {choices(unknown[0], _LEVELS)}")
+def _parse_levels(text: str | None) -> list[str]:
+    if text is None:
+        return []
+    levels = [level.strip() for level in text.split(",")]
+    for level in levels:
+        if level not in _LEVELS:
+            raise click.BadParameter(f"There is no verdict '{level}'. {choices(level, _LEVELS)}")
     return levels
 
 
@@ -35,27 +41,17 @@ def _levels(text: str | None) -> list[str]:
     "--max-eval",
     type=click.IntRange(min=1),
     metavar="N",
-    help="How many questions the model answers in each position. 300 unless given.",
+    help="How many questions the model answers in each position. Default: 300.",
 )
 @click.option(
     "--fail-on",
     metavar="LEVEL,...",
-    callback=lambda _, __, text: _levels(text),
+    callback=options.callback(_parse_levels),
     help="Exit with status 3 on such a verdict, as in biased,inconclusive.",
 )
 @click.option("--max-gap", type=float, metavar="N", help="The gap in F1 from which a model counts as biased.")
-@options.distractors
-@options.language
-@options.shortcut
-@options.scorer
-@options.columns
-@options.encoding
-@options.plugins
-@options.set_options
-@options.device
-@options.precision
-@options.max_answer
-@options.chat_settings
+@setting_flags("distractors", "language", "shortcut", "scorer", "columns", "encoding")
+@setting_flags("plugins", "options", "device", "precision", "max_answer", *Settings.for_chat_only())
 @options.json_flag
 def command(data: str, as_json: bool, fail_on: list[str], **settings: Any) -> None:
     """Tell whether data is skewed, and whether a model leans on position or another shortcut.
@@ -64,16 +60,19 @@ def command(data: str, as_json: bool, fail_on: list[str], **settings: Any) -> No
     passage rotated so that the answer falls in every position. Where questions have documents, the gold one
     is moved through the list.
     """
-    from debiasqa._audit.audit import audit
-
-    findings = audit(data, **{name: value for name, value in settings.items() if value is not None})
-    (print_json if as_json else _print)(findings)
-    if (level := findings["conclusion"]["level"]) in fail_on:
+    given = {name: value for name, value in settings.items() if value is not None}
+    findings = debiasqa.audit(data, **given)
+    if as_json:
+        print_json(findings)
+    else:
+        _print_findings(findings)
+    level = findings["conclusion"]["level"]
+    if level in fail_on:
         click.echo(f"The verdict is {level}.", err=True)
         raise SystemExit(GATE_FAILED)
 
 
-def _print(findings: dict[str, Any]) -> None:
+def _print_findings(findings: dict[str, Any]) -> None:
     _print_data(findings)
     if findings["model"]:
         _print_model(findings["model"], findings["shortcut"])
@@ -82,10 +81,11 @@ def _print(findings: dict[str, Any]) -> None:
 
 
 def _print_data(findings: dict[str, Any]) -> None:
-    from debiasqa._audit.findings import notes
+    """Print what the audit found in the data alone: counts, repairs, and where the answers lie."""
+    from debiasqa._audit.findings import notes  # Importing it at the top would slow --help down.
 
     out = console()
-    title, unit = labels(findings["data"], findings["shortcut"], None)
+    title, unit = title_and_unit(findings["data"], findings["shortcut"], None)
     out.print(title, style="bold")
     counts = ("questions", "passages", "repaired", "invalid")
     out.print("   ".join(f"{key.capitalize()}: {findings[key]:,}" for key in counts))
@@ -94,26 +94,31 @@ def _print_data(findings: dict[str, Any]) -> None:
     _print_invalid(findings["invalid_rows"])
     for note in notes(findings):
         out.print(note)
-    if "documents" in findings:
-        places = {**findings["gold_document"], "none": findings["no_gold_document"]}
-        _print_table(("First gold document", "Questions"), ((k, f"{n:,}") for k, n in places.items()))
-    if sentences := findings["by_sentence"]:
-        _print_table(
-            ("Answer in", "Questions", "Share", "By length alone"),
-            (
-                (f"{unit} {position}", f"{count:,}", *_shares(sentences, position))
-                for position, count in findings["answer_sentence"].items()
-            ),
-        )
-    if fifths := findings["by_relative_position"]:
-        _print_table(
-            ("Part of passage", "Share", "By length alone"),
-            ((part, *_shares(fifths, part)) for part in fifths["observed"]),
-        )
+    _print_positions(findings, unit)
     _print_reason(findings["verdict"], findings["conclusion"])
 
 
+def _print_positions(findings: dict[str, Any], unit: str) -> None:
+    """Print where the answers lie: by document, by sentence and by fifth of the passage."""
+    if "documents" in findings:
+        places = {**findings["gold_document"], "none": findings["no_gold_document"]}
+        rows = [[place, f"{count:,}"] for place, count in places.items()]
+        _print_table(("First gold document", "Questions"), rows)
+    sentences = findings["by_sentence"]
+    if sentences:
+        rows = [
+            [f"{unit} {position}", f"{count:,}", *_shares(sentences, position)]
+            for position, count in findings["answer_sentence"].items()
+        ]
+        _print_table(("Answer in", "Questions", "Share", "By length alone"), rows)
+    fifths = findings["by_relative_position"]
+    if fifths:
+        rows = [[part, *_shares(fifths, part)] for part in fifths["observed"]]
+        _print_table(("Part of passage", "Share", "By length alone"), rows)
+
+
 def _print_invalid(rows: Iterable[Mapping[str, str]]) -> None:
+    """Print the ids of the first few invalid rows of each cause."""
     by_cause = defaultdict(list)
     for row in rows:
         by_cause[row["cause"]].append(row["id"])
@@ -123,26 +128,30 @@ def _print_invalid(rows: Iterable[Mapping[str, str]]) -> None:
 
 
 def _print_model(model: Mapping[str, Any], shortcut: str) -> None:
+    """Print the model's F1 with the answer in each position, and on the real lists in each order."""
     out, say = console(), load_shortcut(shortcut).say
     out.print(f"\n{model['name']}", style="bold")
     out.print(f"Questions: {model['questions']:,}   Passages: {model['passages']:,}")
     for cause, count in model["left_out"].items():
         out.print(f"Left out, {cause}: {count:,}")
-    rows = [
-        (say("label", k), f"{model['asked'][k]:,}", f"{model['em'][k]:.1f}", *_bounds(f1))
-        for k, f1 in model["f1"].items()
-    ]
-    others = {"as written": model["f1_as_written"], **model["references"]}
-    rows += [(name, f"{model['questions']:,}", "", *_bounds(f1)) for name, f1 in others.items()]
+    rows = []
+    for position, f1 in model["f1"].items():
+        asked, em = model["asked"][position], model["em"][position]
+        rows.append([say("label", position), f"{asked:,}", f"{em:.1f}", *_bounds(f1)])
+    references = {"as written": model["f1_as_written"], **model["references"]}
+    for name, f1 in references.items():
+        rows.append([name, f"{model['questions']:,}", "", *_bounds(f1)])
     _print_table((say("heading"), "Questions", "EM", "F1", "95% interval"), rows)
-    if orders := model["orders"]:
-        _print_table(
-            ("Real lists", "F1", "Gain", "95% interval"),
-            ((name, f"{one['f1']['value']:.1f}", *_bounds(one["gain"])) for name, one in orders.items()),
-        )
+    if model["orders"]:
+        rows = [
+            [name, f"{order['f1']['value']:.1f}", *_bounds(order["gain"])]
+            for name, order in model["orders"].items()
+        ]
+        _print_table(("Real lists", "F1", "Gain", "95% interval"), rows)
 
 
 def _print_reason(verdict: Mapping[str, Any], conclusion: Mapping[str, Any]) -> None:
+    """Print a verdict's reason, unless the conclusion repeats it."""
     if verdict["reason"] not in conclusion["reason"]:
         console().print(verdict["reason"])
 
@@ -168,8 +177,10 @@ def _print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 
 
 def _shares(spread: Mapping[str, Any], part: str) -> tuple[str, str]:
+    """Format the share of the answers in one part, and the share that its length alone would give."""
     return f"{spread['observed'][part]:.1f}%", f"{spread['expected'][part]:.1f}%"
 
 
 def _bounds(interval: Mapping[str, float]) -> tuple[str, str]:
+    """Format a value, and its interval."""
     return f"{interval['value']:.1f}", f"{interval['low']:.1f} to {interval['high']:.1f}"

@@ -8,11 +8,12 @@ from typing import Any
 
 import click
 from rich import box
-from rich.table import Column, Table
+from rich.table import Table
 
 import debiasqa
 from debiasqa._cli import options
-from debiasqa._cli.output import GATE_FAILED, console, labels, percent, print_json, slices
+from debiasqa._cli.output import GATE_FAILED, console, percent, print_json, slices_by_label, title_and_unit
+from debiasqa._cli.setting_flags import setting_flags
 from debiasqa._util.errors import clipped
 from debiasqa._util.terminal import printable
 
@@ -21,7 +22,9 @@ from debiasqa._util.terminal import printable
 @click.argument("a")
 @click.argument("b")
 @click.option("--data", metavar="SRC", help="The questions, where neither A nor B has them.")
-@click.option("--top", type=int, default=10, help="How many of the most changed questions to list (10).")
+@click.option(
+    "--top", type=int, default=10, help="How many of the most changed questions to list. Default: 10."
+)
 @click.option(
     "--fail-if-worse",
     type=click.FloatRange(0, 100),
@@ -29,10 +32,7 @@ from debiasqa._util.terminal import printable
     help="Exit with status 3 if B is more than N F1 below A on any set.",
 )
 @options.slices
-@options.language
-@options.scorer
-@options.columns
-@options.encoding
+@setting_flags("language", "scorer", "columns", "encoding")
 @options.json_flag
 def command(as_json: bool, fail_if_worse: float | None, **settings: Any) -> None:
     """Tell whether B is better than A on the same questions.
@@ -43,75 +43,96 @@ def command(as_json: bool, fail_if_worse: float | None, **settings: Any) -> None
     if fail_if_worse is not None and math.isnan(fail_if_worse):
         raise click.BadParameter("It must be a number.", param_hint="--fail-if-worse")
     document = debiasqa.compare(**settings)
-    (print_json if as_json else _print)(document)
-    for name, compared in document["sets"].items() if fail_if_worse is not None else ():
-        if (loss := round(-compared["all"]["f1"]["difference"], 9)) > fail_if_worse:
-            click.echo(
-                printable(f"On {name}, B is {loss:.2f} F1 below A, more than {fail_if_worse:g}."), err=True
-            )
+    if as_json:
+        print_json(document)
+    else:
+        _print_comparison(document)
+    if fail_if_worse is not None:
+        _exit_if_worse(document, fail_if_worse)
+
+
+def _exit_if_worse(document: Mapping[str, Any], most_loss: float) -> None:
+    """Exit with the status of a failed gate if B loses more than `most_loss` F1 on any set."""
+    for name, compared in document["sets"].items():
+        loss = round(-compared["all"]["f1"]["difference"], 9)
+        if loss > most_loss:
+            message = f"On {name}, B is {loss:.2f} F1 below A, more than {most_loss:g}."
+            click.echo(printable(message), err=True)
             raise SystemExit(GATE_FAILED)
 
 
-def _print(document: Mapping[str, Any]) -> None:
+def _print_comparison(document: Mapping[str, Any]) -> None:
     out = console()
     out.print(f"A: {document['a']}\nB: {document['b']}", soft_wrap=True)
     for name, compared in document["sets"].items():
-        title, unit = labels(name, document["shortcut"], compared["documents"])
+        title, unit = title_and_unit(name, document["shortcut"], compared["documents"])
         out.print(f"\n{title}", style="bold")
-        out.print(_differences(compared, unit))
+        out.print(_difference_table(compared, unit))
         subject = "It" if max(document["runs"].values()) == 1 else "Its first run"
         counts = f"{subject} gains on {compared['better']:,} questions and loses on {compared['worse']:,}."
         out.print(f"{_verdict(compared['all']['f1'])} {counts}")
         for note in _seen_notes(compared):
             out.print(note)
         for row in compared["changed"]:
-            out.print(f"\n{clipped(row['id'])}: {clipped(row['question'], 200)}", style="bold")
-            out.print(f"  Gold: {clipped(' | '.join(dict.fromkeys(row['answers'])), 200) or '(no answer)'}")
-            for side in "ab":
-                text = row[side]["text"]
-                text = "(the reply failed)" if text is None else clipped(text, 200) or "(no answer)"
-                out.print(f"  {side.upper()} (F1 {row[side]['f1']:.0f}): {text}")
+            _print_changed_question(row)
+
+
+def _print_changed_question(row: Mapping[str, Any]) -> None:
+    """Print a question with its gold answers, and the answers of A and B."""
+    out = console()
+    out.print(f"\n{clipped(row['id'])}: {clipped(row['question'], 200)}", style="bold")
+    gold = " | ".join(dict.fromkeys(row["answers"]))
+    out.print(f"  Gold: {_shown_answer(gold)}")
+    for side in ("a", "b"):
+        out.print(f"  {side.upper()} (F1 {row[side]['f1']:.0f}): {_shown_answer(row[side]['text'])}")
+
+
+def _shown_answer(text: str | None) -> str:
+    if text is None:
+        return "(the reply failed)"
+    return clipped(text, 200) or "(no answer)"
 
 
 def _seen_notes(compared: Mapping[str, Any]) -> list[str]:
+    """Return notes on the questions and passages that A or B saw before they were scored."""
     notes = []
-    for side in "ab":
+    for side in ("a", "b"):
         if compared["all_seen"][side]:
             notes.append(f"These are no test scores: {side.upper()} was trained or calibrated on this set.")
         elif compared["saw_eval_inputs"][side]:
             notes.append(f"The training or calibration of {side.upper()} saw evaluation passages.")
-    if count := max(compared["seen_left_out"].values()):
-        notes.append(f"Not scored: {count:,} questions that training or calibration used.")
+    left_out = max(compared["seen_left_out"].values())
+    if left_out:
+        notes.append(f"Not scored: {left_out:,} questions that training or calibration used.")
     return notes
 
 
-def _differences(compared: Mapping[str, Any], unit: str) -> Table:
-    headings = ("Questions", "F1 of A", "F1 of B", "B - A", "95% interval", "p")
-    table = Table(
-        "Answer in",
-        *(Column(heading, justify="right") for heading in headings),
-        box=box.SIMPLE_HEAD,
-        pad_edge=False,
-    )
-    for name, part in slices(compared, unit).items():
-        if f1 := part["f1"]:
-            figures = (
-                f"{f1['difference']:+.2f}",
-                f"{f1['low']:+.1f} to {f1['high']:+.1f}",
-                f"{f1['p_value']:.4f}" if f1["p_value"] >= 0.0001 else "<0.0001",
-            )
-            table.add_row(
-                name,
-                f"{part['n']:,}",
-                percent(f1["a"]),
-                percent(f1["b"]),
-                *figures,
-                style="bold" if name == "all" else None,
-            )
+def _difference_table(compared: Mapping[str, Any], unit: str) -> Table:
+    """Make a table of both systems' F1 and its difference, with a row for each slice."""
+    table = Table("Answer in", box=box.SIMPLE_HEAD, pad_edge=False)
+    for heading in ("Questions", "F1 of A", "F1 of B", "B - A", "95% interval", "p"):
+        table.add_column(heading, justify="right")
+    for name, part in slices_by_label(compared, unit).items():
+        f1 = part["f1"]
+        if not f1:
+            continue
+        table.add_row(
+            name,
+            f"{part['n']:,}",
+            percent(f1["a"]),
+            percent(f1["b"]),
+            f"{f1['difference']:+.2f}",
+            f"{f1['low']:+.1f} to {f1['high']:+.1f}",
+            f"{f1['p_value']:.4f}" if f1["p_value"] >= 0.0001 else "<0.0001",
+            style="bold" if name == "all" else None,
+        )
     return table
 
 
 def _verdict(f1: Mapping[str, float]) -> str:
-    return (
-        "B is better." if f1["low"] > 0 else "B is worse." if f1["high"] < 0 else "B is within chance of A."
-    )
+    """Say whether the interval of the difference lies above zero, below it or around it."""
+    if f1["low"] > 0:
+        return "B is better."
+    if f1["high"] < 0:
+        return "B is worse."
+    return "B is within chance of A."

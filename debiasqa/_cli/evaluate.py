@@ -9,23 +9,17 @@ import click
 import debiasqa
 from debiasqa._cli import options
 from debiasqa._cli.results import print_result
+from debiasqa._cli.setting_flags import all_setting_flags
+from debiasqa._store.settings import EvaluateSettings
 
 
 @click.command("evaluate")
 @options.model_argument
-@options.scoring_settings
-@options.distractors
-@options.plugins
-@options.set_options
-@click.option(
-    "--calibrate", metavar="SRC", help="Questions on which to calibrate plugins and the null threshold."
+@all_setting_flags(
+    EvaluateSettings, first=["eval", "max_eval", "plugins", "options", "calibrate"], without=["model"]
 )
-@click.option(
-    "--fit-confidence", metavar="SRC", help="Labelled questions on which to fit each answer's confidence."
-)
-@options.model_settings
-@options.chat_settings
 @click.option("--out", metavar="DIR", help="Save the result here, and the model too if it was calibrated.")
+@options.rows
 @options.json_flag
 def command(model: str, as_json: bool, **settings: Any) -> None:
     """Score a run folder, an export, a Hugging Face QA checkpoint or openai:NAME.

@@ -9,6 +9,7 @@ import click
 import debiasqa
 from debiasqa._cli import options
 from debiasqa._cli.output import console, print_json
+from debiasqa._cli.setting_flags import setting_flags
 
 
 @click.command("export")
@@ -20,10 +21,9 @@ from debiasqa._cli.output import console, print_json
     metavar="SRC",
     help="Judge the export by its answers to these labelled questions of your field.",
 )
-@click.option("--max-eval", type=int, help="How many of them to ask (1,000).")
-@options.plugins
-@options.set_options
-@options.window_settings
+@click.option("--max-eval", type=int, help="How many of those questions to ask. Default: 1,000.")
+@setting_flags("plugins", "options", "language")
+@setting_flags("max_length", "advance", "max_question", "max_answer", "null_threshold")
 @options.json_flag
 def command(model: str, as_json: bool, **settings: Any) -> None:
     """Write a trained model as ONNX, with its inference plugins inside.
@@ -35,9 +35,11 @@ def command(model: str, as_json: bool, **settings: Any) -> None:
         print_json(document)
         return
     console().print(f"Its logits differ from the model's by {document['logit_error']:.3%} of their spread.")
-    if found := document["agreement"]:
+    agreement = document["agreement"]
+    if agreement:
         console().print(
-            f"Of its answers to {found['questions']:,} questions of {found['data']}, {found['same']:.1f}% "
-            f"are the model's. F1 is {found['export_f1']:.2f}, and the model's {found['model_f1']:.2f}."
+            f"Of its answers to {agreement['questions']:,} questions of {agreement['data']}, "
+            f"{agreement['same']:.1f}% are the model's. "
+            f"F1 is {agreement['export_f1']:.2f}, and the model's {agreement['model_f1']:.2f}."
         )
     console().print(f"Saved to {document['out']}", soft_wrap=True)

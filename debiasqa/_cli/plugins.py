@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-from functools import partial
 from typing import Any
 
 import click
@@ -12,6 +11,7 @@ from rich.table import Table
 import debiasqa
 from debiasqa._cli import options
 from debiasqa._cli.output import console, print_json
+from debiasqa._cli.setting_flags import setting_flags
 
 
 @click.group("plugins")
@@ -33,15 +33,15 @@ def list_(as_json: bool) -> None:
         if "error" in plugin:
             out.print(plugin["error"], style="red", end="\n\n")
             continue
-        origin = f"{plugin['package']} {plugin['version']}; interface {plugin['interface']}"
+        origin = f"{plugin['package']} {plugin['version']}"
         out.print(f"{origin}; hooks: {', '.join(plugin['hooks'])}", style="dim")
         out.print(Padding.indent(plugin["summary"], 2))
-        out.print(Padding(_options(plugin), (0, 0, 1, 2), expand=False))
+        out.print(Padding(_option_table(plugin), (0, 0, 1, 2), expand=False))
     out.print("Shortcuts", style="bold")
     for shortcut in shortcuts:
-        about = (
-            shortcut.get("error") or f"{shortcut['summary']} ({shortcut['package']} {shortcut['version']})"
-        )
+        about = shortcut.get("error")
+        if not about:
+            about = f"{shortcut['summary']} ({shortcut['package']} {shortcut['version']})"
         out.print(f"  {shortcut['name']}  {about}")
 
 
@@ -54,47 +54,70 @@ def new(name: str, shortcut: bool, as_json: bool) -> None:
     folder = debiasqa.new_plugin(name, shortcut=shortcut)
     if as_json:
         print_json({"name": name, "folder": str(folder)})
-    else:
-        check = f"debiasqa plugins check {name}" + " --shortcut" * shortcut
-        click.echo(f"Wrote {folder}/. Next:\n  pip install -e ./{folder}\n  {check}")
+        return
+    check = f"debiasqa plugins check {name}"
+    if shortcut:
+        check += " --shortcut"
+    click.echo(f"Wrote {folder}/. Next:\n  pip install -e ./{folder}\n  {check}")
 
 
 @command.command("check")
 @click.argument("name")
-@options.set_options
+@setting_flags("options")
 @click.option("--shortcut", is_flag=True, help="NAME is a shortcut. An installed one needs no such flag.")
 @options.json_flag
 def check(name: str, options: dict[str, str] | None, shortcut: bool, as_json: bool) -> None:
     """Test a plugin on a tiny model, or a shortcut on the demo. NAME may be path/to/file.py:Class."""
-    from debiasqa._plugins.discovery import installed
-    from debiasqa.testing import CHECKS, SHORTCUT_CHECKS, check_plugin, check_shortcut
-
-    shortcut |= name not in installed() and any(one["name"] == name for one in debiasqa.list_shortcuts())
-    if shortcut and options:
+    is_shortcut = shortcut or _names_only_a_shortcut(name)
+    if is_shortcut and options:
         raise click.UsageError("A shortcut has no options to --set.")
-    faults: dict[str, str | None] = dict.fromkeys(SHORTCUT_CHECKS if shortcut else CHECKS)
-    run = check_shortcut if shortcut else partial(check_plugin, options=options)
-    for title in faults:
-        try:
-            run(name, title)
-        except AssertionError as error:
-            faults[title] = str(error)
+    faults = _run_checks(name, options, is_shortcut)
     if as_json:
         print_json({"name": name, "faults": faults})
     else:
         for title, fault in faults.items():
-            line = f"FAILED  {title}: {fault}" if fault else f"passed  {title}"
-            console().print(line, style="red" if fault else None)
+            if fault:
+                console().print(f"FAILED  {title}: {fault}", style="red")
+            else:
+                console().print(f"passed  {title}")
     if any(faults.values()):
         raise SystemExit(1)
 
 
-def _options(plugin: dict[str, Any]) -> Table:
+def _names_only_a_shortcut(name: str) -> bool:
+    """Tell whether an installed shortcut has this name, and no installed plugin has."""
+    from debiasqa._plugins.discovery import installed
+
+    return name not in installed() and any(shortcut["name"] == name for shortcut in debiasqa.list_shortcuts())
+
+
+def _run_checks(name: str, options: dict[str, str] | None, is_shortcut: bool) -> dict[str, str | None]:
+    """Run every check, and return its fault by its title. A check that passed has None."""
+    from debiasqa.testing import CHECKS, SHORTCUT_CHECKS, check_plugin, check_shortcut  # They need torch.
+
+    faults: dict[str, str | None] = {}
+    titles = SHORTCUT_CHECKS if is_shortcut else CHECKS
+    for title in titles:
+        faults[title] = None
+        try:
+            if is_shortcut:
+                check_shortcut(name, title)
+            else:
+                check_plugin(name, title, options=options)
+        except AssertionError as error:
+            faults[title] = str(error)
+    return faults
+
+
+def _option_table(plugin: dict[str, Any]) -> Table:
+    """Make a table of a plugin's options, each with its default and its description."""
     table = Table.grid(padding=(0, 2))
     for name, option in plugin["options"].items():
         default = "none" if option["default"] is None else option["default"]
-        choices = f" ({' | '.join(map(str, option['choices']))})" if option["choices"] else ""
-        table.add_row(f"{plugin['name']}.{name}={default}", option["description"] + choices)
+        description = option["description"]
+        if option["choices"]:
+            description += f" ({' | '.join(map(str, option['choices']))})"
+        table.add_row(f"{plugin['name']}.{name}={default}", description)
     if plugin["forms"]:
         table.add_row(f"{plugin['name']}.form", f"A named set of options. ({' | '.join(plugin['forms'])})")
     return table

@@ -11,6 +11,8 @@ from rich.table import Table
 import debiasqa
 from debiasqa._cli import options
 from debiasqa._cli.output import console, print_json
+from debiasqa._cli.setting_flags import all_setting_flags, setting_flags
+from debiasqa._store.settings import AnswerSettings
 
 
 @click.command("predict")
@@ -20,46 +22,53 @@ from debiasqa._cli.output import console, print_json
 @click.option(
     "--input", metavar="SRC", help="A file or a Hub data set of questions with passages or documents."
 )
-@click.option("--n-best", type=int, default=1, help="How many spans to give for each question (1).")
-@click.option(
-    "--overlapping/--no-overlapping", default=True, help="Whether those spans may overlap (they may)."
-)
-@options.min_confidence
-@options.columns
-@options.encoding
-@options.skip_invalid
-@options.plugins
-@options.set_options
-@options.model_settings
-@options.chat_settings
+@click.option("--n-best", type=int, default=1, help="How many spans to give for each question. Default: 1.")
+@click.option("--overlapping/--no-overlapping", default=True, help="Let those spans overlap. Default: on.")
+@setting_flags("columns", "encoding", "skip_invalid")
+@all_setting_flags(AnswerSettings, first=["min_confidence"], without=["model"])
 @options.json_flag
 def command(model: str, as_json: bool, **settings: Any) -> None:
     """Answer questions with a run folder, an export, a Hugging Face QA checkpoint or openai:NAME."""
     document = debiasqa.predict(model, **settings)
     if as_json:
         print_json(document)
-        return
+    else:
+        console().print(_answer_table(document["answers"], settings["n_best"]))
+
+
+def _answer_table(answers: list[dict[str, Any]], n_best: int) -> Table:
+    """Make a table with a row for each question's answer, and a dim row for each of its next best spans."""
+    has_confidence = any(answer["confidence"] is not None for answer in answers)
+    place_keys = ["start", "end"]
+    if any("document" in answer for answer in answers):
+        place_keys.insert(0, "document")
+
     table = Table(box=box.SIMPLE_HEAD)
-    confident = any(answer["confidence"] is not None for answer in document["answers"])
-    places = (
-        ("document", "start", "end")
-        if any("document" in a for a in document["answers"])
-        else ("start", "end")
-    )
-    headings = ["Id", "Answer", *map(str.capitalize, places), "Score"]
-    if confident:
-        headings.append("Confidence")
-    for heading in headings:
-        table.add_column(heading, justify="left" if heading in ("Id", "Answer") else "right", overflow="fold")
-    for answer in document["answers"]:
-        spans = answer["n_best"]
-        if not answer["text"]:
-            spans = [answer | {"text": f"({answer.get('fault') or 'no answer'})"}, *spans][
-                : settings["n_best"]
-            ]
-        for rank, span in enumerate(spans):
-            offsets = ("" if span[key] is None else str(span[key]) for key in places)
-            cells = [span["text"], *offsets, f"{span['score']:.3f}"]
-            cells += [f"{answer['confidence'] or 0:.3f}"] if confident and not rank else []
-            table.add_row("" if rank else answer["id"], *cells, style="dim" if rank else None)
-    console().print(table)
+    table.add_column("Id", overflow="fold")
+    table.add_column("Answer", overflow="fold")
+    for key in [*place_keys, "score"]:
+        table.add_column(key.capitalize(), justify="right", overflow="fold")
+    if has_confidence:
+        table.add_column("Confidence", justify="right", overflow="fold")
+
+    for answer in answers:
+        for rank, span in enumerate(_spans_to_show(answer, n_best)):
+            places = ["" if span[key] is None else str(span[key]) for key in place_keys]
+            cells = [span["text"], *places, f"{span['score']:.3f}"]
+            if rank > 0:
+                table.add_row("", *cells, style="dim")
+                continue
+            if has_confidence:
+                cells.append(f"{answer['confidence'] or 0:.3f}")
+            table.add_row(answer["id"], *cells)
+    return table
+
+
+def _spans_to_show(answer: dict[str, Any], n_best: int) -> list[dict[str, Any]]:
+    """Return an answer's best spans. If there is no answer, the first one says why."""
+    spans: list[dict[str, Any]] = answer["n_best"]
+    if answer["text"]:
+        return spans
+    reason = answer.get("fault") or "no answer"
+    no_answer = answer | {"text": f"({reason})"}
+    return [no_answer, *spans][:n_best]

@@ -8,20 +8,16 @@ import click
 
 import debiasqa
 from debiasqa._cli import options
-from debiasqa._cli.output import labels, print_json, print_scores
+from debiasqa._cli.output import print_json, print_scores, title_and_unit
+from debiasqa._cli.setting_flags import setting_flags
 
 
 @click.command("score")
 @click.argument("data")
 @click.argument("predictions")
-@options.language
-@options.scorer
-@options.shortcut
+@setting_flags("language", "scorer", "shortcut", "columns", "encoding", "skip_invalid")
 @options.slices
 @options.rows
-@options.columns
-@options.encoding
-@options.skip_invalid
 @options.json_flag
 def command(data: str, predictions: str, as_json: bool, **settings: Any) -> None:
     """Score any system's answers, overall and by answer position.
@@ -34,5 +30,6 @@ def command(data: str, predictions: str, as_json: bool, **settings: Any) -> None
         print_json(result)
         return
     for name, scores in result["scores"].items():
-        title, unit = labels(f"{name} (scorer: {result['scorer']})", result["shortcut"], result["documents"])
+        heading = f"{name} (scorer: {result['scorer']})"
+        title, unit = title_and_unit(heading, result["shortcut"], result["documents"])
         print_scores(title, {"": scores}, unit)

@@ -11,8 +11,8 @@ from typing import Any, Unpack
 from debiasqa._api.answerer import Answerer
 from debiasqa._api.input_checks import whole_number
 from debiasqa._api.keywords import AnswerKeywords
+from debiasqa._api.signatures import public_with_settings
 from debiasqa._util.errors import DebiasQAError, optional
-from debiasqa._util.validation import public
 
 _log = logging.getLogger("debiasqa")
 
@@ -20,7 +20,7 @@ _SHUTDOWN_SECONDS = 60
 """How long SIGTERM waits for the requests in hand. A client might never read its reply."""
 
 
-@public
+@public_with_settings
 def serve(
     model: Any,
     *,

@@ -84,34 +84,30 @@ def test_escape_codes_are_spelled_out(invoke, finished, tmp_path):
 @pytest.mark.parametrize(
     ("text", "message"),
     [
-        ("lr = true", "`lr` cannot be true"),
+        ("lr = true", "`lr` cannot be True: It takes a number"),
+        ("seed = false", "`seed` cannot be False: It takes a number"),
         ("epochs = 100000000000000000000", "less than or equal to 10000"),
         ("lr = " + "[" * 5000 + "]" * 5000, "nested too deeply"),
-        ("plugins = 'cfeqa'\noptions.cfeqa.alpha = true", "cfeqa.alpha cannot be true"),
         ("plugins = 'cfeqa'\nsweep = 'cfeqa.alpha=3:1:0.5'", "runs backwards"),
     ],
-    ids=["rate", "epochs", "nested", "option", "sweep"],
+    ids=["rate", "seed", "epochs", "nested", "sweep"],
 )
-def test_a_setting_that_cannot_be_meant_is_refused(tmp_path, text, message):
+def test_a_setting_that_cannot_be_meant_is_refused(recipe, tmp_path, text, message):
     (tmp_path / "run.toml").write_text(text)
+    tiny_run = {name: recipe[name] for name in ("model", "train", "max_length")}
     with pytest.raises(DebiasQAError, match=message):
-        debiasqa.run(config=tmp_path / "run.toml", out=tmp_path / "run")
+        debiasqa.run(config=tmp_path / "run.toml", out=tmp_path / "run", **tiny_run)
 
 
-@pytest.mark.parametrize(
-    ("text", "setting", "value", "warning"),
-    [
-        ("seed = true", "seed", 1, "true is read as 1"),
-        ("max-train = 1\nmax_train = 2", "max_train", 2, "max_train is given twice, as 1 and 2"),
-        ("[options]\n'a.b' = 1\na.b = 2", "options", {"a.b": 2}, "a.b is given twice"),
-        ("language = 'zz'", "language", "zz", "'zz' is no known language code"),
-    ],
-)
-def test_a_doubtful_setting_is_taken_with_a_warning(tmp_path, caplog, text, setting, value, warning):
+def test_a_number_may_be_given_as_text():
+    settings = RunSettings.resolve(None, {"lr": "1e-3", "epochs": "3"})
+    assert (settings.lr, settings.epochs) == (0.001, 3)
+
+
+def test_an_unknown_language_is_taken_with_a_warning(caplog):
     scorer_for.cache_clear()
-    (tmp_path / "run.toml").write_text(text)
-    assert getattr(RunSettings.resolve(tmp_path / "run.toml", {}), setting) == value
-    assert warning in caplog.text
+    assert RunSettings.resolve(None, {"language": "zz"}).language == "zz"
+    assert "'zz' is no known language code" in caplog.text
 
 
 @pytest.mark.parametrize(
@@ -121,24 +117,16 @@ def test_a_doubtful_setting_is_taken_with_a_warning(tmp_path, caplog, text, sett
             "audit demo:train --device cpu --max-eval 5",
             "--device and --max-eval have no effect without --model",
         ),
-        ("audit demo:train --language de --language=en", "--language is given twice, as 'de' and 'en'"),
-        ("audit demo:train --columns id=a,id=id", "id is given twice"),
-        ("audit demo:train --columns answer=a,answers=answers", "column answer is given twice"),
         (
             "predict RUN --question a --context b --skip-invalid",
             "--skip-invalid has no effect without --input",
         ),
-        (
-            "predict RUN --question a --context b --set cfeqa.alpha=1 --set cfeqa.alpha=2",
-            "alpha is given twice",
-        ),
         ("evaluate RUN --eval demo:test --max-eval 1 --sweep cfeqa.alpha=1:0.9:0.5", "Only 1 is tried"),
-        ("bench smoke --out OUT --dry-run --data dev=a --data dev=demo:test", "dev is given twice"),
-        ("bench smoke --out OUT --dry-run --plugins lm --name=", "--name is blank"),
     ],
 )
-def test_a_doubtful_flag_is_taken_with_a_warning(invoke, finished, tmp_path, arguments, warning):
-    done = invoke(*({"RUN": finished[0], "OUT": tmp_path}.get(word, word) for word in arguments.split()))
+def test_a_doubtful_flag_is_taken_with_a_warning(invoke, finished, arguments, warning):
+    words = [finished[0] if word == "RUN" else word for word in arguments.split()]
+    done = invoke(*words)
     assert (done.exit_code, warning in done.stderr) == (0, True)
 
 
