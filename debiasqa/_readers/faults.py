@@ -1,4 +1,4 @@
-"""Reporting the replies that were no ordinary ones, and stopping when too many hold no answer."""
+"""Warning of replies that went wrong, and stopping when too many of them hold no answer."""
 
 from __future__ import annotations
 
@@ -32,9 +32,10 @@ def stop_if_many_failed(outcomes: Outcomes, total: int) -> None:
         return
     faults = Counter(str(reply.fault) for _, reply in failed).most_common()
     counts = ", ".join(f"{count:,} {fault}" for fault, count in faults)
-    remedy = _REMEDIES[faults[0][0]]
+    commonest, _ = faults[0]
+    remedy = _REMEDIES[commonest]
     if total == 1:
-        raise RepliesFailed(f"The reply failed ({faults[0][0]}). {remedy}")
+        raise RepliesFailed(f"The reply failed ({commonest}). {remedy}")
     raise RepliesFailed(
         f"At least {len(failed):,} of {total:,} replies failed ({counts}), which is more than "
         f"{_MOST_FAILED:.0%}. {remedy} Questions: {_ids(example for example, _ in failed)}"
@@ -42,17 +43,20 @@ def stop_if_many_failed(outcomes: Outcomes, total: int) -> None:
 
 
 def warn_of_faults(replies: dict[Example, Reply]) -> None:
+    """Log one warning for each kind of failure, and one for the replies that were cut but still count."""
     for fault, remedy in _REMEDIES.items():
-        if failed := [e for e, reply in replies.items() if reply.failed and reply.fault == fault]:
+        failed = [example for example, reply in replies.items() if reply.failed and reply.fault == fault]
+        if failed:
             count = f"{len(failed):,} of {len(replies):,}"
             message = "%s replies failed (%s), and are never right. %s Questions: %s"
             _log.warning(message, count, fault, remedy, _ids(failed))
-    if cut := [example for example, reply in replies.items() if reply.fault and not reply.failed]:
+    cut = [example for example, reply in replies.items() if reply.fault and not reply.failed]
+    if cut:
         count = f"{len(cut):,} of {len(replies):,}"
-        _log.warning(
-            "%s replies reached `max_answer`, and count as far as they go. Questions: %s", count, _ids(cut)
-        )
+        message = "%s replies reached `max_answer`, and count as far as they go. Questions: %s"
+        _log.warning(message, count, _ids(cut))
 
 
 def _ids(examples: Iterable[Example]) -> str:
+    """List the first few distinct ids, for a message."""
     return some(list(dict.fromkeys(example.id for example in examples)))

@@ -22,20 +22,35 @@ class Reply(NamedTuple):
 
     @property
     def failed(self) -> bool:
+        """Tell whether `fault` left no text at all."""
         return self.fault is not None and not self.text
 
 
 @dataclass(frozen=True, kw_only=True)
 class Answer:
-    """A model's answer. `text` is `context[start:end]`; for "no answer" it is "" and the offsets are None.
+    """A model's answer to one question.
 
-    The offsets are also None if a function or a language model used words that the passage does not have.
+    `text` is `context[start:end]`. For "no answer" it is "", and the offsets are None. They are also None if
+    a function or a language model used words that the passage does not have.
+
+    Example:
+        ```python
+        import debiasqa
+
+        answerer = debiasqa.Answerer("distilbert/distilbert-base-cased-distilled-squad")
+        answer = answerer.answer("When did it open?", "It seats 40. It opened in 1969.")
+        print(answer.text, answer.start, answer.end, answer.score)
+        ```
     """
 
     id: str
+    """The question's id."""
     text: str
+    """The answer, or "" for "no answer"."""
     start: int | None
+    """The offset of its first character in the passage."""
     end: int | None
+    """The offset just after its last character."""
     score: float
     """From 0 to 1: the span's share of a softmax over all spans. It ranks them, and is not calibrated."""
     null_margin: float | None = None
@@ -53,10 +68,11 @@ class Answer:
     fault: str | None = None
     """What went wrong with the reply: "refused", "empty", "aborted", "cut" or "too long"."""
     _features: tuple[float, ...] = field(default=(), repr=False, compare=False)
+    """What the confidence is estimated from, if the request asked for that."""
     _candidates: tuple[Answer, ...] = field(default=(), repr=False, compare=False)
     """Among several documents, all the answers that a fitted ranking may choose from."""
     _replies: tuple[Reply, ...] = field(default=(), repr=False, compare=False)
-    """Those of a function or a language model that it was chosen from."""
+    """The replies of a function or a language model that it was chosen from."""
 
     @property
     def failed(self) -> bool:
@@ -65,7 +81,7 @@ class Answer:
 
 
 def context_offsets(example: Example, answer: Answer) -> tuple[int, int] | tuple[None, None]:
-    """Into the example's context, which joins all its documents."""
+    """Return an answer's offsets in the example's context, which joins all its documents."""
     if answer.start is None or answer.end is None:
         return None, None
     shift = example.sentence_starts[answer.document or 0]
@@ -81,7 +97,7 @@ class Request(NamedTuple):
     features: bool = False
     """Whether to measure what confidence is estimated from."""
     label: str | None = None
-    """Of a command's progress bar. Without one there is no bar, and no reply is kept on disk."""
+    """The label of a command's progress bar. Without one there is no bar, and no reply is kept on disk."""
 
 
 class Description(NamedTuple):
@@ -91,27 +107,28 @@ class Description(NamedTuple):
     plugins: Sequence[PluginRecord]
     precision: str
     settings: Mapping[str, int | None]
-    """Those that the reader may have lowered, as they took effect."""
+    """The settings that the reader may have lowered, as they took effect."""
 
 
 class Reader(ABC):
-    """It keeps nothing of a call but a count, so threads can share it."""
+    """Anything that answers questions. It keeps nothing of a call but a count, so threads can share it."""
 
     has_logits = False
     """Whether its answers are spans with a `null_margin`, and not generated text."""
 
     @abstractmethod
     def answer(self, examples: Sequence[Example], request: Request) -> list[Answer]:
-        """The best answers, in order, before any null threshold."""
+        """Return each example's best answer, in order, before any null threshold."""
 
     @abstractmethod
-    def describe(self) -> Description: ...
+    def describe(self) -> Description:
+        """Return what a result records of this reader."""
 
     @classmethod
     def answer_each(
         cls, readers: Sequence[Self], examples: Sequence[Example], request: Request
     ) -> list[list[Answer]]:
-        """The answers of one model under several plugins, which may share their work."""
+        """Return the answers of each reader. They are one model under several plugins, and may share work."""
         return [reader.answer(examples, request) for reader in readers]
 
     def check(self, name: str, examples: Sequence[Example]) -> int:
@@ -119,5 +136,5 @@ class Reader(ABC):
         return 0
 
     def without_rereading(self) -> Self:
-        """The same reader, but reading each passage or list of documents once, as written."""
+        """Return a reader like this one that reads each passage or list of documents once, as written."""
         return self

@@ -19,7 +19,7 @@ _CLOSING = re.compile("|".join(_MARKS.values()), re.IGNORECASE)
 
 
 def after_thinking(text: str) -> str:
-    """Give the text that follows the last thinking, which is none if that never ends.
+    """Return the text that follows the last thinking. It is empty if the thinking never ends.
 
     A chat template may put the opening mark in the prompt, so a closing mark alone is enough.
     """

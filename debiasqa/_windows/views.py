@@ -105,7 +105,7 @@ def _reordered(batch: Batch[Array], rows: Array, order: Array) -> Batch[Array]:
 
 
 def _renumbered(index: Array) -> Array:
-    """Number each window's sentences or words from left to right, starting at its lowest number."""
+    """Renumber each window's sentences or words from left to right, starting at its lowest number."""
     in_passage = index >= 0
     lowest = index.min(axis=1, keepdims=True, initial=index.max(), where=in_passage)
     starts_another = np.diff(index, prepend=-1) != 0

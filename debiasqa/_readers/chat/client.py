@@ -43,12 +43,12 @@ Receive = Callable[[str, Completed], None]
 
 
 class ChatClient:
-    """One model on one server. Threads can share it."""
+    """The connection to one model on one server. Threads can share it."""
 
     def __init__(self, model: str, settings: Settings, *, may_be_at_openai: bool) -> None:
         self._openai = optional("openai", "openai")
-        self._key = _key()
-        self.address = _address(model, has_key=bool(self._key), may_be_at_openai=may_be_at_openai)
+        self._key = _read_key()
+        self.address = _choose_address(model, has_key=bool(self._key), may_be_at_openai=may_be_at_openai)
         self.model = model
         fields = {"temperature": 0, "max_tokens": settings.max_answer} | (settings.request or {})
         self.fields = {name: value for name, value in fields.items() if value is not None}
@@ -69,11 +69,13 @@ class ChatClient:
         try:
             work.result()
         except ExceptionGroup as errors:
-            raise errors.exceptions[0] from None  # What led to it may repeat the key.
+            raise errors.exceptions[0] from None  # Its causes are dropped, as they may quote the key.
         finally:
             work.cancel()
 
     async def _ask_all(self, prompts: Iterator[str], receive: Receive) -> None:
+        """Run `concurrency` workers, each of which takes the next prompt until none is left."""
+
         async def ask_in_turn() -> None:
             for prompt in prompts:
                 receive(prompt, await self._ask(prompt))
@@ -83,8 +85,9 @@ class ChatClient:
                 workers.create_task(ask_in_turn())
 
     def _connection(self) -> tuple[Any, asyncio.Semaphore]:
-        """Give this process's client, and its bound on the requests in flight."""
-        if (process := os.getpid()) not in self._connections:
+        """Return this process's client, and the semaphore that limits its requests in flight."""
+        process = os.getpid()
+        if process not in self._connections:
             client = self._openai.AsyncOpenAI(
                 api_key=self._key or "none",
                 base_url=self.address,
@@ -114,6 +117,7 @@ class ChatClient:
         return self._read(response.content, prompt)
 
     def _read(self, content: bytes, prompt: str) -> Completed:
+        """Read the body of a successful response, which may still hold an error."""
         try:
             body = json.loads(content)
         except ValueError:
@@ -132,13 +136,14 @@ class ChatClient:
         return Completed(reply, self._without_key(model))
 
     def _declined(self, status: int, body: object) -> Completed:
-        """Give a failed reply if the error is this prompt's alone, and raise if not."""
+        """Return a failed reply if the server's error is about this prompt alone, and otherwise raise."""
         words = error_words(body)
         if fault := fault_of_prompt(status, words):
             return Completed(Reply("", fault))
         if status in (401, 403):  # These may quote a part of the key.
             raise self._failure(f"HTTP {status}. Check OPENAI_API_KEY.") from None
-        said = clipped(" ".join(self._without_key(words).split()), 300)
+        on_one_line = " ".join(self._without_key(words).split())
+        said = clipped(on_one_line, 300)
         raise self._failure(f'HTTP {status}, with the error "{said}". {remedy(status, words)}') from None
 
     def _failure(self, cause: str) -> UpstreamFailed:
@@ -146,6 +151,7 @@ class ChatClient:
         return UpstreamFailed(f"The server at {host} did not answer for {self.model}: {cause}")
 
     def _without_key(self, text: str) -> str:
+        """Mask the API key wherever the text repeats it."""
         if self._key.lower() in _PLACEHOLDER_KEYS:
             return text
         if len(self._key) >= 8:
@@ -161,15 +167,17 @@ def _background_loop(process: int) -> asyncio.AbstractEventLoop:
     return loop
 
 
-def _key() -> str:
+def _read_key() -> str:
     key = os.environ.get("OPENAI_API_KEY", "").strip()
     if not (key.isascii() and key.isprintable()):
         raise DebiasQAError("OPENAI_API_KEY holds a character that no key has. Copy it again.")
     return key
 
 
-def _address(model: str, *, has_key: bool, may_be_at_openai: bool) -> str:
-    if address := os.environ.get("OPENAI_BASE_URL", "").strip():
+def _choose_address(model: str, *, has_key: bool, may_be_at_openai: bool) -> str:
+    """Return OPENAI_BASE_URL, or else OpenAI's own address if the user can have meant that."""
+    address = os.environ.get("OPENAI_BASE_URL", "").strip()
+    if address:
         if not _is_address(address):
             raise DebiasQAError(
                 "OPENAI_BASE_URL must be an address such as http://127.0.0.1:8000/v1, "

@@ -26,6 +26,8 @@ _FOR_REASONING = '{"temperature": null, "max_tokens": null, "max_completion_toke
 
 
 class Completed(NamedTuple):
+    """The reply to one prompt, and the model that gave it."""
+
     reply: Reply
     model: str = ""
     """What the server says that it answered with, which may be more exact than the name asked for."""
@@ -48,7 +50,8 @@ class _Message(pydantic.BaseModel):
 
     def is_refusal(self) -> bool:
         parts = self.content if isinstance(self.content, list) else []
-        return bool(self.refusal) or any(isinstance(p, _Part) and p.type == "refusal" for p in parts)
+        has_refusal_part = any(isinstance(part, _Part) and part.type == "refusal" for part in parts)
+        return bool(self.refusal) or has_refusal_part
 
 
 class _Choice(pydantic.BaseModel):
@@ -78,21 +81,27 @@ def read_completion(body: object, *, keep_cut: bool) -> Completed:
 
 
 def _text_and_fault(choice: _Choice, keep_cut: bool) -> tuple[str, str | None]:
-    message, ended = choice.message or _Message(), (choice.finish_reason or "").lower()
-    if message.is_refusal() or ended in ("content_filter", "refusal"):
+    """Return the text that counts as the answer, and the name of any fault."""
+    message = choice.message or _Message()
+    finish_reason = (choice.finish_reason or "").lower()
+    if message.is_refusal() or finish_reason in ("content_filter", "refusal"):
         return "", "refused"
-    if choice.error or _ABORTED.search(ended):
+    if choice.error or _ABORTED.search(finish_reason):
         return "", "aborted"
-    text = after_thinking(message.text()).encode(errors="replace").decode()
-    if is_marker(text, ""):
+    text = after_thinking(message.text())
+    text = text.encode(errors="replace").decode()  # JSON can hold lone surrogates, and UTF-8 cannot.
+    if is_marker(text, ""):  # The model says that there is no answer.
         return "", None
-    if ended in _CUT:
-        return text if keep_cut else "", "cut"
-    return text, None if text else "empty"
+    if finish_reason in _CUT:
+        kept = text if keep_cut else ""
+        return kept, "cut"
+    if not text:
+        return "", "empty"
+    return text, None
 
 
 def error_words(body: object) -> str:
-    """Give what an error says, without the request that some servers quote beside it."""
+    """Return what an error says, without the request that some servers quote beside it."""
     if isinstance(body, list):
         return " ".join(map(error_words, body))
     if isinstance(body, Mapping):
@@ -126,4 +135,5 @@ def remedy(status: int, words: str) -> str:
 
 
 def _blames_limit(words: str) -> bool:
+    """Tell whether an error says that the limit on the reply's length is too high."""
     return bool(_LIMIT_TOO_LARGE.search(words))

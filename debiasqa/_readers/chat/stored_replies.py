@@ -20,13 +20,19 @@ _CHECKS = 10
 
 
 class Stored(pydantic.BaseModel):
+    """One reply as it lies on disk."""
+
     completed: Completed
     batch: str
-    """Names the command that received it. One command's replies come from one model."""
+    """The id of the command that received it. One command's replies come from one model."""
 
 
 class StoredReplies:
-    """Those of one server, model name and set of request fields, as one command sees them."""
+    """The stored replies of one server, model name and set of request fields.
+
+    The model behind a name can change. So a command asks a few prompts of each earlier batch again, and then
+    either confirms that batch or marks it as outdated.
+    """
 
     def __init__(self, address: str, model: str, fields: Mapping[str, object]) -> None:
         self._asked_of = [address, model, fields]
@@ -36,9 +42,11 @@ class StoredReplies:
         self._outdated: set[str] = set()
 
     def check_writable(self) -> None:
+        """Fail now, before any reply is paid for, if the folder cannot be written."""
         write_text(self._folder / ".gitignore", "*\n")
 
     def read(self, prompts: Iterable[str]) -> dict[str, Stored]:
+        """Return the stored replies to these prompts, but for damaged and outdated ones."""
         found = {}
         for prompt in prompts:
             with suppress(OSError, ValueError):
@@ -58,7 +66,8 @@ class StoredReplies:
                 unconfirmed[stored.batch].append(prompt)
         chosen = {}
         for batch, prompts in unconfirmed.items():
-            if wanted := _CHECKS - len(self._confirmed[batch]):
+            wanted = _CHECKS - len(self._confirmed[batch])
+            if wanted:
                 # The longest shows a changed context size. The files' names shuffle the rest.
                 longest = max(prompts, key=len)
                 others = sorted(set(prompts) - {longest}, key=self._file)
@@ -66,9 +75,11 @@ class StoredReplies:
         return chosen
 
     def confirm(self, batch: str, prompts: Iterable[str]) -> None:
+        """Record that the server still gives the batch's replies to these prompts."""
         self._confirmed[batch].update(prompts)
 
     def outdate(self, batch: str) -> None:
+        """Ignore a batch's replies for the rest of this command."""
         self._outdated.add(batch)
 
     def _file(self, prompt: str) -> Path:

@@ -16,6 +16,7 @@ _FEWEST_AT_CEILING = 5
 
 
 def as_too_long(reply: Reply) -> Reply:
+    """Turn the reply to a prompt that was cut into a failed one."""
     return reply._replace(text="", fault="too long")
 
 
@@ -35,7 +36,9 @@ def at_ceiling(replies: Mapping[str, Reply]) -> list[str]:
     piled = [prompt for prompt, count in counts.items() if count == ceiling]
     just_below = [prompt for prompt, count in counts.items() if ceiling - 10 <= count < ceiling]
     # A list in several orders has one length, and so counts once.
-    lengths = set(map(len, piled))
-    if ceiling < _SMALLEST_CONTEXT or len(lengths) < _FEWEST_AT_CEILING or len(piled) <= len(just_below):
+    lengths = {len(prompt) for prompt in piled}
+    is_a_pile = len(lengths) >= _FEWEST_AT_CEILING and len(piled) > len(just_below)
+    if ceiling < _SMALLEST_CONTEXT or not is_a_pile:
         return []
-    return piled if max(lengths) > 1.1 * min(lengths) else []
+    lengths_differ = max(lengths) > 1.1 * min(lengths)
+    return piled if lengths_differ else []

@@ -6,6 +6,7 @@ import math
 from collections import Counter, defaultdict
 from collections.abc import Mapping, Sequence
 from dataclasses import replace
+from typing import NamedTuple
 
 from debiasqa._data.example import Example
 from debiasqa._data.sentences import sentence_starts
@@ -19,36 +20,53 @@ Pair = tuple[str, str]
 """A question and a document's text."""
 
 
+class _Match(NamedTuple):
+    """How well a document's words match the question's."""
+
+    behind_best: float
+    """Its share of the question's words, less that of the document with the highest share."""
+    title_share: float
+    """The share of its title's words that the question has."""
+
+
 def passages(examples: Sequence[Example], language: str) -> dict[Pair, Example]:
-    """Each question on each of its documents, once."""
+    """Make a single-passage example of each question with each of its documents. Equal pairs share one."""
     singles: dict[Pair, Example] = {}
     for example in examples:
-        for text in (document.text for document in example.documents or () if document.text):
-            if (pair := (example.question, text)) not in singles:
-                singles[pair] = Example(example.id, *pair, sentence_starts(text, language))
+        for document in example.documents or ():
+            pair = example.question, document.text
+            if document.text and pair not in singles:
+                starts = sentence_starts(document.text, language)
+                singles[pair] = Example(example.id, example.question, document.text, starts)
     return singles
 
 
 def joined(
     example: Example, kept: Sequence[int], answers: Mapping[Pair, Answer], request: Request, language: str
 ) -> Answer:
-    """`score` is a softmax of each span's lead over its document's "no answer". Equal answers add up."""
-    documents, words = example.documents or (), scorer_for(language).tokens
-    best = {n: answers[example.question, documents[n].text] for n in kept if documents[n].text}
-    spans = [replace(span, id=example.id, document=n) for n, answer in best.items() for span in answer.n_best]
+    """Join the answers from the `kept` documents into one answer for the list.
+
+    Its `score` is a softmax of each span's lead over its document's "no answer". Equal answers add up.
+    """
+    documents = example.documents or ()
+    by_document = {
+        number: answers[example.question, documents[number].text] for number in kept if documents[number].text
+    }
+    spans = [
+        replace(span, id=example.id, document=number)
+        for number, answer in by_document.items()
+        for span in answer.n_best
+    ]
     if not spans:
         return Answer(id=example.id, text="", start=None, end=None, score=0.0)
     spans.sort(key=_lead, reverse=True)
     top = _lead(spans[0])
-    # A document's best span and that span's share give the document's total.
-    total = sum(math.exp(_lead(answer) - top) / answer.score for answer in best.values() if answer.n_best)
-    equal: dict[object, list[Answer]] = defaultdict(list)
-    for span in spans:
-        equal[words(span.text) or span.text].append(span)
+    # A document's best span and that span's share give the document's part of the softmax's total.
+    total = sum(math.exp(_lead(best) - top) / best.score for best in by_document.values() if best.n_best)
 
     matches = _matches(example, language) if request.features else []
     candidates = []
-    for same in equal.values():
+    for same in _group_equal(spans, language):
         share = min(1.0, sum(math.exp(_lead(span) - top) for span in same) / total)
         sources = tuple(sorted({span.document or 0 for span in same}))
         features = _features(example, same, share, matches, language) if request.features else ()
@@ -57,54 +75,70 @@ def joined(
     return replace(candidates[0], n_best=tuple(candidates[: request.n_best]), _candidates=tuple(candidates))
 
 
+def _group_equal(spans: Sequence[Answer], language: str) -> list[list[Answer]]:
+    """Group the spans that the scorer takes for the same answer, and keep their order."""
+    words_of = scorer_for(language).tokens
+    groups: dict[object, list[Answer]] = defaultdict(list)
+    for span in spans:
+        groups[words_of(span.text) or span.text].append(span)
+    return list(groups.values())
+
+
 def _lead(span: Answer) -> float:
+    """Return how far a span's score is above that of its document's "no answer"."""
     return -(span.null_margin or 0.0)
 
 
-def _matches(example: Example, language: str) -> list[tuple[float, float]]:
-    """For each document, how far its share of the question's words is below the best, and its title's share.
-
-    A word that few of the documents have counts for more.
-    """
-    words, documents = scorer_for(language).tokens, example.documents or ()
-    asked = set(words(example.question))
-    shared = [asked.intersection(words(f"{document.title} {document.text}")) for document in documents]
-    spread = Counter(word for some in shared for word in some)
-    weights = {word: math.log(1 + len(documents) / count) for word, count in spread.items()}
-    shares = [sum(weights[word] for word in some) / (sum(weights.values()) or 1) for some in shared]
+def _matches(example: Example, language: str) -> list[_Match]:
+    """Match each document against the question. A word that few of the documents have counts for more."""
+    words_of = scorer_for(language).tokens
+    documents = example.documents or ()
+    asked = set(words_of(example.question))
+    shared_words = [
+        asked.intersection(words_of(f"{document.title} {document.text}")) for document in documents
+    ]
+    document_counts = Counter(word for words in shared_words for word in words)
+    weights = {word: math.log(1 + len(documents) / count) for word, count in document_counts.items()}
+    total_weight = sum(weights.values()) or 1
+    shares = [sum(weights[word] for word in words) / total_weight for words in shared_words]
     return [
-        (share - max(shares), _share_in(asked, words(document.title)))
+        _Match(share - max(shares), _share_in(asked, words_of(document.title)))
         for share, document in zip(shares, documents, strict=True)
     ]
 
 
 def _features(
-    example: Example,
-    same: Sequence[Answer],
-    share: float,
-    matches: Sequence[tuple[float, float]],
-    language: str,
+    example: Example, same: Sequence[Answer], share: float, matches: Sequence[_Match], language: str
 ) -> tuple[float, ...]:
-    """What a fitted ranking learns from. Stored weights are in this order."""
-    words, documents, span = scorer_for(language).tokens, example.documents or (), same[0]
-    rank = min(one.document or 0 for one in same)
-    # Copies of one document are no further evidence.
-    texts = {documents[one.document or 0].text for one in same if one.score > 0.1}
+    """Measure what a fitted ranking learns from, for a group of equal spans with the best one first.
+
+    Stored weights are in this order.
+    """
+    words_of = scorer_for(language).tokens
+    documents = example.documents or ()
+    best = same[0]
+    answer_words = words_of(best.text)
+    match = matches[best.document or 0]
+    first_document = min(span.document or 0 for span in same)
+    # These are texts and not indices, because copies of one document are no further evidence.
+    supporting = {documents[span.document or 0].text for span in same if span.score > 0.1}
     return (
         share,
         math.log(max(share, 1e-9)) / 5,
-        math.asinh(max(-30.0, min(_lead(span), 30.0))),
-        (span.logit or 0.0) / 10,
-        span.score,
-        math.log(max(span.score, 1e-9)) / 5,
-        math.log(1 + rank),
-        float(rank == 0),
-        math.log(1 + len(texts)),
-        *matches[span.document or 0],
-        _share_in(set(words(example.question)), words(span.text)),
-        math.log(1 + len(words(span.text))),
+        math.asinh(max(-30.0, min(_lead(best), 30.0))),
+        (best.logit or 0.0) / 10,
+        best.score,
+        math.log(max(best.score, 1e-9)) / 5,
+        math.log(1 + first_document),
+        float(first_document == 0),
+        math.log(1 + len(supporting)),
+        match.behind_best,
+        match.title_share,
+        _share_in(set(words_of(example.question)), answer_words),
+        math.log(1 + len(answer_words)),
     )
 
 
 def _share_in(asked: set[str], words: Sequence[str]) -> float:
+    """Return the share of `words` that are among those of the question."""
     return sum(word in asked for word in words) / max(len(words), 1)

@@ -24,12 +24,15 @@ if TYPE_CHECKING:
 
 @dataclass(frozen=True)
 class ExtractiveReader(Reader):
+    """A reader that cuts examples into windows, runs a network on them, and decodes the best spans."""
+
     network: Network[PluginStack]
     stacks: Sequence[PluginStack] = ()
-    """One, or none where the network needs no plugin."""
+    """One stack, or none where the network needs no plugin."""
     whole_words: bool = False
     name: str = ""
     plugins: Sequence[PluginRecord] = ()
+    """What a result records of the plugins."""
     cache: bool = False
     """Whether the windows of a large set are kept on disk."""
     language: str = "en"
@@ -43,40 +46,60 @@ class ExtractiveReader(Reader):
     def answer_each(
         cls, readers: Sequence[Self], examples: Sequence[Example], request: Request
     ) -> list[list[Answer]]:
+        """Answer with several readers of one network, which share its passes where they can."""
         if has_documents(examples):
             return cls._over_documents(readers, examples, request)
-        first, stacks = readers[0], [stack for reader in readers for stack in reader.stacks]
-        network, (rank, processes) = first.network, first.network.process
-        windows = network.windower.cut(examples, cache=first.cache)
-        label, share = None if rank else request.label, slice(rank, None, processes)
-        answered = {
-            reading.number: [
-                best_answer(whole_words(spans) if first.whole_words else spans, request)
-                for spans in network.spans(windows, reading, stacks)
-            ]
-            for reading in network.read(windows, stacks, label, share)
-        }
-        answers = {number: each for part in network.gather(answered) for number, each in part.items()}
-        return [[answers[number][i] for number in range(len(examples))] for i in range(len(readers))]
+        stacks = [stack for reader in readers for stack in reader.stacks]
+        by_example: dict[int, list[Answer]] = {}
+        own_share = readers[0]._answer_share(examples, stacks, request)
+        for share in readers[0].network.gather(own_share):
+            by_example |= share
+        in_order = [by_example[number] for number in range(len(examples))]
+        return [[answers[reader] for answers in in_order] for reader in range(len(readers))]
+
+    def _answer_share(
+        self, examples: Sequence[Example], stacks: Sequence[PluginStack], request: Request
+    ) -> dict[int, list[Answer]]:
+        """Answer this process's share of the examples. Map each index to its answer under each stack."""
+        network = self.network
+        rank, processes = network.process
+        windows = network.windower.cut(examples, cache=self.cache)
+        label = request.label if rank == 0 else None
+        answers = {}
+        for reading in network.read(windows, stacks, label, share=slice(rank, None, processes)):
+            by_stack = network.spans(windows, reading, stacks)
+            if self.whole_words:
+                by_stack = [whole_words(spans) for spans in by_stack]
+            answers[reading.number] = [best_answer(spans, request) for spans in by_stack]
+        return answers
 
     @classmethod
     def _over_documents(
         cls, readers: Sequence[Self], examples: Sequence[Example], request: Request
     ) -> list[list[Answer]]:
-        """Each document is read alone, so a plugin's orders count only by what they leave out."""
+        """Read each document alone, and join the answers of each question's documents."""
         singles = passages(examples, readers[0].language)
-        wider = request._replace(n_best=max(request.n_best, CANDIDATES), features=False)
-        each = cls.answer_each(readers, list(singles.values()), wider) if singles else [[] for _ in readers]
-        answered = [dict(zip(singles, answers, strict=True)) for answers in each]
-        return [
-            [
-                joined(example, reader._kept(example), answers, request, reader.language)
-                for example in examples
-            ]
-            for reader, answers in zip(readers, answered, strict=True)
-        ]
+        single_answers: list[list[Answer]] = [[] for _ in readers]
+        if singles:
+            wider = request._replace(n_best=max(request.n_best, CANDIDATES), features=False)
+            single_answers = cls.answer_each(readers, list(singles.values()), wider)
+
+        by_reader = []
+        for reader, answers in zip(readers, single_answers, strict=True):
+            by_pair = dict(zip(singles, answers, strict=True))
+            by_reader.append(
+                [
+                    joined(example, reader._kept(example), by_pair, request, reader.language)
+                    for example in examples
+                ]
+            )
+        return by_reader
 
     def _kept(self, example: Example) -> list[int]:
+        """Return the indices of the documents that count.
+
+        Each document is read alone, so a plugin's orders matter only by the documents that they leave out.
+        """
         if not (self.stacks and self.network.rereads):
             return list(range(len(example.documents or ())))
         return sorted({number for order in self.stacks[0].orders(example) for number in order})
@@ -92,16 +115,22 @@ class ExtractiveReader(Reader):
         return Description(model, self.plugins, network.precision, asdict(network.windower.shape))
 
     def check(self, name: str, examples: Sequence[Example]) -> int:
-        tokens, shape = self.network.windower.tokens, self.network.windower.shape
-        shortest = (min(example.answers, key=len, default="") for example in examples)
-        lengths = tokens.lengths([text for text in shortest if len(text) > shape.max_answer])
-        if count := sum(length > shape.max_answer for length in lengths):
+        windower = self.network.windower
+        max_answer = windower.shape.max_answer
+        shortest_answers = [min(example.answers, key=len, default="") for example in examples]
+        # An answer with few characters has few tokens too, and need not be tokenized.
+        lengths = windower.tokens.lengths([text for text in shortest_answers if len(text) > max_answer])
+        out_of_reach = sum(length > max_answer for length in lengths)
+        if out_of_reach:
             logging.getLogger("debiasqa").warning(
                 "%s: %d of %d questions have only gold answers of over %d tokens, which no prediction can "
                 "match. Raise `max_answer`.",
-                *(name, count, len(examples), shape.max_answer),
+                name,
+                out_of_reach,
+                len(examples),
+                max_answer,
             )
-        return self.network.windower.check_questions(examples)
+        return windower.check_questions(examples)
 
     def without_rereading(self) -> Self:
         return replace(self, network=replace(self.network, rereads=False))

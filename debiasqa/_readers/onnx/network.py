@@ -16,12 +16,14 @@ if TYPE_CHECKING:
     from debiasqa._plugins.stack import PluginStack
 
 
-GRAPH_FILE, VIEWS_FILE = "model.onnx", "views.onnx"
+GRAPH_FILE = "model.onnx"
+VIEWS_FILE = "views.onnx"
+"""The graph of a plugin's `views` hook. Only an export with such a plugin has it."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class OnnxNetwork(Network["PluginStack"]):
-    """The graph holds the plugins that it was exported with, and takes no others."""
+    """A network whose logits come from a graph. That holds its own plugins, and takes no others."""
 
     session: Session
     views_session: Session | None
@@ -44,19 +46,20 @@ class Session:
         self._session = runtime.InferenceSession(graph, options, providers=["CPUExecutionProvider"])
 
     def __reduce__(self) -> tuple[type[Session], tuple[Path]]:
-        """onnxruntime's session cannot be pickled, so a copy opens the file again."""
+        """Have a copy open the file again, as onnxruntime's session cannot be pickled."""
         return Session, (self._graph,)
 
     def __call__(self, batch: Batch[Array]) -> Array:
         return self.outputs(batch)[0]
 
     def outputs(self, batch: Batch[Array]) -> list[Array]:
+        """Run the graph on a batch, and return all its outputs."""
         inputs = {wanted.name: getattr(batch, wanted.name) for wanted in self._session.get_inputs()}
         return list(self._session.run(None, inputs))
 
 
 def sessions(folder: Path) -> dict[str, Any]:
-    """An `OnnxNetwork`'s own fields, from an export's folder."""
+    """Open an export's graphs, and return them as the fields of an `OnnxNetwork`."""
     views = folder / VIEWS_FILE
     return {
         "session": Session(folder / GRAPH_FILE),
@@ -65,15 +68,21 @@ def sessions(folder: Path) -> dict[str, Any]:
 
 
 def _threads() -> int:
-    """Left to choose, onnxruntime pins a thread to each of the machine's cores, whatever the CPU mask."""
-    asked = os.environ.get("OMP_NUM_THREADS", "")  # As torch does.
-    if asked.isdecimal() and int(asked):
+    """Return how many threads onnxruntime should use, or 0 to let it choose.
+
+    Left to choose, it pins a thread to each of the machine's cores, whatever the process's CPU mask.
+    """
+    asked = os.environ.get("OMP_NUM_THREADS", "")  # torch follows this too.
+    if asked.isdecimal() and int(asked) > 0:
         return int(asked)
-    allowed = len(os.sched_getaffinity(0)) if hasattr(os, "sched_getaffinity") else os.cpu_count()
-    return 0 if allowed == os.cpu_count() else allowed or 0
+    if not hasattr(os, "sched_getaffinity"):
+        return 0
+    allowed = len(os.sched_getaffinity(0))
+    return 0 if allowed == os.cpu_count() else allowed
 
 
 def require(package: str) -> Any:
+    """Import a package of the `onnx` extra, with telemetry turned off."""
     # onnxruntime's builds report to Microsoft by default. It reads this once, when it starts.
     os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")
     return optional(package, "onnx")

@@ -27,12 +27,18 @@ _TOLERANCE = 1e-3
 
 
 class _Graph(nn.Module):
+    """The module that is exported. It takes the `_INPUTS`, and its `output` is "logits" or "views"."""
+
     def __init__(self, backbone: Backbone, stack: PluginStack, output: str) -> None:
         super().__init__()
-        self.backbone, self.stack, self._output = backbone, stack, output
+        self.backbone = backbone
+        self.stack = stack
+        self._output = output
 
     def forward(self, *inputs: Tensor) -> Tensor | None:
-        batch: Batch[Tensor] = Batch._make([*inputs, inputs[0], None])  # Prediction reads no labels.
+        input_ids, token_types, mask, sentence_index, word_index, offsets = inputs
+        # Prediction reads no labels, so any tensor can stand in for them.
+        batch = Batch(input_ids, token_types, mask, sentence_index, word_index, offsets, labels=input_ids)
         if self._output == "views":
             return views(self.backbone, self.stack, batch)
         return infer(self.backbone, [self.stack], batch)[0]
@@ -41,48 +47,57 @@ class _Graph(nn.Module):
 def write_graph(
     network: TorchNetwork, stack: PluginStack, batches: Sequence[Batch[Array]], path: Path
 ) -> float:
-    """Returns how far its logits are from torch's. The first batch is traced, and all are checked."""
+    """Write the graph, and return its `logit_error`. The first batch is traced, and all are checked."""
     require("onnxscript")
     try:
         return _write_and_check(network, stack, batches, path)
+    except OSError:
+        raise
     except Exception as error:  # torch.export, the translation and onnxruntime each have their own kinds.
-        if isinstance(error, OSError):
-            raise
-        fault = error
-    # Find the first plugin with which it fails.
-    for count in range(len(stack.members) + 1):
+        error_with_all = error
+
+    # Find what is at fault: try the model alone, and then add one plugin after another.
+    for count in range(len(stack.members)):
+        fewer = PluginStack(stack.members[:count])
         try:
-            if count == len(stack.members):
-                raise fault
-            _write_and_check(network, PluginStack(stack.members[:count]), batches, path)
+            _write_and_check(network, fewer, batches, path)
         except Exception as error:
-            cause = first_line(list(causes(error))[-1]).rstrip(".")
-            if not count:
-                raise DebiasQAError(f"This model cannot be exported ({cause}).") from error
-            raise DebiasQAError(
-                f"Plugin '{stack.members[count - 1].name}' cannot be exported ({cause}). Its hooks must be "
-                "tensor operations that read no value and draw no random number. Leave it out of `plugins`."
-            ) from error
-    raise fault
+            raise _export_error(fewer, error) from error
+    raise _export_error(stack, error_with_all) from error_with_all
+
+
+def _export_error(stack: PluginStack, error: Exception) -> DebiasQAError:
+    """Return an error that blames the last plugin of the stack, or the model if the stack is empty."""
+    root_cause = list(causes(error))[-1]
+    cause = first_line(root_cause).rstrip(".")
+    if not stack.members:
+        return DebiasQAError(f"This model cannot be exported ({cause}).")
+    return DebiasQAError(
+        f"Plugin '{stack.members[-1].name}' cannot be exported ({cause}). Its hooks must be "
+        "tensor operations that read no value and draw no random number. Leave it out of `plugins`."
+    )
 
 
 def _write_and_check(
     network: TorchNetwork, stack: PluginStack, batches: Sequence[Batch[Array]], path: Path
 ) -> float:
     if network.views(stack, batches[0]) is not None:
-        _write(network, stack, batches[0], "views", path.with_name(VIEWS_FILE))
-        session = Session(path.with_name(VIEWS_FILE))
+        views_path = path.with_name(VIEWS_FILE)
+        _write(network, stack, batches[0], "views", views_path)
+        session = Session(views_path)
         if any(np.any(network.views(stack, batch) != session(batch)) for batch in batches):
             raise DebiasQAError("The export's views differ from the plugin's.")
     _write(network, stack, batches[0], "logits", path)
-    if not (off := logit_error(network, stack, batches, path)) <= _TOLERANCE:
-        raise DebiasQAError(f"The export's logits differ from the model's by {off:.1%} of their spread.")
-    return off
+    error = logit_error(network, stack, batches, path)
+    if np.isnan(error) or error > _TOLERANCE:
+        raise DebiasQAError(f"The export's logits differ from the model's by {error:.1%} of their spread.")
+    return error
 
 
 def _write(network: TorchNetwork, stack: PluginStack, batch: Batch[Array], output: str, path: Path) -> None:
+    """Trace one batch, and save a graph that takes any number of windows and tokens."""
     sizes = {0: torch.export.Dim.DYNAMIC, 1: torch.export.Dim.DYNAMIC}
-    # Without our CPU kernels, which ONNX does not have.
+    # A new backbone runs without our CPU kernels, which ONNX does not have.
     graph = _Graph(Backbone(network.pretrained.model), stack, output).eval()
     with hushed(), torch.no_grad():
         program = torch.onnx.export(
@@ -103,20 +118,28 @@ def _write(network: TorchNetwork, stack: PluginStack, batch: Batch[Array], outpu
 def logit_error(
     network: TorchNetwork, stack: PluginStack, batches: Sequence[Batch[Array]], path: Path
 ) -> float:
-    """How far the graph's logits are from torch's, as a share of their spread."""
+    """Return how far the graph's logits are from torch's, as a share of their spread."""
     session = Session(path)
-    ours, theirs = (
-        np.concatenate([model(batch).swapaxes(1, 2)[can_bound(batch)] for batch in batches])
-        for model in (lambda batch: network.logits([stack], batch)[0], session)
-    )
-    ruled_out = ours < -1e4  # By a plugin.
-    off = float(np.sqrt(np.mean((ours[~ruled_out] - theirs[~ruled_out]) ** 2)) / ours[~ruled_out].std())
-    return off if (theirs[ruled_out] < -1e3).all() else np.inf
+    expected = np.concatenate([_in_passage(network.logits([stack], batch)[0], batch) for batch in batches])
+    exported = np.concatenate([_in_passage(session(batch), batch) for batch in batches])
+
+    # A token that a plugin has ruled out must stay so. Its exact logit does not matter.
+    ruled_out = expected < -1e4
+    if not (exported[ruled_out] < -1e3).all():
+        return np.inf
+    expected, exported = expected[~ruled_out], exported[~ruled_out]
+    return float(np.sqrt(np.mean((expected - exported) ** 2)) / expected.std())
+
+
+def _in_passage(logits: Array, batch: Batch[Array]) -> Array:
+    """Return the logits of the tokens on which an answer can start or end, as [tokens, 2]."""
+    chosen: Array = logits.swapaxes(1, 2)[can_bound(batch)]
+    return chosen
 
 
 @contextmanager
 def hushed() -> Iterator[None]:
-    """The exporter and the quantizer report at length on what the check then settles."""
+    """Silence the exporter and the quantizer, which report at length on what our check then settles."""
     level = logging.root.manager.disable
     logging.disable(logging.ERROR)
     try:
