@@ -20,6 +20,7 @@ from debiasqa import Example, random_rotation
 from debiasqa._cli.output import print_json
 from debiasqa._data.sampling import fingerprint, sample
 from debiasqa._evaluation.metrics import score_examples
+from debiasqa._model.network import TorchNetwork
 from debiasqa._readers.extractive.answers import best_answer
 from debiasqa._readers.extractive.model import TorchModel
 from debiasqa._readers.reader import Request
@@ -29,35 +30,42 @@ from debiasqa._store.settings import RunSettings, Settings
 from debiasqa._windows.batching import Array, can_bound, collate
 from debiasqa._windows.decoding import span_scores
 from debiasqa._windows.logits import Reading
-from debiasqa._windows.network import Network
 from debiasqa_plugins.cfeqa import _ALPHAS, _SENTENCES, _mean_in_sentence, _smoothed_mean
 
 _SAMPLES = 500
+_SPARE_POSITIONS = 512
+"""Rows added to the totals, so that their means also cover windows longer than any that they saw."""
 
 
 class Logits:
-    """A model's logits for some questions, as [windows, 2, tokens]."""
+    """A model's logits for some questions, which are read once and then kept in `folder`."""
 
-    def __init__(self, network: Network, examples: Sequence[Example], folder: Path) -> None:
-        self.windows = windows = network.windower.cut(examples, cache=False)
-        self.batch, self._max_answer = (
-            collate(windows, np.arange(len(windows))),
-            network.windower.shape.max_answer,
-        )
+    def __init__(self, network: TorchNetwork, examples: Sequence[Example], folder: Path) -> None:
+        self.windows = network.windower.cut(examples, cache=False)
+        self.batch = collate(self.windows, np.arange(len(self.windows)))
+        self._max_answer = network.windower.shape.max_answer
         index = self.batch.sentence_index
         first = index.min(1, keepdims=True, initial=index.max(), where=index >= 0)
         self.sentences: Array = (index - first).clip(0, _SENTENCES - 1)
+        """[windows, tokens]: each token's sentence, as the plugin counts them."""
         path = folder / f"logits-{fingerprint(examples)[:12]}.npy"
         if not path.exists():
-            values = np.full((len(windows), 2, self.batch.mask.shape[1]), -np.inf, np.float32)
-            for reading in network.read(windows, [], "Reading"):
-                for row, [logits] in zip(reading.rows, reading.logits, strict=True):
-                    values[row, :, : logits.shape[-1]] = logits
-            np.save(path, values)
+            np.save(path, self._read(network))
         self.values: Array = np.load(path)
+        """[windows, 2, tokens]"""
+
+    def _read(self, network: TorchNetwork) -> Array:
+        windows, tokens = self.batch.mask.shape
+        values = np.full((windows, 2, tokens), -np.inf, np.float32)
+        for reading in network.read(self.windows, [], "Reading"):
+            for row, [logits] in zip(reading.rows, reading.logits, strict=True):
+                values[row, :, : logits.shape[-1]] = logits
+        return values
 
     def scores(self, correction: Array | float) -> dict[str, Any]:
-        logits, texts = self.values - correction, {}
+        """Score the answers that the logits give once `correction` is taken away."""
+        logits = self.values - correction
+        texts = {}
         for number, rows in enumerate(self.windows.by_example()):
             spans = span_scores(self.windows, Reading(number, rows, list(logits[rows])), self._max_answer)
             texts[spans.example.id] = best_answer(spans, Request()).text
@@ -65,24 +73,48 @@ class Logits:
 
 
 def _totals(seen: Logits) -> tuple[Tensor, Tensor]:
-    """The logits' sums and counts, as [positions, sentences, 2 or 1]."""
-    counted = ((seen.sentences[..., None] == np.arange(_SENTENCES)) & can_bound(seen.batch)[..., None])[
-        ..., None
-    ]
-    sums = np.where(counted, seen.values.swapaxes(1, 2)[:, :, None], 0).sum(0), counted.sum(0)
-    total, count = (torch.from_numpy(np.pad(part, ((0, 512), (0, 0), (0, 0)))).double() for part in sums)
-    return total, count
+    """Return the logits' sums, [positions, sentences, 2], and their counts, [positions, sentences, 1]."""
+    in_sentence = seen.sentences[..., None] == np.arange(_SENTENCES)
+    counted = in_sentence & can_bound(seen.batch)[..., None]  # [windows, positions, sentences]
+    values = seen.values.swapaxes(1, 2)[:, :, None]  # [windows, positions, 1, 2]
+    total = np.where(counted[..., None], values, 0).sum(0)
+    count = counted[..., None].sum(0)
+    return _with_spare_positions(total), _with_spare_positions(count)
+
+
+def _with_spare_positions(sums: Array) -> Tensor:
+    padded = np.pad(sums, ((0, _SPARE_POSITIONS), (0, 0), (0, 0)))
+    return torch.from_numpy(padded).double()
 
 
 def _correction(mean: Tensor, logits: Logits) -> Array:
-    """`mean` is [positions or 1, sentences or 1, 2]."""
+    """Look up each token's mean, as [windows, 2, tokens]. `mean` is [positions or 1, sentences or 1, 2]."""
     length = logits.values.shape[-1]
     table: Array = mean[:length].expand(length, _SENTENCES, 2).float().numpy()
     return table[np.arange(length), logits.sentences].swapaxes(1, 2)
 
 
 def _by_token(total: Tensor, count: Tensor, min_count: int) -> Tensor:
+    """Return the mean at each position, whatever the sentence."""
     return _smoothed_mean(total.sum(1), count.sum(1), min_count)[:, None]
+
+
+def _candidate_means(written: Logits, rotated: Logits) -> dict[str, Tensor]:
+    total, count = _totals(rotated)
+    written_total, written_count = _totals(written)
+    return {
+        "rotated, by token": _by_token(total, count, 10),
+        "rotated, by token, smoothed": _by_token(total, count, 2000),
+        "rotated, by sentence": (total.sum(0) / count.sum(0).clamp(min=1))[None],
+        "rotated, by sentence and token": _mean_in_sentence(total, count, 2000),
+        "as written, by token, smoothed": _by_token(written_total, written_count, 2000),
+    }
+
+
+def _best_alpha(mean: Tensor, logits: Logits) -> float:
+    """Return the α under which these logits get the highest F1."""
+    correction = _correction(mean, logits)
+    return max(_ALPHAS["logits"], key=lambda alpha: logits.scores(alpha * correction)["all"]["f1"])
 
 
 @click.command()
@@ -99,27 +131,19 @@ def main(run: Path, train: str, unused: str) -> None:
     trained_on = draw_training(read(train, settings), settings, 0).train
     assert trained_on is not None
     assert trained_on.sha256 == model.result.data["train"].sha256
-    network = model.ready(model.settings(Settings, {"plugins": "none"}))[1]
+
+    _, network = model.ready(model.settings(Settings, {"plugins": "none"}))
     examples = sample(trained_on.examples, _SAMPLES)
     moved = [random_rotation(example, random.Random(example.id)) for example in examples]
-    written, rotated, scored = (
-        Logits(network, some, run) for some in (examples, moved, read(unused, settings).examples)
-    )
-    total, count = _totals(rotated)
-    means = {
-        "rotated, by token": _by_token(total, count, 10),
-        "rotated, by token, smoothed": _by_token(total, count, 2000),
-        "rotated, by sentence": (total.sum(0) / count.sum(0).clamp(min=1))[None],
-        "rotated, by sentence and token": _mean_in_sentence(total, count, 2000),
-        "as written, by token, smoothed": _by_token(*_totals(written), 2000),
-    }
+    written = Logits(network, examples, run)
+    rotated = Logits(network, moved, run)
+    scored = Logits(network, read(unused, settings).examples, run)
+
     plain = scored.scores(0.0)
     parts = [part for part in ("all", "first") if plain[part]["n"]]
     figures = {"none": {part: round(plain[part]["f1"], 1) for part in parts}}
-    for name, mean in means.items():
-        unit = _correction(mean, rotated)
-        fitted = max(_ALPHAS["logits"], key=lambda alpha: rotated.scores(alpha * unit)["all"]["f1"])
-        for label, alpha in (("fixed", 2.0), ("fit", fitted)):
+    for name, mean in _candidate_means(written, rotated).items():
+        for label, alpha in (("fixed", 2.0), ("fit", _best_alpha(mean, rotated))):
             scores = scored.scores(alpha * _correction(mean, scored))
             changes = {part: round(scores[part]["f1"] - plain[part]["f1"], 1) for part in parts}
             figures[f"{name}, {label}"] = {"alpha": alpha} | changes

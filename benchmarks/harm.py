@@ -34,7 +34,7 @@ SUITE = Path(__file__).with_suffix(".toml")
 
 
 def measure(suite: Path, train: str, unused: str, out: Path) -> list[dict[str, Any]]:
-    """For each subset of the suite, the means over its seeds."""
+    """Run the suite, and return the means over the seeds of each of its subsets."""
     source = read_train(RunSettings.resolve(None, {"train": train}))
     placements = place(load(unused).examples, DEFAULT_MAX_EVAL)
     runs = defaultdict(list)
@@ -42,22 +42,28 @@ def measure(suite: Path, train: str, unused: str, out: Path) -> list[dict[str, A
         if cell["state"] != "finished":
             raise debiasqa.DebiasQAError(f"{cell['path']} is not finished. {cell['error'] or ''}")
         runs[cell["subset"]].append(_measure_run(out, Path(cell["path"]), source, placements))
-    control = fmean(run["f1"] for run in runs["control"])
-    return [
-        {"subset": subset, "f1_by_seed": [round(run["f1"], 1) for run in some]}
-        | {key: round(fmean(run[key] for run in some), 1) for key in some[0]}
-        | {"loss": round(control - fmean(run["f1"] for run in some), 1)}
-        for subset, some in runs.items()
-    ]
+    control_f1 = fmean(run["f1"] for run in runs["control"])
+    return [_summarize(subset, seeds, control_f1) for subset, seeds in runs.items()]
+
+
+def _summarize(subset: str, runs: list[dict[str, float]], control_f1: float) -> dict[str, Any]:
+    f1s = [run["f1"] for run in runs]
+    summary: dict[str, Any] = {"subset": subset, "f1_by_seed": [round(f1, 1) for f1 in f1s]}
+    for key in runs[0]:
+        summary[key] = round(fmean(run[key] for run in runs), 1)
+    summary["loss"] = round(control_f1 - fmean(f1s), 1)
+    return summary
 
 
 def _measure_run(out: Path, cell: Path, source: Selection, placements: Placements) -> dict[str, float]:
+    """Return the skew of one run's training data, and its model's gap and F1."""
     result = RunFolder(out / cell).read_result()
     drawn = {key: result.config.get(key) for key in ("answer_sentence", "answer_share", "max_train")}
     trained_on = draw_training(source, RunSettings.resolve(None, drawn), 0).train
     assert trained_on is not None
     assert trained_on.sha256 == result.data["train"].sha256
-    sentences, fifths = skew.by_sentence(trained_on.examples), skew.by_relative_position(trained_on.examples)
+    sentences = skew.by_sentence(trained_on.examples)
+    fifths = skew.by_relative_position(trained_on.examples)
     assert sentences.skew is not None
     assert fifths.skew is not None
 
@@ -74,7 +80,7 @@ def _measure_run(out: Path, cell: Path, source: Selection, placements: Placement
 
 
 def _gap(model: Path, placements: Placements) -> float:
-    """The audit's measurement without its verdict, which needs the document that this script prints."""
+    """Measure the gap as the audit does, but without its verdict, which needs what this script prints."""
     opened = open_model(model)
     loaded = opened.load(opened.settings(Settings, {}))
     return probe(placements, partial(loaded.answer, request=Request(label="Answering"))).gap.value

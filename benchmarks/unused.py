@@ -21,14 +21,14 @@ from debiasqa._util.files import write_text
 
 
 def unused(everything: Sequence[Example], used: Sequence[Example], size: int) -> list[Example]:
-    """About `size` questions on passages that `used` lacks, with answers spread as in `everything`."""
+    """Choose about `size` questions on passages that `used` lacks, with answers spread as in `everything`."""
     taken = {example.context for example in used}
     spare = [example for example in everything if example.context not in taken]
-    return [
-        example
-        for position, count in Counter(example.position for example in everything).items()
-        for example in sample([e for e in spare if e.position == position], count * size // len(everything))
-    ]
+    chosen: list[Example] = []
+    for position, count in Counter(example.position for example in everything).items():
+        at_position = [example for example in spare if example.position == position]
+        chosen += sample(at_position, count * size // len(everything))
+    return chosen
 
 
 @click.command()
@@ -43,7 +43,10 @@ def main(train: str, out: Path, size: int, preset: str) -> None:
         source = read(train, biased)
         first = draw_training(source, biased, Tuning.size)
         control = draw_training(source, biased.model_copy(update={"answer_sentence": "all"}), 0)
-        used = [e for part in (first.train, first.tuning, control.train) if part for e in part.examples]
+        used: list[Example] = []
+        for part in (first.train, first.tuning, control.train):
+            if part:
+                used += part.examples
         chosen = unused(source.examples, used, size)
         write_text(out, "".join(map(as_line, chosen)))
     except DebiasQAError as error:
@@ -52,7 +55,7 @@ def main(train: str, out: Path, size: int, preset: str) -> None:
 
 
 def as_line(example: Example) -> str:
-    """A row of JSON Lines."""
+    """Return a question as a row of JSON Lines."""
     answers = [{"text": example.context[start:end], "answer_start": start} for start, end in example.spans]
     row = {"id": example.id, "question": example.question, "context": example.context, "answers": answers}
     return json.dumps(row) + "\n"

@@ -46,13 +46,17 @@ def main(
         elif part == "serving":
             figures = serving.under_load(model, examples)
         elif part == "speed":
-            models = {"ours": {"model": model}} | {Path(export).name: {"model": export} for export in exports}
-            models |= {"bf16": {"model": model, "dtype": "bfloat16"}} if bf16 else {}
+            models = {"ours": {"model": model}}
+            for export in exports:
+                models[Path(export).name] = {"model": export}
+            if bf16:
+                models["bf16"] = {"model": model, "dtype": "bfloat16"}
             figures = speed.race(peer, models, sample(examples, 40), examples, threads, openvino)
         elif peer:
             given = agreement.arguments(examples)
             ours = debiasqa.pipeline(model=model, device="cpu")(**given)
-            figures = agreement.compare(examples, peer.call(threads, **given)[0], ours)
+            theirs, _ = peer.call(threads, **given)
+            figures = agreement.compare(examples, theirs, ours)
         else:
             raise click.UsageError(f"The part {part} needs --old.")
     print_json(figures)

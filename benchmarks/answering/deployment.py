@@ -24,26 +24,35 @@ _ANSWER = "import debiasqa, sys; debiasqa.Answerer(sys.argv[1]).answer(*sys.argv
 @click.argument("export", type=click.Path(exists=True, resolve_path=True))
 @click.option("--rounds", default=5, show_default=True, help="New processes to time.")
 def main(export: str, rounds: int) -> None:
-    """Fails unless the server answers. The time runs from starting Python until it has answered and ended."""
+    """Install EXPORT's requirements, check that its server answers, and time a first answer.
+
+    The time runs from starting Python until it has answered and ended.
+    """
     with tempfile.TemporaryDirectory() as folder:
-        venv.create(folder, symlinks=True)
-        python = str(Path(folder, "bin/python"))
-        pip = [sys.executable, "-m", "pip", "--python", python, "install", "--quiet"]
-        subprocess.run([*pip, "-r", Path(export, "requirements.txt")], check=True)
-        subprocess.run([*pip, "--no-deps", Path(__file__).parents[2]], check=True)
+        python = _install(export, folder)
         size = sum(file.lstat().st_size for file in Path(folder, "lib").rglob("*"))
         with server(export, python) as (port, _):
             status, reply = ask(port, _QUESTION)
         if status != 200:
             raise click.ClickException(f"The server answered {status}: {reply}")
-        seconds = []
-        for _ in range(rounds):
-            began = time.perf_counter()
-            subprocess.run(
-                [python, "-I", "-c", _ANSWER, export, _QUESTION.question, _QUESTION.context], check=True
-            )
-            seconds.append(time.perf_counter() - began)
+        seconds = [_time_first_answer(python, export) for _ in range(rounds)]
     click.echo(json.dumps({"MB": round(size / 1e6), "seconds": round(median(seconds), 2), "reply": reply}))
+
+
+def _install(export: str, folder: str) -> str:
+    """Make an environment with the export's requirements and this checkout, and return its Python."""
+    venv.create(folder, symlinks=True)
+    python = str(Path(folder, "bin/python"))
+    pip = [sys.executable, "-m", "pip", "--python", python, "install", "--quiet"]
+    subprocess.run([*pip, "-r", Path(export, "requirements.txt")], check=True)
+    subprocess.run([*pip, "--no-deps", Path(__file__).parents[2]], check=True)
+    return python
+
+
+def _time_first_answer(python: str, export: str) -> float:
+    began = time.perf_counter()
+    subprocess.run([python, "-I", "-c", _ANSWER, export, _QUESTION.question, _QUESTION.context], check=True)
+    return time.perf_counter() - began
 
 
 if __name__ == "__main__":

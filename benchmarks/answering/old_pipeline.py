@@ -19,7 +19,7 @@ class OldPipeline:
         )
 
     def call(self, threads: int = 2, **arguments: Any) -> tuple[Any, float]:
-        """What the pipeline returns, and its seconds."""
+        """Return what the pipeline returns, and the seconds that it took."""
         assert self._process.stdin is not None
         assert self._process.stdout is not None
         print(json.dumps([threads, arguments]), file=self._process.stdin, flush=True)

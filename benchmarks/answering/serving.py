@@ -25,7 +25,7 @@ _ROUNDS = 4
 
 @contextmanager
 def server(model: str, python: str = sys.executable) -> Iterator[tuple[int, int]]:
-    """Its port and its process id."""
+    """Run `debiasqa serve`, and yield its port and its process id."""
     command = [python, "-I", "-m", "debiasqa", "serve", model, "--port", "0"]
     with subprocess.Popen(command, stderr=subprocess.PIPE, text=True) as child:
         try:
@@ -38,41 +38,38 @@ def server(model: str, python: str = sys.executable) -> Iterator[tuple[int, int]
             child.terminate()
 
 
-def ask(port: int, example: Example | None) -> tuple[int, Any]:
-    """None asks for /health."""
-    body = (
-        json.dumps({"inputs": {"question": example.question, "context": example.context}})
-        if example
-        else None
-    )
+def ask(port: int, example: Example) -> tuple[int, Any]:
+    """Send a question to the server, and return the status and the reply."""
+    body = json.dumps({"inputs": {"question": example.question, "context": example.context}})
+    return _request(port, "POST", "/", body)
+
+
+def _request(port: int, method: str, path: str, body: str | None = None) -> tuple[int, Any]:
     with closing(http.client.HTTPConnection("127.0.0.1", port)) as connection:
-        method, path = ("POST", "/") if example else ("GET", "/health")
         connection.request(method, path, body, {"Content-Type": "application/json"})
         reply = connection.getresponse()
         return reply.status, json.loads(reply.read())
 
 
 def under_load(model: str, examples: Sequence[Example]) -> dict[str, Any]:
-    """The two take turns on parts of the questions. Linux only, as it reads the server's memory there."""
-    answerer, seconds = debiasqa.Answerer(model), {"server": 0.0, "answer_many": 0.0}
+    """Time the server and `answer_many`, which take turns on parts of the questions."""
+    answerer = debiasqa.Answerer(model)
+    seconds = {"server": 0.0, "answer_many": 0.0}
     replies, health, memory = [], [], []
     parts = [examples[start::_ROUNDS] for start in range(_ROUNDS)]
     with server(model) as (port, pid), ThreadPoolExecutor(_CLIENTS) as clients:
         alone = [ask(port, example) for part in parts for example in part]
-        answerer.answer_many((e.question, e.context) for e in examples[:4])
+        answerer.answer_many((e.question, e.context) for e in examples[:4])  # A warm-up.
         for part in parts:
             began = time.perf_counter()
             pending = [clients.submit(ask, port, example) for example in part]
             while wait(pending, timeout=0.25).not_done:
                 asked = time.perf_counter()
-                ask(port, None)
+                _request(port, "GET", "/health")
                 health.append(1000 * (time.perf_counter() - asked))
             seconds["server"] += time.perf_counter() - began
             replies += [reply.result() for reply in pending]
-            memory += [
-                int(kb) // 1024
-                for kb in re.findall(r"VmRSS:\s*(\d+)", Path(f"/proc/{pid}/status").read_text())
-            ]
+            memory.append(_resident_megabytes(pid))
             began = time.perf_counter()
             answerer.answer_many((e.question, e.context) for e in part)
             seconds["answer_many"] += time.perf_counter() - began
@@ -83,3 +80,10 @@ def under_load(model: str, examples: Sequence[Example]) -> dict[str, Any]:
         "health ms, median and most": np.percentile(health, [50, 100]).round(1).tolist() if health else None,
         "questions a second": {name: round(len(examples) / taken, 2) for name, taken in seconds.items()},
     }
+
+
+def _resident_megabytes(pid: int) -> int:
+    """Return the memory that a process holds. It works on Linux only."""
+    status = Path(f"/proc/{pid}/status").read_text()
+    [kilobytes] = re.findall(r"VmRSS:\s*(\d+)", status)
+    return int(kilobytes) // 1024

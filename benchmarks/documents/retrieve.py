@@ -3,7 +3,8 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Iterator
+from collections.abc import Iterator, Sequence
+from itertools import pairwise
 from pathlib import Path
 
 import bm25s
@@ -20,10 +21,10 @@ from debiasqa._util.files import write_text
 
 
 def chunks(passage: str, words: int) -> Iterator[str]:
-    """Runs of whole sentences, of at most this many words unless one sentence is longer."""
+    """Split a passage into runs of whole sentences, of at most `words` words unless one is longer."""
     starts = sentence_starts(passage)
     begin = 0
-    for start, end in zip(starts, (*starts[1:], len(passage)), strict=True):
+    for start, end in pairwise([*starts, len(passage)]):
         if start > begin and len(passage[begin:end].split()) > words:
             yield passage[begin:start].strip()
             begin = start
@@ -41,26 +42,40 @@ def main(source: str, out: Path, documents: int, words: int, size: int) -> None:
 
     The questions of the two files have different gold documents. No gold document is added to a list.
     """
-    rows = [row for _, row in open_source(source, Columns(), None)[1] if isinstance(row, dict)]
-    pool = list(dict.fromkeys((row["title"], text) for row in rows for text in chunks(row["context"], words)))
+    pool = _all_chunks(source, words)
+    texts = [f"{document.title} {document.text}" for document in pool]
     index = bm25s.BM25()
-    index.index(bm25s.tokenize([" ".join(pair) for pair in pool], show_progress=False), show_progress=False)
+    index.index(bm25s.tokenize(texts, show_progress=False), show_progress=False)
+
     taken: set[str] = set()
     for name, part in zip(("calibrate", "test"), hold_out(load(source).examples, 0.5), strict=True):
         queries = bm25s.tokenize([example.question for example in part], show_progress=False)
         found, _ = index.retrieve(queries, k=documents, show_progress=False)
-        lists = [
-            example.with_documents(
-                with_answer(Document(pool[n][1], pool[n][0]), example.answers) for n in numbers
-            )
-            for example, numbers in zip(part, found, strict=True)
-        ]
+        lists = [_with_found(example, pool, numbers) for example, numbers in zip(part, found, strict=True)]
         examples = sample([example for example in lists if example._passage not in taken], size)
         taken |= {example._passage for example in examples}
         write_text(out / f"{name}.jsonl", "".join(map(as_line, examples)))
 
 
+def _all_chunks(source: str, words: int) -> list[Document]:
+    """Return the distinct chunks of all passages, each under its passage's title."""
+    _, rows = open_source(source, Columns(), None)
+    pairs = [
+        (row["title"], text)
+        for _, row in rows
+        if isinstance(row, dict)
+        for text in chunks(row["context"], words)
+    ]
+    return [Document(text, title) for title, text in dict.fromkeys(pairs)]
+
+
+def _with_found(example: Example, pool: Sequence[Document], numbers: Sequence[int]) -> Example:
+    """Give a question the documents that were found, and mark those that hold its answer."""
+    return example.with_documents(with_answer(pool[number], example.answers) for number in numbers)
+
+
 def as_line(example: Example) -> str:
+    """Return a question with its documents as a row of JSON Lines."""
     documents = [{"title": document.title, "text": document.text} for document in example.documents or ()]
     row = {"id": example.id, "question": example.question, "answers": example.answers, "documents": documents}
     return json.dumps(row) + "\n"

@@ -19,14 +19,17 @@ from transformers import AutoModelForSeq2SeqLM, AutoTokenizer
 @click.option("--port", default=8000, show_default=True)
 def main(name: str, port: int) -> None:
     """Serve the model NAME at http://127.0.0.1:PORT/v1."""
-    tokenizer, model = AutoTokenizer.from_pretrained(name), AutoModelForSeq2SeqLM.from_pretrained(name)
-    app, busy = FastAPI(), threading.Lock()
+    tokenizer = AutoTokenizer.from_pretrained(name)
+    model = AutoModelForSeq2SeqLM.from_pretrained(name)
+    app = FastAPI()
+    busy = threading.Lock()
 
     @app.post("/v1/chat/completions")
     def complete(request: dict[str, Any]) -> dict[str, Any]:
         with busy:
             inputs = tokenizer(request["messages"][-1]["content"], return_tensors="pt")
-            reply = model.generate(**inputs, max_new_tokens=request["max_tokens"], do_sample=False)[0, 1:]
+            generated = model.generate(**inputs, max_new_tokens=request["max_tokens"], do_sample=False)
+            reply = generated[0, 1:]  # Without the decoder's start token.
             message = {"role": "assistant", "content": tokenizer.decode(reply, skip_special_tokens=True)}
         ended = "stop" if reply[-1] == tokenizer.eos_token_id else "length"
         return {

@@ -24,13 +24,16 @@ _STAGE_SECONDS = 470
 
 
 def environment(kit: Path, scratch: Path) -> dict[str, str]:
-    """The checkout's code goes before that of our own wheel, which is there for its entry points."""
+    """Unpack the kit's wheels, and return the environment variables under which a stage runs."""
     for wheel in (kit / "wheels").glob("*.whl"):
         with zipfile.ZipFile(wheel) as archive:
             archive.extractall(scratch / "site")
-    paths = [ROOT, ROOT / "plugins", scratch / "site", *filter(None, [os.environ.get("PYTHONPATH")])]
+    # The checkout's code goes before that of our own wheel, which is there for its entry points.
+    paths = [str(ROOT), str(ROOT / "plugins"), str(scratch / "site")]
+    if os.environ.get("PYTHONPATH"):
+        paths.append(os.environ["PYTHONPATH"])
     return os.environ | {
-        "PYTHONPATH": os.pathsep.join(map(str, paths)),
+        "PYTHONPATH": os.pathsep.join(paths),
         "PYTHONUNBUFFERED": "1",
         "HF_HUB_OFFLINE": "1",
         "DEBIASQA_CACHE": str(scratch / "cache"),
@@ -38,8 +41,9 @@ def environment(kit: Path, scratch: Path) -> dict[str, str]:
 
 
 def run_stage(stage: str, device: str, kit: Path, out: Path, env: Mapping[str, str]) -> str:
-    """The stage writes its figures to its file as it goes. How it ended is added here."""
-    file, began = out / f"{stage}.json", time.monotonic()
+    """Run one stage, and return how it ended. That is added to the figures that it wrote to its file."""
+    file = out / f"{stage}.json"
+    began = time.monotonic()
     file.write_text("{}")
     command = [sys.executable, "-m", "benchmarks.gpu.stages", stage, device, str(kit), str(file)]
     try:
@@ -76,7 +80,7 @@ def main() -> int:
             ).returncode
         out.mkdir(parents=True, exist_ok=True)
         states = {run_stage(stage, given.device, kit, out, env) for stage in given.stage or STAGES}
-    return int(states != {"passed"})
+    return 0 if states == {"passed"} else 1
 
 
 if __name__ == "__main__":

@@ -13,15 +13,18 @@ from torch import Tensor, nn
 from torch.nn.functional import pad
 
 _STEP = 64
+"""Batches are padded to a multiple of this many tokens."""
 
 
 def use_graphs(model: Any) -> None:
-    """For training only. On a CPU nothing is captured, which tries the padding."""
+    """Make a model train through CUDA graphs. On a CPU nothing is captured, but the padding is tried."""
     encoder = model.base_model.encoder
     encoder.layer = nn.ModuleList([_Padded(encoder.layer)])
 
 
 class _Layers(nn.Module):
+    """All the encoder's layers as one module, which can be captured."""
+
     def __init__(self, layers: Sequence[nn.Module]) -> None:
         super().__init__()
         self.layers = nn.ModuleList(layers)
@@ -33,6 +36,8 @@ class _Layers(nn.Module):
 
 
 class _Padded(nn.Module):
+    """A stand-in for the layers, which pads a batch and replays the graph of that shape."""
+
     def __init__(self, layers: nn.ModuleList) -> None:
         super().__init__()
         self.layers = layers
@@ -40,7 +45,9 @@ class _Padded(nn.Module):
 
     def forward(self, hidden: Tensor, mask: Tensor, *_: object, **__: object) -> Tensor:
         length = hidden.shape[1]
-        hidden, mask = pad(hidden, (0, 0, 0, -length % _STEP)), pad(mask, (0, -length % _STEP))
+        missing = -length % _STEP
+        hidden = pad(hidden, (0, 0, 0, missing))
+        mask = pad(mask, (0, missing))
         if hidden.shape not in self._graphs:
             self._graphs[hidden.shape] = self._capture(hidden, mask)
         return self._graphs[hidden.shape](hidden, mask)[:, :length]

@@ -29,10 +29,17 @@ SPEED_QUESTIONS = 6000
 _MOST_BYTES = 64 << 20
 # What a usual PyTorch image lacks, with those of its needs that may be missing or too old there.
 _WHEELS = (
-    *("pydantic", "pydantic-core", "annotated-types", "typing-extensions", "typing-inspection"),
-    *("chardet", "lazy-loader", "platformdirs", "sentencex"),
+    "pydantic",
+    "pydantic-core",
+    "annotated-types",
+    "typing-extensions",
+    "typing-inspection",
+    "chardet",
+    "lazy-loader",
+    "platformdirs",
+    "sentencex",
 )
-_PLATFORMS = [f"manylinux{tag}_x86_64" for tag in ("2014", *(f"_2_{minor}" for minor in range(17, 35)))]
+_PLATFORMS = ["manylinux2014_x86_64"] + [f"manylinux_2_{minor}_x86_64" for minor in range(17, 35)]
 
 
 def with_vocabulary_of(texts: Iterable[str], pretrained: Pretrained) -> Pretrained:
@@ -48,7 +55,7 @@ def with_vocabulary_of(texts: Iterable[str], pretrained: Pretrained) -> Pretrain
 
 
 def pack_data_and_model(train: str, dev: str, model: str | None, folder: Path) -> None:
-    """The questions are those that the `small` preset draws from the whole sources, and some more."""
+    """Write the questions that the `small` preset draws and some more, and a model cut down to them."""
     settings = RunSettings.resolve(None, {"preset": "small", "model": model})
     source = read(train, settings)
     biased = draw_training(source, settings, 0).train
@@ -59,22 +66,25 @@ def pack_data_and_model(train: str, dev: str, model: str | None, folder: Path) -
         "dev": sample(read(dev, settings).examples, settings.max_eval),
     }
     for name, examples in sets.items():
-        (folder / f"{name}.jsonl.gz").write_bytes(gzip.compress("".join(map(as_line, examples)).encode()))
+        lines = "".join(map(as_line, examples))
+        (folder / f"{name}.jsonl.gz").write_bytes(gzip.compress(lines.encode()))
 
-    demo = (read(name, settings).examples for name in DEMO)
-    texts = {text for examples in (*sets.values(), *demo) for text in _texts(examples)}
+    texts = _texts(sets["train"]) | _texts(sets["dev"])
+    for name in DEMO:
+        texts |= _texts(read(name, settings).examples)
     cut = with_vocabulary_of(texts, load_model(settings.model, trained=False))
     # Without its span head, which each run makes from its own seed.
     Pretrained(cut.model.base_model.half(), cut.tokenizer, None).save(folder / "model")
 
 
-def _texts(examples: Sequence[Example]) -> list[str]:
-    return [text for example in examples for text in (example.question, example.context)]
+def _texts(examples: Sequence[Example]) -> set[str]:
+    return {text for example in examples for text in (example.question, example.context)}
 
 
 def _pack_wheels(folder: Path, python: str) -> None:
     pip = [sys.executable, "-m", "pip", "--quiet"]
-    target = ["--only-binary=:all:", f"--python-version={python}", *(f"--platform={p}" for p in _PLATFORMS)]
+    target = ["--only-binary=:all:", f"--python-version={python}"]
+    target += [f"--platform={platform}" for platform in _PLATFORMS]
     pinned = [f"{name}=={version(name)}" for name in _WHEELS]
     subprocess.run([*pip, "download", "--no-deps", "--dest", folder, *target, *pinned], check=True)
     subprocess.run([*pip, "wheel", "--no-deps", "--wheel-dir", folder, ROOT], check=True)

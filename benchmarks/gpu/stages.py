@@ -18,7 +18,7 @@ from debiasqa._store.result import versions
 from debiasqa._util.files import write_json
 
 Note = Callable[[str, Any], None]
-"""Adds a figure to the stage's file."""
+"""A function that adds a figure to the stage's file."""
 
 _METHODS: dict[str, dict[str, Any]] = {
     "none": {},
@@ -35,6 +35,7 @@ _CPU_TWINS = "test_devices or mixed_precision or compiling or agrees_with_float3
 
 
 def tests(runtime: Runtime, note: Note) -> None:
+    """Run the tests that need CUDA, or in a rehearsal their twins for the CPU."""
     outcomes: dict[str, Any] = {"passed": 0, "skipped": 0, "failed": {}}
 
     class Recorder:
@@ -46,26 +47,31 @@ def tests(runtime: Runtime, note: Note) -> None:
             note("tests", outcomes)
 
     chosen = ["-m", "cuda"] if runtime.is_cuda else ["-m", "not cuda", "-k", _CPU_TWINS]
-    if pytest.main(["-q", "--tb=short", "-p", "no:cacheprovider", *chosen, *_CUDA_TESTS], [Recorder()]):
+    arguments = ["-q", "--tb=short", "-p", "no:cacheprovider", *chosen, *_CUDA_TESTS]
+    if pytest.main(arguments, plugins=[Recorder()]) != pytest.ExitCode.OK:
         raise RuntimeError("Some tests failed, or could not be collected.")
 
 
 def main_job(runtime: Runtime, kit: Path, note: Note) -> None:
+    """Train and score the `small` preset under each of the methods."""
     settings: dict[str, Any] = {
         "model": kit / "model",
         "train": kit / "train.jsonl.gz",
         "eval": kit / "dev.jsonl.gz",
+        "preset": "small",
+        "device": runtime.device.type,
     }
-    settings |= {"preset": "small", "device": runtime.device.type}
-    settings |= {} if runtime.is_cuda else {"max_train": 36, "max_eval": 48}
+    if not runtime.is_cuda:
+        settings |= {"max_train": 36, "max_eval": 48}
     for name, method in _METHODS.items():
         with tempfile.TemporaryDirectory() as out:
-            result = debiasqa.run(out=out, **settings | method)
+            result = debiasqa.run(out=out, **settings, **method)
         scores = {part: result["scores"]["dev"][part] for part in ("all", "first", "later")}
         note(name, scores | result["timings"] | {"trained on": result["data"]["train"]["questions"]})
 
 
 def run(stage: str, device: str, kit: Path, file: Path) -> int:
+    """Run a stage, write its figures to `file` as they come, and return an exit status."""
     figures: dict[str, Any] = {}
 
     def note(name: str, value: Any) -> None:

@@ -28,23 +28,26 @@ from debiasqa._readers.reader import Request
 from debiasqa._runner.inputs import read
 from debiasqa._store.settings import RunSettings
 
-_SQUAD_TRAIN, _SQUAD_DEV = 87_599, 10_570
+_SQUAD_TRAIN = 87_599
+_SQUAD_DEV = 10_570
 _WINDOWS = 2400
-"""In one timed pass on a GPU."""
+"""How many windows one timed pass on a GPU has."""
 _REHEARSAL = {"num_hidden_layers": 1, "hidden_size": 48, "intermediate_size": 96}
 
 
 def measure(stage: str, runtime: Runtime, kit: Path, note: Callable[[str, Any], None]) -> None:
-    """`stage` is "speed-" and a batch size, or "graphs" or "compile", which change our side at batch 12."""
+    """Time training and reading, beside the Trainer.
+
+    `stage` is "speed-" and a batch size, or else "graphs" or "compile", which change our side at batch 12.
+    """
     size = int(stage.removeprefix("speed-")) if stage.startswith("speed-") else 12
     steps, rounds = (_WINDOWS // size, 3) if runtime.is_cuda else (2, 1)
     settings = RunSettings.layered({"batch_size": size, "epochs": 1})
     examples = sample(read(str(kit / "train.jsonl.gz"), settings).examples, SPEED_QUESTIONS)
     shape: dict[str, Any] = {} if runtime.is_cuda else _REHEARSAL
     tokenizer = AutoTokenizer.from_pretrained(kit / "model")
-    ours, peer = (
-        Pretrained(BertForQuestionAnswering(BertConfig(**shape)), tokenizer, None) for _ in range(2)
-    )
+    ours = Pretrained(BertForQuestionAnswering(BertConfig(**shape)), tokenizer, None)
+    peer = Pretrained(BertForQuestionAnswering(BertConfig(**shape)), tokenizer, None)
     with tempfile.TemporaryDirectory() as scratch:
         setting = Setting(settings, runtime, ours, peer, examples, scratch)
         own = replace(setting, runtime=replace(runtime, compiled=stage == "compile"))
@@ -59,24 +62,22 @@ def measure(stage: str, runtime: Runtime, kit: Path, note: Callable[[str, Any], 
             "stock": setting.trainer(features, padded=True).train,
             "tuned": setting.trainer(features, padded=False).train,
         }
-        trained = _race(training, len(windows), rounds, setting, partial(note, "training"))
+        training_rate = _race(training, len(windows), rounds, setting, partial(note, "training"))
 
         multiply, products = large_products(runtime, needed)
         peak = products / min(timed(multiply, runtime) for _ in range(3))
-        share = needed / (len(windows) / trained) / peak
+        share = needed / (len(windows) / training_rate) / peak
         note("matrix products", {"peak TFLOP/s": round(peak / 1e12, 3), "our share": round(share, 3)})
         if stage != "graphs":
-            answered = _reading(setting, network, steps * size, rounds, partial(note, "reading"))
-            note(
-                "Table 1, estimated minutes",
-                round(_table_1_seconds(setting, network, trained, answered) / 60, 1),
-            )
+            reading_rate = _race_reading(setting, network, steps * size, rounds, partial(note, "reading"))
+            seconds = _table_1_seconds(setting, network, training_rate, reading_rate)
+            note("Table 1, estimated minutes", round(seconds / 60, 1))
 
 
-def _reading(
+def _race_reading(
     setting: Setting, network: TorchNetwork, questions: int, rounds: int, note: Callable[[Any], None]
 ) -> float:
-    """Our time includes decoding the answers, and the Trainer's does not."""
+    """Return our windows a second in prediction. Our time includes decoding, and the Trainer's does not."""
     windows = network.windower.cut(sample(setting.examples, questions))
     features = setting.features(windows, labelled=False)
     by_length = sorted(features, key=lambda feature: len(feature["input_ids"]))
@@ -95,7 +96,7 @@ def _race(
     setting: Setting,
     note: Callable[[Any], None],
 ) -> float:
-    """Returns our windows a second. Each rival's cold first pass, with any compiling, is timed apart."""
+    """Time the rivals, and return our windows a second. Each one's cold first pass is timed apart."""
     runtime = setting.runtime
     weights = sum(parameter.nbytes for parameter in setting.peer.model.parameters())
     figures: dict[str, dict[str, float]] = {}
@@ -117,9 +118,17 @@ def _race(
     return windows / seconds["ours"]
 
 
-def _table_1_seconds(setting: Setting, network: TorchNetwork, trained: float, answered: float) -> float:
-    """Two epochs and two dev passes for each model: six at the first-sentence subset's size, three on all."""
+def _table_1_seconds(
+    setting: Setting, network: TorchNetwork, training_rate: float, reading_rate: float
+) -> float:
+    """Estimate the time for the paper's Table 1, from our windows a second.
+
+    It has nine models, each with two epochs and two passes over the dev set. Six train on the questions whose
+    answer is in the first sentence, and three on all.
+    """
     examples = setting.examples
-    first = sum(example.training_position == "1" for example in examples) / len(examples)
-    per_question = len(network.windower.cut(examples)) / len(examples)
-    return per_question * (2 * (6 * first + 3) * _SQUAD_TRAIN / trained + 2 * 9 * _SQUAD_DEV / answered)
+    first_share = sum(example.training_position == "1" for example in examples) / len(examples)
+    windows_per_question = len(network.windower.cut(examples)) / len(examples)
+    trained_questions = 2 * (6 * first_share + 3) * _SQUAD_TRAIN
+    read_questions = 2 * 9 * _SQUAD_DEV
+    return windows_per_question * (trained_questions / training_rate + read_questions / reading_rate)

@@ -39,10 +39,12 @@ def main(data: str, steps: int | None, rounds: int, prepare: int, only: Sequence
         settings = RunSettings.layered(given, {"epochs": 1, "micro_batch_size": given["batch_size"]})
         runtime = Runtime.start(settings.device, settings.precision, compiled=settings.compile, join=False)
         examples = read(data, settings).examples
-        ours, peer = (load_model(settings.model, trained=False) for _ in range(2))
+        ours = load_model(settings.model, trained=False)
+        peer = load_model(settings.model, trained=False)
     except DebiasQAError as error:
         raise click.ClickException(str(error)) from error
-    steps = steps or (200 if runtime.is_cuda else 4)
+    if steps is None:
+        steps = 200 if runtime.is_cuda else 4
     rows: list[Row] = []
     with tempfile.TemporaryDirectory() as scratch:
         setting = Setting(settings, runtime, ours, peer, examples, scratch)
@@ -58,12 +60,20 @@ def main(data: str, steps: int | None, rounds: int, prepare: int, only: Sequence
 
     libraries = ", ".join(f"{name} {version(name)}" for name in ("torch", "transformers"))
     click.echo(f"{settings.model} on {runtime.device_name}, {runtime.precision}; {libraries}\n")
-    click.echo("| Work | Peer | Ours | The peer's | Ratio | Target | |\n" + "|---" * 7 + "|")
+    _print_table(rows)
+
+
+def _print_table(rows: Sequence[Row]) -> None:
+    click.echo("| Work | Peer | Ours | The peer's | Ratio | Target | |")
+    click.echo("|---|---|---|---|---|---|---|")
     for row in rows:
-        ratio = f"{spread(row.ratios)} × {'as fast' if row.speedup else 'as much'}"
-        target = f"{'≥' if row.speedup else '≤'} {row.target}"
-        cells = (row.work, row.peer, spread(row.ours), spread(row.theirs), ratio, target)
-        click.echo(f"| {' | '.join(cells)} | {'met' if row.met else 'missed'} |")
+        if row.speedup:
+            ratio, target = f"{spread(row.ratios)} × as fast", f"≥ {row.target}"
+        else:
+            ratio, target = f"{spread(row.ratios)} × as much", f"≤ {row.target}"
+        verdict = "met" if row.met else "missed"
+        cells = (row.work, row.peer, spread(row.ours), spread(row.theirs), ratio, target, verdict)
+        click.echo(f"| {' | '.join(cells)} |")
     click.echo("\n" + "\n".join(f"- {row.note}" for row in rows if row.note))
 
 

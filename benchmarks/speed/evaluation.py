@@ -25,6 +25,7 @@ from debiasqa._windows.logits import Reading
 
 
 def against_two_passes(setting: Setting, questions: int, rounds: int) -> list[Row]:
+    """Time our evaluation against two passes of the Trainer, and a sweep against one evaluation."""
     examples = sample(setting.examples, questions)
     network, stack = setting.network("cfeqa")
     windows = network.windower.cut(examples)
@@ -49,17 +50,15 @@ def against_two_passes(setting: Setting, questions: int, rounds: int) -> list[Ro
 
     def two_passes() -> None:
         logits = one_pass() - 2 * one_pass().mean(0)
-        answers = [
-            best_answer(
-                span_scores(windows, Reading(n, rows, list(logits[rows])), network.windower.shape.max_answer),
-                Request(),
-            )
-            for n, rows in enumerate(windows.by_example())
-        ]
-        score_examples(examples, {answer.id: answer.text for answer in answers})
+        texts = {}
+        for number, rows in enumerate(windows.by_example()):
+            reading = Reading(number, rows, list(logits[rows]))
+            spans = span_scores(windows, reading, network.windower.shape.max_answer)
+            texts[spans.example.id] = best_answer(spans, Request()).text
+        score_examples(examples, texts)
 
     if setting.runtime.is_cuda:
-        one_pass()
+        one_pass()  # A warm-up.
     rivals: dict[str, Callable[[], object]] = {
         "two passes": two_passes,
         "ours": partial(ours, []),
@@ -70,17 +69,17 @@ def against_two_passes(setting: Setting, questions: int, rounds: int) -> list[Ro
         Row(
             "Evaluating with cfeqa",
             "Two padded passes",
-            seconds["ours"],
-            seconds["two passes"],
-            True,
-            4,
+            ours=seconds["ours"],
+            theirs=seconds["two passes"],
+            speedup=True,
+            target=4,
         ),
         Row(
             f"A sweep of {len(variants)} values of α",
             "One evaluation",
-            seconds["sweep"],
-            seconds["ours"],
-            False,
-            1.3,
+            ours=seconds["sweep"],
+            theirs=seconds["ours"],
+            speedup=False,
+            target=1.3,
         ),
     ]

@@ -23,33 +23,41 @@ from debiasqa._store.settings import RunSettings
 
 
 def against_the_trainer(setting: Setting, steps: int) -> list[Row]:
-    """The longest batch sets the peak of a real run, so it joins the evenly spread ones."""
-    network, size = setting.network()[0], setting.settings.batch_size
+    """Measure both peaks on evenly spread batches and the longest, which sets a real run's peak."""
+    network, _ = setting.network()
     windows = network.windower.cut(setting.examples)
-    longest = windows.rows["example"][np.argsort(-windows.lengths, kind="stable")[:size]]
-    numbers = {*longest, *grouped_batches(setting, network, steps).rows["example"]}
+    longest = np.argsort(-windows.lengths, kind="stable")[: setting.settings.batch_size]
+    numbers = set(windows.rows["example"][longest])
+    numbers.update(grouped_batches(setting, network, steps).rows["example"])
     examples = [setting.examples[number] for number in sorted(numbers)]
-    peaks = []
-    for ours in (True, False):
-        with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
-            peaks.append(process.submit(_peak, setting.settings, examples, ours).result())
-    return [Row("Peak GB in training", "Trainer, grouped by length", peaks[:1], peaks[1:], False, 0.5)]
+    ours = _peak_in_new_process(setting.settings, examples, ours=True)
+    theirs = _peak_in_new_process(setting.settings, examples, ours=False)
+    return [
+        Row("Peak GB in training", "Trainer, grouped by length", [ours], [theirs], speedup=False, target=0.5)
+    ]
+
+
+def _peak_in_new_process(settings: RunSettings, examples: Sequence[Example], *, ours: bool) -> float:
+    with ProcessPoolExecutor(1, multiprocessing.get_context("spawn")) as process:
+        return process.submit(_peak, settings, examples, ours).result()
 
 
 def _peak(settings: RunSettings, examples: Sequence[Example], ours: bool) -> float:
-    """On a CPU that of the whole process, libraries included. Ours tunes the allocator, as a command does."""
+    """Train, and return the peak in GB. On a CPU it is that of the whole process, libraries included."""
     runtime = Runtime.start(settings.device, settings.precision, compiled=settings.compile, join=False)
     pretrained = load_model(settings.model, trained=False)
     with tempfile.TemporaryDirectory() as scratch:
         setting = Setting(settings, runtime, pretrained, pretrained, examples, scratch)
-        network, stack = setting.network(*["lm"] * ours)
+        network, stack = setting.network("lm") if ours else setting.network()
         windows = network.windower.cut(examples)
         if ours:
-            tune_memory()
+            tune_memory()  # As a command does.
             train_once(setting, network, stack, windows)
         else:
-            features = sorted(setting.features(windows, labelled=True), key=lambda f: -len(f["input_ids"]))
+            features = setting.features(windows, labelled=True)
+            features.sort(key=lambda feature: -len(feature["input_ids"]))
             setting.trainer(features, padded=False).train()
     if runtime.is_cuda:
         return torch.cuda.max_memory_allocated() / 1e9
-    return int(re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())[0]) * 1024 / 1e9
+    [kilobytes] = re.findall(r"VmHWM:\s*(\d+)", Path("/proc/self/status").read_text())
+    return int(kilobytes) * 1024 / 1e9

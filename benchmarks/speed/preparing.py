@@ -11,6 +11,7 @@ import tempfile
 import time
 from collections.abc import Sequence
 from pathlib import Path
+from typing import NamedTuple
 
 from transformers import AutoTokenizer
 
@@ -20,27 +21,35 @@ from debiasqa._data.example import Example
 from debiasqa._windows.tokens import Tokens
 from debiasqa._windows.windows import Windower, WindowShape
 
+_SHAPE = WindowShape(max_length=384, advance=128, max_question=64, max_answer=30)
+
+
+class _Cost(NamedTuple):
+    seconds: float
+    peak_bytes: int
+
 
 def growth(examples: Sequence[Example], model: str, scratch: str, questions: int, rounds: int) -> list[Row]:
-    """Each measurement is a new process with an empty cache."""
-    files = [_write(examples, count, scratch) for count in (questions, 10 * questions)]
+    """Time a file against one ten times its size, each time in a new process with an empty cache."""
+    small_file = _write(examples, questions, scratch)
+    large_file = _write(examples, 10 * questions, scratch)
     context = multiprocessing.get_context("forkserver")
     context.set_forkserver_preload([__name__])
+    small, large = [], []
     with context.Pool(1, maxtasksperchild=1) as pool:
-        small, large = zip(
-            *([pool.apply(_prepare, (f, model)) for f in files] for _ in range(rounds)), strict=True
-        )
-    note = f"Preparing took {max(peak for _, peak in large) / 1e9:.2f} GB at the peak (target: under 3 GB)."
-    times = ([seconds for seconds, _ in runs] for runs in (large, small))
+        for _ in range(rounds):
+            small.append(pool.apply(_prepare, (small_file, model)))
+            large.append(pool.apply(_prepare, (large_file, model)))
+    peak = max(cost.peak_bytes for cost in large)
     return [
         Row(
             f"Preparing {10 * questions:,} questions",
             f"{questions:,}",
-            next(times),
-            next(times),
-            False,
-            11,
-            note,
+            ours=[cost.seconds for cost in large],
+            theirs=[cost.seconds for cost in small],
+            speedup=False,
+            target=11,
+            note=f"Preparing took {peak / 1e9:.2f} GB at the peak (target: under 3 GB).",
         )
     ]
 
@@ -60,13 +69,12 @@ def _write(examples: Sequence[Example], count: int, scratch: str) -> Path:
     return path
 
 
-def _prepare(path: Path, model: str) -> tuple[float, int]:
+def _prepare(path: Path, model: str) -> _Cost:
     tokens = Tokens.of(AutoTokenizer.from_pretrained(model))
     with tempfile.TemporaryDirectory(dir=path.parent) as cache:
         os.environ["DEBIASQA_CACHE"] = cache
         began = time.perf_counter()
-        Windower(tokens, WindowShape(384, 128, 64, 30)).cut(load(path).examples)
+        Windower(tokens, _SHAPE).cut(load(path).examples)
         seconds = time.perf_counter() - began
-    return seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * (
-        1 if sys.platform == "darwin" else 1024
-    )
+    bytes_per_unit = 1 if sys.platform == "darwin" else 1024
+    return _Cost(seconds, resource.getrusage(resource.RUSAGE_SELF).ru_maxrss * bytes_per_unit)

@@ -23,7 +23,7 @@ from debiasqa._windows.windows import Windows, WindowShape
 
 
 class _OnOneDevice(TrainingArguments):
-    """The Trainer would spread over every visible GPU, and take a whole batch on each."""
+    """Arguments that keep the Trainer on one GPU. It would otherwise take a whole batch on each."""
 
     @property
     def n_gpu(self) -> int:
@@ -32,6 +32,8 @@ class _OnOneDevice(TrainingArguments):
 
 @dataclass(frozen=True)
 class Setting:
+    """The conditions of one comparison."""
+
     settings: RunSettings
     runtime: Runtime
     pretrained: Pretrained
@@ -41,6 +43,7 @@ class Setting:
     scratch: str
 
     def network(self, *plugins: str) -> tuple[TorchNetwork, PluginStack]:
+        """Return our side's network, with the named plugins attached."""
         settings, stack = self.settings, PluginStack(map(load, plugins))
         network = TorchNetwork.of(
             self.pretrained, WindowShape.of(settings), self.runtime, settings.micro_batch_size
@@ -49,8 +52,9 @@ class Setting:
         return network, stack
 
     def trainer(self, features: list[dict[str, Any]], *, padded: bool) -> Trainer:
-        """A Trainer that takes `features` in the order given, with its fused AdamW and SDPA."""
+        """Return a Trainer that takes `features` in the order given, with its fused AdamW and SDPA."""
         settings, runtime = self.settings, self.runtime
+        uses_tf32 = runtime.is_cuda and runtime.precision != "fp32" and torch.cuda.is_tf32_supported()
         arguments = _OnOneDevice(
             output_dir=self.scratch,
             per_device_train_batch_size=settings.batch_size,
@@ -60,7 +64,7 @@ class Setting:
             train_sampling_strategy="sequential",
             bf16=runtime.precision == "bf16",
             fp16=runtime.precision == "fp16",
-            tf32=(runtime.is_cuda and runtime.precision != "fp32" and torch.cuda.is_tf32_supported()) or None,
+            tf32=True if uses_tf32 else None,
             torch_compile=runtime.compiled,
             use_cpu=not runtime.is_cuda,
             dataloader_pin_memory=runtime.is_cuda,
@@ -79,7 +83,7 @@ class Setting:
         return trainer
 
     def features(self, windows: Windows, *, labelled: bool) -> list[dict[str, Any]]:
-        """The same windows, as the Trainer takes them."""
+        """Return the same windows as the Trainer takes them."""
         typed = getattr(self.peer.model.config, "type_vocab_size", 0) > 1
         features = []
         for index in range(len(windows)):

@@ -28,7 +28,10 @@ class Row:
 
     @property
     def ratios(self) -> list[float]:
-        return [b / a if self.speedup else a / b for a, b in zip(self.ours, self.theirs, strict=True)]
+        rounds = zip(self.ours, self.theirs, strict=True)
+        if self.speedup:
+            return [theirs / ours for ours, theirs in rounds]
+        return [ours / theirs for ours, theirs in rounds]
 
     @property
     def met(self) -> bool:
@@ -39,21 +42,25 @@ class Row:
 def alternate(
     rivals: Mapping[str, Callable[[], object]], rounds: int, runtime: Runtime
 ) -> dict[str, list[float]]:
-    """Each rival's seconds in each round. Every other round runs in reverse order."""
+    """Return each rival's seconds in each round. Every other round runs in reverse order."""
     seconds: dict[str, list[float]] = {name: [] for name in rivals}
     for number in range(rounds):
-        for name in list(rivals)[:: -1 if number % 2 else 1]:
+        names = list(rivals)
+        if number % 2:
+            names.reverse()
+        for name in names:
             seconds[name].append(timed(rivals[name], runtime))
         click.echo("  ".join(f"{name} {times[-1]:.2f} s" for name, times in seconds.items()), err=True)
     return seconds
 
 
 def spread(values: Sequence[float], digits: int = 2) -> str:
-    """The median, and in brackets the range."""
+    """Format the median, with the range in brackets."""
     return f"{statistics.median(values):.{digits}f} ({min(values):.{digits}f}–{max(values):.{digits}f})"
 
 
 def timed(work: Callable[[], object], runtime: Runtime) -> float:
+    """Return the seconds that `work` takes, including all that it leaves the device to do."""
     wait = torch.get_device_module(runtime.device).synchronize
     wait()
     began = time.perf_counter()

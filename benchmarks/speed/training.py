@@ -21,23 +21,39 @@ from debiasqa._windows.windows import Windows
 
 class _NoCheckpoints(ResumeState):
     def save(self, *_: object) -> None:
-        """The Trainer saves nothing either."""
+        """Save nothing, as the Trainer saves nothing either."""
 
 
 def against_the_trainer(setting: Setting, steps: int, rounds: int) -> list[Row]:
+    """Time training with `lm` against the Trainer, both padded and grouped by length."""
     network, stack = setting.network("lm")
     windows = grouped_batches(setting, network, steps)
     features = setting.features(windows, labelled=True)
-    stock, tuned = setting.trainer(features, padded=True), setting.trainer(features, padded=False)
+    stock = setting.trainer(features, padded=True)
+    tuned = setting.trainer(features, padded=False)
     ours = partial(train_once, setting, network, stack, windows)
-    ours()
+    ours()  # A warm-up of each side.
     tuned.train()
     if setting.runtime.is_cuda:  # Where kernels are chosen, or compiled, for each new shape.
         stock.train()
     seconds = alternate({"stock": stock.train, "ours": ours, "tuned": tuned.train}, rounds, setting.runtime)
     return [
-        Row("Training with lm", "Trainer, padded to 384", seconds["ours"], seconds["stock"], True, 3),
-        Row("Training with lm", "Trainer, grouped by length", seconds["ours"], seconds["tuned"], True, 2),
+        Row(
+            "Training with lm",
+            "Trainer, padded to 384",
+            seconds["ours"],
+            seconds["stock"],
+            speedup=True,
+            target=3,
+        ),
+        Row(
+            "Training with lm",
+            "Trainer, grouped by length",
+            seconds["ours"],
+            seconds["tuned"],
+            speedup=True,
+            target=2,
+        ),
     ]
 
 
@@ -47,15 +63,17 @@ def train_once(setting: Setting, network: TorchNetwork, stack: PluginStack, wind
 
 
 def grouped_batches(setting: Setting, network: TorchNetwork, steps: int) -> Windows:
-    """Batches that the Trainer's `group_by_length` forms on all the data, evenly spread from short to long.
+    """Choose `steps` of the batches that the Trainer's `group_by_length` forms, evenly from short to long.
 
-    On a small sample it would group far more loosely than in a real run, which would flatter us.
+    They are formed on all the data. On a small sample the Trainer would group far more loosely than in a real
+    run, which would flatter us.
     """
-    windows, size = network.windower.cut(setting.examples), setting.settings.batch_size
-    order = get_length_grouped_indices(
-        windows.lengths.tolist(), size, generator=torch.Generator().manual_seed(0)
-    )
-    batches = np.array(order[: len(order) // size * size]).reshape(-1, size)
-    batches = batches[np.argsort(windows.lengths[batches].max(axis=1), kind="stable")]
-    chosen = batches[((np.arange(steps) + 0.5) * len(batches) / steps).astype(int)].ravel()
-    return windows.only(chosen)
+    windows = network.windower.cut(setting.examples)
+    size = setting.settings.batch_size
+    generator = torch.Generator().manual_seed(0)
+    order = get_length_grouped_indices(windows.lengths.tolist(), size, generator=generator)
+    full_batches = len(order) // size
+    batches = np.array(order[: full_batches * size]).reshape(-1, size)
+    short_to_long = batches[np.argsort(windows.lengths[batches].max(axis=1), kind="stable")]
+    evenly_spread = ((np.arange(steps) + 0.5) * len(batches) / steps).astype(int)
+    return windows.only(short_to_long[evenly_spread].ravel())
