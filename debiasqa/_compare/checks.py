@@ -12,6 +12,9 @@ from debiasqa._evaluation.metrics import score_answer
 from debiasqa._store.stored import Question, StoredSet
 from debiasqa._util.errors import DebiasQAError
 
+EM, F1 = 0, 1
+"""The columns of what `scores_of` returns."""
+
 
 def scores_of(questions: Sequence[Question], texts: Mapping[str, str], scorer: str) -> Floats:
     """Score each question in percent, as [questions, EM and F1]. One without an answer scores 0."""
@@ -25,25 +28,30 @@ def scores_of(questions: Sequence[Question], texts: Mapping[str, str], scorer: s
 
 def check_answers(stored: StoredSet, questions: Sequence[Question], texts: Mapping[str, str]) -> None:
     """Refuse rows or predictions that do not give the result's own scores."""
-    if fault := _fault(stored, questions, texts):
+    fault = _mismatch(stored, questions, texts)
+    if fault:
         raise DebiasQAError(
             f"The questions and answers read for {stored.folder.path} are not those that it was scored on: "
             f"{fault}. Restore any edited file, or evaluate again."
         )
 
 
-def _fault(stored: StoredSet, questions: Sequence[Question], texts: Mapping[str, str]) -> str | None:
-    spans, claimed = stored.spans, stored.result.scores[stored.name]
-    scores = scores_of(questions, texts, stored.result.scorer)
+def _mismatch(stored: StoredSet, questions: Sequence[Question], texts: Mapping[str, str]) -> str | None:
+    """Name the first thing in which the questions and answers differ from what is stored."""
+    spans = stored.spans
+    f1 = scores_of(questions, texts, stored.result.scorer)[:, F1]
     for number, question in enumerate(questions):
         start, end = spans.starts[number], spans.ends[number]
         if start is not None and end is not None and len(texts.get(question.id, "")) != end - start:
             return f"the answer to '{question.id}' is not the stored span"
-        if not math.isclose(scores[number, 1], spans.f1[number], abs_tol=0.01):
-            return f"'{question.id}' has F1 {scores[number, 1]:.2f}, and had {spans.f1[number]:.2f}"
+        if not math.isclose(f1[number], spans.f1[number], abs_tol=0.01):
+            return f"'{question.id}' has F1 {f1[number]:.2f}, and had {spans.f1[number]:.2f}"
         if question.passage != spans.passages[number]:
             return f"'{question.id}' is on another passage"
-    for position, part in claimed.get("by_sentence", {}).items():
-        if sum(question.answer_sentence == position for question in questions) != part["n"]:
+
+    by_position = stored.result.scores[stored.name].get("by_sentence", {})
+    for position, claimed in by_position.items():
+        count = sum(question.answer_sentence == position for question in questions)
+        if count != claimed["n"]:
             return f"position {position} has other questions"
     return None

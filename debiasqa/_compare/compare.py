@@ -3,30 +3,30 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Mapping, Sequence, Set
-from itertools import zip_longest
+from collections.abc import Mapping, Sequence
 from typing import Any
 
-import numpy as np
-
-from debiasqa._compare.checks import check_answers, scores_of
-from debiasqa._compare.sides import Side, pair, read_examples, read_runs
-from debiasqa._compare.significance import t_test
+from debiasqa._compare.checks import check_answers
+from debiasqa._compare.difference import compare_answers
+from debiasqa._compare.pairing import QuestionSource, pair_sets
+from debiasqa._compare.sides import Run, Side, read_runs
 from debiasqa._data.documents import total_documents
 from debiasqa._data.example import Example
 from debiasqa._data.memory import Data
 from debiasqa._evaluation.analysis import analyse
-from debiasqa._evaluation.own_slices import OwnSlices, members, read_slices, warn_of_absent
+from debiasqa._evaluation.own_slices import OwnSlices, read_slices, warn_of_absent
 from debiasqa._evaluation.scorers import choose_scorer
 from debiasqa._evaluation.scripts import check_script
-from debiasqa._evaluation.slices import by_slice
 from debiasqa._shortcuts.registry import DEFAULT_SHORTCUT
-from debiasqa._store.result import FORMAT_VERSION
+from debiasqa._store.result import Result
 from debiasqa._store.stored import Question
 from debiasqa._util.errors import DebiasQAError
 from debiasqa._util.validation import public
 
 _log = logging.getLogger("debiasqa")
+
+_REPORT_FORMAT = 1
+"""The version of the layout of the document that `compare` returns."""
 
 
 @public
@@ -42,123 +42,129 @@ def compare(
     encoding: str | None = None,
     slices: OwnSlices | None = None,
 ) -> dict[str, Any]:
-    """The paired difference of B less A, by slice. Returns the document that `compare --json` prints.
+    """Test whether system B scores better than system A on the same questions, overall and by slice.
 
-    Each is a run folder, the `out` of `evaluate`, a `bench` cell, or predictions as `score` takes them.
-    For several seeds, pass a list of folders, a pattern such as "runs/lm-*", or the folder that holds them.
-    `data` gives the questions where neither has them. `top` is how many changed questions to list.
-    `slices` are as in `score`.
+    Args:
+        a: A run folder, the `out` of `evaluate`, a `bench` cell, or predictions as `score` takes them. For
+            several seeds, pass a list of folders, a pattern such as "runs/lm-*", or the folder that holds
+            them.
+        b: The other system, in any of those forms.
+        data: The questions, where neither system has them.
+        top: How many of the questions that changed most to list.
+        language: The language of the data. Without it, that of the stored result is used, or else English.
+        scorer: How answers are matched. Without it, that of `language` or of the stored result is used.
+        columns: The names of the columns of `data`, as in `score`.
+        encoding: The text encoding of `data`.
+        slices: Your own slices, as in `score`.
+
+    Returns:
+        The document that `compare --json` prints. Under `sets`, each slice of each evaluation set has B's EM
+        and F1 minus A's, with a 95% interval and a p-value.
+
+    Example:
+        ```python
+        report = debiasqa.compare("runs/plain", "runs/debiased")
+        for name, slices in report["sets"].items():
+            f1 = slices["all"]["f1"]
+            print(name, f1["difference"], f1["low"], f1["high"], f1["p_value"])
+        ```
     """
     if top < 0:
         raise DebiasQAError(f"`top` cannot be {top}. It counts questions.")
-    own, systems = read_slices(slices), [read_runs(a, "A"), read_runs(b, "B")]
-    firsts, seconds = (runs[0] for runs in systems)
-    how = {"language": language, "columns": columns, "encoding": encoding}
-    pairs, sets = pair(firsts, seconds, data, **how), {}
-    if unpaired := [
-        side.set for side in (*firsts, *seconds) if not any(side is s for one in pairs for s in one)
-    ]:
-        _log.warning("Not compared, as only one of the two has it: %s.", ", ".join(unpaired))
+    own_slices = read_slices(slices)
+    a_runs, b_runs = read_runs(a, "A"), read_runs(b, "B")
+    source = QuestionSource(data, language, columns, encoding)
+
+    pairs = pair_sets(a_runs[0], b_runs[0], source)
+    _warn_of_unpaired([*a_runs[0], *b_runs[0]], pairs)
     results = [side.stored.result for side in pairs[0] if side.stored]
-    named_scorer = scorer
-    scorer = choose_scorer(
-        language or "en", scorer or (results[0].scorer if results and not language else None)
-    )
-    if any(result.scorer != scorer for result in results):
-        _log.warning("Both are scored again with the scorer %s.", scorer)
-    warn_of_absent(own, {id_ for side, _ in pairs for id_ in side.ids})
-    for sides in pairs:
-        seeds = [
-            sorted([side, *(pair([side], run, data, **how)[0][1] for run in runs[1:])], key=_seed)
-            for side, runs in zip(sides, systems, strict=True)
-        ]
-        questions, examples = sides[0].questions or sides[1].questions, []
-        if not questions or data is not None or any(side.texts is None for some in seeds for side in some):
-            examples = read_examples(sides, data, **how)
-            questions = [Question(**row) for row in analyse("", examples, {}, scorer)]
+    chosen_scorer = _choose_scorer(results, language, scorer)
+    warn_of_absent(own_slices, {id_ for side, _ in pairs for id_ in side.ids})
+
+    sets = {}
+    for a_side, b_side in pairs:
+        a_seeds = _with_other_seeds(a_side, a_runs[1:], source)
+        b_seeds = _with_other_seeds(b_side, b_runs[1:], source)
+        questions, examples = a_side.questions or b_side.questions, []
+        only_has_offsets = any(side.texts is None for side in (*a_seeds, *b_seeds))
+        if not questions or data is not None or only_has_offsets:
+            examples = source.read_examples(a_side, b_side)
+            questions = [Question(**row) for row in analyse("", examples, {}, chosen_scorer)]
         if not results:
-            check_script("The data", examples, language or "en", named_scorer)
-        answers = [[_answers(side, examples, questions) for side in some] for some in seeds]
-        first, second = (list(map(_seed, some)) for some in seeds)
-        paired = first == second and len(set(first)) == len(first)
-        documents = next(
-            (side.stored.data.documents for side in sides if side.stored), total_documents(examples)
+            check_script("The data", examples, language or "en", scorer)
+
+        compared = compare_answers(
+            questions,
+            [_checked_answers(side, examples, questions) for side in a_seeds],
+            [_checked_answers(side, examples, questions) for side in b_seeds],
+            scorer=chosen_scorer,
+            top=top,
+            own_slices=own_slices,
+            paired_seeds=_have_same_seeds(a_seeds, b_seeds),
         )
-        compared = _compared(questions, answers, scorer, top, own, paired) | {"documents": documents}
-        sets[sides[0].set or sides[1].set or "data"] = compared | _seen(seeds)
+        stored = a_side.stored or b_side.stored
+        compared["documents"] = stored.data.documents if stored else total_documents(examples)
+        sets[a_side.set_name or b_side.set_name or "data"] = compared | _seen(a_seeds, b_seeds)
+
+    shortcut = results[0].config.get("shortcut") if results else None
     return {
-        "format_version": FORMAT_VERSION,
-        "a": ", ".join(run[0].name for run in systems[0]),
-        "b": ", ".join(run[0].name for run in systems[1]),
-        "runs": {"a": len(systems[0]), "b": len(systems[1])},
-        "scorer": scorer,
-        "shortcut": (results and results[0].config.get("shortcut")) or DEFAULT_SHORTCUT,
+        "format_version": _REPORT_FORMAT,
+        "a": ", ".join(run[0].name for run in a_runs),
+        "b": ", ".join(run[0].name for run in b_runs),
+        "runs": {"a": len(a_runs), "b": len(b_runs)},
+        "scorer": chosen_scorer,
+        "shortcut": shortcut or DEFAULT_SHORTCUT,
         "sets": sets,
     }
 
 
-def _answers(side: Side, examples: Sequence[Example], questions: Sequence[Question]) -> Mapping[str, str]:
+def _warn_of_unpaired(sides: Sequence[Side], pairs: Sequence[tuple[Side, Side]]) -> None:
+    paired = {side for pair in pairs for side in pair}
+    names = [side.set_name for side in sides if side not in paired]
+    if names:
+        _log.warning("Not compared, as only one of the two has it: %s.", ", ".join(names))
+
+
+def _choose_scorer(results: Sequence[Result], language: str | None, scorer: str | None) -> str:
+    """Take the scorer or the language that the user named, or else the first result's scorer."""
+    if results and not scorer and not language:
+        scorer = results[0].scorer
+    chosen = choose_scorer(language or "en", scorer)
+    if any(result.scorer != chosen for result in results):
+        _log.warning("Both are scored again with the scorer %s.", chosen)
+    return chosen
+
+
+def _with_other_seeds(side: Side, other_runs: Sequence[Run], source: QuestionSource) -> list[Side]:
+    """Return a side and the other runs' answers to the same set, in the order of their seeds."""
+    sides = [side]
+    for run in other_runs:
+        _, other = pair_sets([side], run, source)[0]
+        sides.append(other)
+    return sorted(sides, key=lambda one: one.seed)
+
+
+def _have_same_seeds(a_sides: Sequence[Side], b_sides: Sequence[Side]) -> bool:
+    """Tell whether each run of A has exactly one partner in B with its seed."""
+    seeds = [side.seed for side in a_sides]
+    return seeds == [side.seed for side in b_sides] and len(set(seeds)) == len(seeds)
+
+
+def _checked_answers(
+    side: Side, examples: Sequence[Example], questions: Sequence[Question]
+) -> Mapping[str, str]:
     texts = side.answers(examples)
     if side.stored:
         check_answers(side.stored, questions, texts)
     return texts
 
 
-def _seen(seeds: Sequence[Sequence[Side]]) -> dict[str, Any]:
+def _seen(a_sides: Sequence[Side], b_sides: Sequence[Side]) -> dict[str, Any]:
     """Tell what each system's training or calibration had read of the set."""
     seen: dict[str, dict[str, Any]] = {"all_seen": {}, "seen_left_out": {}, "saw_eval_inputs": {}}
-    for system, sides in zip("ab", seeds, strict=True):
+    for system, sides in (("a", a_sides), ("b", b_sides)):
         runs = [side.stored for side in sides if side.stored]
         seen["all_seen"][system] = any(run.data.all_seen for run in runs)
         seen["seen_left_out"][system] = max((run.data.seen_left_out for run in runs), default=0)
         seen["saw_eval_inputs"][system] = any(run.result.saw_eval_inputs for run in runs)
     return seen
-
-
-def _seed(side: Side) -> int:
-    return (side.stored and side.stored.result.seed) or 0
-
-
-def _compared(
-    questions: Sequence[Question],
-    answers: Sequence[Sequence[Mapping[str, str]]],
-    scorer: str,
-    top: int,
-    own: Mapping[str, Set[str]],
-    paired_seeds: bool,
-) -> dict[str, Any]:
-    """`answers` are by system and run. The questions that changed most are those of each one's first run."""
-    # [runs, questions, EM and F1]
-    a, b = (np.stack([scores_of(questions, texts, scorer) for texts in runs]) for runs in answers)
-
-    def tested(numbers: list[int]) -> dict[str, Any]:
-        passages = [questions[number].passage for number in numbers]
-        return {"n": len(numbers)} | {
-            metric: t_test(a[:, numbers, column], b[:, numbers, column], passages, paired_seeds=paired_seeds)
-            if numbers
-            else None
-            for column, metric in enumerate(("em", "f1"))
-        }
-
-    slices = by_slice(
-        [question.answer_sentence for question in questions],
-        [bool(question.answers) for question in questions],
-        tested,
-        members(own, [question.id for question in questions]),
-    )
-    change = b[0, :, 1] - a[0, :, 1]
-    # Gains and losses in turn, so that the list shows both.
-    both = [
-        [i for i in np.argsort(-sign * change, kind="stable")[:top] if sign * change[i] > 0]
-        for sign in (1, -1)
-    ]
-    shown = [i for two in zip_longest(*both) for i in two if i is not None][:top]
-    changed = [
-        questions[i].model_dump(exclude={"prediction", "passage"})
-        | {
-            name: {"text": runs[0].get(questions[i].id), "f1": scores[0, i, 1].item()}
-            for name, runs, scores in zip("ab", answers, (a, b), strict=True)
-        }
-        for i in sorted(shown, key=lambda i: -change[i])
-    ]
-    return slices | {"better": int((change > 0).sum()), "worse": int((change < 0).sum()), "changed": changed}

@@ -22,22 +22,27 @@ def check_seeds(runs: Sequence[StoredSet], system: str) -> None:
         return
     histories = [_history(run) for run in runs]
     for run in runs:
-        if fault := seed_fault(run.result):
+        fault = seed_fault(run.result)
+        if fault:
             raise DebiasQAError(f"{run.folder.result} is damaged. {fault}")
-    for (first, ours), (second, theirs) in combinations(zip(runs, histories, strict=True), 2):
-        reason = _difference(ours, theirs)
-        if not reason and (shared := _repeated(ours[-1], theirs[-1]) or copied_answers(first, second)):
-            reason = f"they have {shared}"
+
+    for first, second in combinations(range(len(runs)), 2):
+        reason = _difference(histories[first], histories[second])
+        if not reason:
+            shared = _repeated(histories[first][-1], histories[second][-1])
+            shared = shared or copied_answers(runs[first], runs[second])
+            reason = f"they have {shared}" if shared else None
         if reason:
             raise DebiasQAError(
-                f"{first.folder.path} and {second.folder.path} are not two seeds of one method: {reason}. "
-                f"Narrow {system} to one."
+                f"{runs[first].folder.path} and {runs[second].folder.path} are not two seeds of one method: "
+                f"{reason}. Narrow {system} to one."
             )
 
 
 def _history(run: StoredSet) -> list[Result]:
     """List a result, and for an evaluation the results that led to its model, back to the training."""
-    results, visited = [run.result], set()
+    results = [run.result]
+    visited = set()
     while results[-1].command == "evaluate" and not results[-1].usage:
         model = results[-1].model
         folder = RunFolder.at(model.name)
@@ -54,36 +59,40 @@ def _history(run: StoredSet) -> list[Result]:
 
 
 def _repeated(first: Result, second: Result) -> str | None:
+    """Name what shows two trainings to be the same one, if anything does."""
     if first.seed is not None and first.seed == second.seed:
         return "the same seed"
     return copied_record(first, second)
 
 
 def _difference(ours: Sequence[Result], theirs: Sequence[Result]) -> str | None:
-    """Name the first thing in which two histories differ. An older result may lack a setting or an option."""
+    """Name the first thing in which two histories differ, among those that both record."""
     if [result.command for result in ours] != [result.command for result in theirs]:
         return "their models were made in different steps"
-    for results in zip(ours, theirs, strict=True):
-        first, second = map(_method, results)
-        if "the model's files" in first.keys() & second.keys():  # A folder may have been renamed.
-            del first["the model"]
+    for our_result, their_result in zip(ours, theirs, strict=True):
+        first, second = _method(our_result), _method(their_result)
+        if "the model's files" in first and "the model's files" in second:
+            del first["the model"]  # The files decide, as a folder may have been renamed.
         for key, value in first.items():
-            if second.get(key, value) != value:
+            if key in second and second[key] != value:
                 return f"they differ in {key}"
     return None
 
 
 def _method(result: Result) -> dict[str, Any]:
-    """Collect what decides a result besides its seed."""
+    """Collect what decides a result besides its seed, by the words that a message uses for each part."""
     parts: dict[str, Any] = {"their plugins": label(result.plugins)}
     for plugin in result.plugins:
-        parts |= {f"{plugin.name}.{option}": value for option, value in plugin.options.items()}
-        if not plugin.is_bundled:
+        for option, value in plugin.options.items():
+            parts[f"{plugin.name}.{option}"] = value
+        if plugin.is_bundled:
+            parts[f"the revision of {plugin.name}"] = plugin.revision
+        else:
             parts[f"the version of {plugin.name}"] = plugin.version
-        if plugin.code and not plugin.is_bundled:
-            parts[f"the code of {plugin.name}"] = plugin.code
-    # A tuned option counts as asked, since its value follows the seed.
-    parts |= {tuned.option: tuned.asked for tuned in result.tuned}
+            if plugin.code:
+                parts[f"the code of {plugin.name}"] = plugin.code
+    for tuned in result.tuned:  # The value that was chosen depends on the seed.
+        parts[tuned.option] = tuned.asked
 
     for role in ("train", "validation", "calibrate"):
         record = result.data.get(role)

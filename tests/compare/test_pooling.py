@@ -20,6 +20,7 @@ from tests.suites import reseed
         (lambda r: r["model"].update(sha256="other"), "the model's files"),
         (lambda r: r["model"].update(name="maker/other", sha256=None), "the model"),
         (lambda r: r["data"]["train"].update(sha256="other"), "their train data"),
+        (lambda r: r["plugins"][0].update(revision=99), "the revision of lm"),
     ],
 )
 def test_another_model_or_recipe_is_no_seed(results, change, reason):
