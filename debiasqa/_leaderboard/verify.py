@@ -17,28 +17,34 @@ from debiasqa._store.copies import copied_record, seed_fault
 from debiasqa._util.errors import DebiasQAError, choices
 
 
-def verify(entries: Sequence[Entry], sources: Mapping[str, Data]) -> None:
-    """`sources` are by the evaluation set's name. A set without one is read from where its result says."""
+def verify_entries(entries: Sequence[Entry], sources: Mapping[str, Data]) -> None:
+    """Refuse the results whose predictions do not give their scores, and those that are copies.
+
+    `sources` are by the evaluation set's name. A set without one is read from where its result says.
+    """
     names = {entry.name for entry in entries}
-    if unknown := [name for name in sources if name not in names]:
-        raise DebiasQAError(f"No result is scored on '{unknown[0]}'. {choices(unknown[0], names)}")
+    for name in sources:
+        if name not in names:
+            raise DebiasQAError(f"No result is scored on '{name}'. {choices(name, names)}")
+
     corpora: dict[str, Corpus] = {}
 
-    def read_once(source: Data, **how: Any) -> Corpus:
-        key = repr((source if isinstance(source, str) else id(source), how))
-        corpora[key] = corpora.get(key) or load(source, **how)
+    def load_once(source: Data, **reading: Any) -> Corpus:
+        key = repr((source if isinstance(source, str) else id(source), reading))
+        if key not in corpora:
+            corpora[key] = load(source, **reading)
         return corpora[key]
 
     faults = []
     for entry in entries:
         try:
-            corpus = entry.read_data(sources.get(entry.name), read_once)
+            corpus = entry.read_data(sources.get(entry.name), load_once)
         except DebiasQAError as error:
             raise DebiasQAError(
                 f"{error}\nTo verify {entry.path}, pass `data={{'{entry.name}': SRC}}`."
             ) from error
         try:
-            fault = _fault(entry, entry.examples(corpus))
+            fault = _mismatch(entry, entry.examples(corpus))
         except DebiasQAError as error:
             fault = str(error)
         if fault:
@@ -47,32 +53,51 @@ def verify(entries: Sequence[Entry], sources: Mapping[str, Data]) -> None:
 
 
 def _copies(entries: Sequence[Entry]) -> list[str]:
-    """Find results that stand as further seeds, and are copies."""
+    """Find the results that stand as further seeds, and are copies."""
     runs = {entry.path: entry for entry in entries}.values()
-    faults = [f"{run.path} is damaged. {fault}" for run in runs if (fault := seed_fault(run.result))]
+    faults = []
+    for run in runs:
+        fault = seed_fault(run.result)
+        if fault:
+            faults.append(f"{run.path} is damaged. {fault}")
     for first, second in combinations(runs, 2):
-        if first.seed != second.seed and (shared := copied_record(first.result, second.result)):
+        if first.seed == second.seed:
+            continue
+        shared = copied_record(first.result, second.result)
+        if shared:
             faults.append(f"{first.path} and {second.path} give different seeds, but have {shared}.")
     return faults
 
 
-def _fault(entry: Entry, examples: Sequence[Example]) -> str | None:
-    spans, texts, scorer = entry.spans, entry.texts(examples), entry.result.scorer
-    if passage_numbers(examples) != spans.passages:
+def _mismatch(entry: Entry, examples: Sequence[Example]) -> str | None:
+    """Say where a result differs from what its predictions give on these examples."""
+    texts, scorer = entry.texts(examples), entry.result.scorer
+    if passage_numbers(examples) != entry.spans.passages:
         return "Its passages are not the ones that it records."
-    claimed, rescored = _flat(entry.result.scores[entry.name]), _flat(score_examples(examples, texts, scorer))
+
+    claimed = _flatten(entry.result.scores[entry.name])
+    rescored = _flatten(score_examples(examples, texts, scorer))
     for key in rescored | claimed:
-        said, true = claimed.get(key), rescored.get(key)
-        numbers = isinstance(said, float | int) and true is not None
-        if not (math.isclose(said, true, abs_tol=1e-6) if numbers else said == true):  # type: ignore[arg-type]
-            return f"It gives {key} as {said}, and its predictions give {true}."
-    if f1_by_question(examples, texts, scorer) != spans.f1:
+        if not _agree(claimed.get(key), rescored.get(key)):
+            return f"It gives {key} as {claimed.get(key)}, and its predictions give {rescored.get(key)}."
+
+    if f1_by_question(examples, texts, scorer) != entry.spans.f1:
         return "Its F1 by question is not that of its predictions."
     return None
 
 
-def _flat(scores: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+def _agree(claimed: object, rescored: object) -> bool:
+    if isinstance(claimed, float | int) and isinstance(rescored, float | int):
+        return math.isclose(claimed, rescored, abs_tol=1e-6)
+    return claimed == rescored
+
+
+def _flatten(scores: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
+    """Turn nested scores into one level, with keys such as "later.em"."""
     flat: dict[str, Any] = {}
     for key, value in scores.items():
-        flat |= _flat(value, f"{prefix}{key}.") if isinstance(value, Mapping) else {prefix + key: value}
+        if isinstance(value, Mapping):
+            flat |= _flatten(value, f"{prefix}{key}.")
+        else:
+            flat[prefix + key] = value
     return flat

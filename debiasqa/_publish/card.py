@@ -7,15 +7,17 @@ from typing import Any
 from huggingface_hub import ModelCardData
 
 from debiasqa._evaluation.slices import flat
+from debiasqa._leaderboard.markup import markdown_text, template
 from debiasqa._leaderboard.names import describe
-from debiasqa._leaderboard.pages import markdown_text, template
 from debiasqa._store.result import Result, Saved
 
 
 def card(name: str, record: Saved, result: Result, findings: dict[str, Any] | None) -> str:
+    """Write the card of a published model. `findings` are those of its audit, if it had one."""
+    is_from_hub = bool(record.model.revision)
     header = ModelCardData(
         language=record.config["language"],
-        base_model=record.model.name.partition("@")[0] if record.model.revision else None,
+        base_model=record.model.name.partition("@")[0] if is_from_hub else None,
         library_name="transformers",
         pipeline_tag="question-answering",
         tags=["debiasqa"],
@@ -25,7 +27,7 @@ def card(name: str, record: Saved, result: Result, findings: dict[str, Any] | No
         record=record,
         result=result,
         methods=[(describe(plugin).title, plugin) for plugin in record.plugins],
-        scores={set_: flat(slices) for set_, slices in result.scores.items()},
+        scores={set_name: flat(slices) for set_name, slices in result.scores.items()},
         findings=findings,
     )
     return f"---\n{header.to_yaml()}\n---\n\n{body}"

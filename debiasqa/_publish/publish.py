@@ -58,41 +58,58 @@ def publish(
         device: Where the audit runs.
 
     Returns:
-        `out`, the `files` in it, and the `url` on the Hub or None.
+        A dict with `out`, the `files` in it, and the `url` on the Hub or None.
+
+    Example:
+        ```python
+        debiasqa.publish("runs/mine", out="published")
+        answerer = debiasqa.Answerer("published")
+        ```
     """
-    folder, model = new_folder(out), open_model(run)
-    if not (isinstance(model, TorchModel) and isinstance(result := model.result, Result)):
+    folder = new_folder(out)
+    model = open_model(run)
+    if not isinstance(model, TorchModel) or not isinstance(model.result, Result):
         raise DebiasQAError(f"{model.name} is no run folder with a model. Pass one that `run` wrote.")
-    warn_unused({"public": public and not hub, "replace": replace and not hub}, "without `hub`")
+    result = model.result
+    if not hub:
+        warn_unused({"public": public, "replace": replace}, "without `hub`")
+
     settings = model.settings(Settings, {"device": "cpu"})
     stack, network = model.ready(settings)
-    portable = PublishedFolder.of(
+    published = PublishedFolder.of(
         model.reader(network, stack, settings), model.finish(stack, network, None), result
     )
     if hub:  # Before the audit, so that a wrong name or token shows at once.
         hub = prepare_repository(hub, public=public, replace=replace)
-    findings = _findings(run, result, audit, max_eval=max_eval, device=device)
+
+    if audit is None:
+        findings = _audit_first_evaluation_set(run, result, max_eval, device)
+    elif isinstance(audit, str) and audit == "none":
+        findings = None
+    else:
+        findings = run_audit(audit, model=run, max_eval=max_eval, device=device)
+
     with atomic_tensors(folder.resolve(), folder=True) as draft:
-        portable.write(draft)
-        write_text(draft / "README.md", card(hub or folder.resolve().name, portable.record, result, findings))
+        published.write(draft)
+        name = hub or folder.resolve().name
+        write_text(draft / "README.md", card(name, published.record, result, findings))
     url = upload(hub, folder, public=public, replace=replace) if hub else None
     return {"out": str(folder), "files": sorted(file.name for file in folder.iterdir()), "url": url}
 
 
-def _findings(
-    run: str | os.PathLike[str], result: Result, data: Data | None, **how: Any
+def _audit_first_evaluation_set(
+    run: str | os.PathLike[str], result: Result, max_eval: int, device: str
 ) -> dict[str, Any] | None:
-    if isinstance(data, str) and data == "none":
-        return None
-    if data is not None:
-        return run_audit(data, model=run, **how)
+    """Audit the run on the questions that it was scored on. If that cannot be done, warn and return None.
+
+    Other questions under the same name are an error, as the card would pass them off as the run's.
+    """
     try:
-        source, is_same = _first_evaluation_set(result)
-        if is_same:
-            reading: dict[str, Any] = {
-                name: result.config.get(name) for name in ("columns", "encoding", "scorer", "shortcut")
-            }
-            return run_audit(source, model=run, **reading, **how)
+        source, is_unchanged = _first_evaluation_set(result)
+        if is_unchanged:
+            names = ("columns", "encoding", "scorer", "shortcut")
+            reading: dict[str, Any] = {name: result.config.get(name) for name in names}
+            return run_audit(source, model=run, max_eval=max_eval, device=device, **reading)
     except DebiasQAError as error:
         _log.warning("The card has no audit. %s Name other questions with `audit`.", error)
         return None
@@ -103,7 +120,7 @@ def _findings(
 
 
 def _first_evaluation_set(result: Result) -> tuple[str, bool]:
-    """Give its source, and whether that still leads to the questions that the run was scored on."""
+    """Return the source of the run's first evaluation set, and whether it still holds the same questions."""
     records = [record for role, record in result.data.items() if role.startswith("eval/")]
     if not (records and result.config.get("eval")):
         raise DebiasQAError("The run names no evaluation set.")
@@ -111,4 +128,5 @@ def _first_evaluation_set(result: Result) -> tuple[str, bool]:
         raise DebiasQAError("The run's shortcut is in a file, which is not run for a stored result.")
     settings = EvaluateSettings.layered({name: result.config.get(name) for name in _READING})
     source = result.config["eval"][0]
-    return source, read(source, settings, settings.max_eval).sha256 == records[0].whole_sha256
+    questions = read(source, settings, settings.max_eval)
+    return source, questions.sha256 == records[0].whole_sha256

@@ -13,25 +13,28 @@ _IN_EVERY_REPOSITORY = ".gitattributes"
 
 
 def prepare_repository(name: str, *, public: bool, replace: bool) -> str:
-    """Create the repository unless it exists, and check that it may be written. Returns its full name."""
+    """Create the repository unless it exists, check that it may be written, and return its full name."""
     with _client(name) as api:
         full_name: str = api.create_repo(name, private=not public, exist_ok=True).repo_id
-    _check(full_name, public=public, replace=replace)
+    _check_may_write(full_name, public=public, replace=replace)
     return full_name
 
 
 def upload(name: str, folder: Path, *, public: bool, replace: bool) -> str:
     """Upload the folder, and return the repository's address."""
-    _check(name, public=public, replace=replace)  # Again, since the audit may have taken minutes.
+    _check_may_write(name, public=public, replace=replace)  # Again, as the audit may have taken minutes.
     # A file that was left over, such as another tokenizer's, would change the answers.
     leftovers = "*" if replace else None
-    with _client(name, f" The folder is complete: `hf upload {name} {folder}` tries again.") as api:
-        return str(api.upload_folder(repo_id=name, folder_path=folder, delete_patterns=leftovers).repo_url)
+    with _client(name, remedy=f" The folder is complete: `hf upload {name} {folder}` tries again.") as api:
+        commit = api.upload_folder(repo_id=name, folder_path=folder, delete_patterns=leftovers)
+        return str(commit.repo_url)
 
 
-def _check(name: str, *, public: bool, replace: bool) -> None:
+def _check_may_write(name: str, *, public: bool, replace: bool) -> None:
+    """Refuse a repository that is public or holds files, unless the user allowed that."""
     with _client(name) as api:
-        is_private, files = api.model_info(name).private, api.list_repo_files(name)
+        is_private = api.model_info(name).private
+        files = api.list_repo_files(name)
     if not (is_private or public):
         raise DebiasQAError(
             f"'{name}' is a public repository, so everyone could read the model. "
@@ -47,6 +50,7 @@ def _check(name: str, *, public: bool, replace: bool) -> None:
 
 @contextmanager
 def _client(name: str, remedy: str = "") -> Iterator[Any]:
+    """Give the Hub's client, and turn any failure within the block into a message with a remedy."""
     from huggingface_hub import HfApi
 
     try:

@@ -6,23 +6,40 @@ from pathlib import Path
 import pytest
 
 import debiasqa
+from tests.leaderboard import svg
 
 ROOT = Path(__file__).parents[2]
 RESULTS, BOARD = ROOT / "benchmarks/results", ROOT / "benchmarks/leaderboard"
+REMEDY = "Run `make leaderboard`."
 
 
-def files(folder):
-    """PDFs are not committed."""
-    paths = (path for path in folder.rglob("*.*") if path.suffix != ".pdf")
-    return {path.relative_to(folder): path.read_text(encoding="utf-8") for path in paths}
+def pages(folder):
+    """Read the pages and tables, without the images that the HTML page embeds."""
+    texts = {}
+    for path in [*folder.glob("leaderboard.*"), *folder.glob("tables/*")]:
+        text = path.read_text(encoding="utf-8")
+        texts[str(path.relative_to(folder))] = re.sub(r'src="data:[^"]*"', "", text)
+    return texts
+
+
+def plots(folder):
+    return {path.name: path for path in folder.glob("plots/*.svg")}
 
 
 @pytest.mark.slow
 def test_the_leaderboard_is_what_the_results_give(tmp_path):
+    """A plot must show the same words and values. Its bytes differ between versions of matplotlib."""
     assert debiasqa.leaderboard(RESULTS, out=tmp_path, lead="bert-base-uncased")["left_out"] == {}
-    committed, fresh = files(BOARD), files(tmp_path)
-    stale = [str(name) for name in committed | fresh if committed.get(name) != fresh.get(name)]
-    assert stale == [], "Run `make leaderboard`."
+    committed, fresh = pages(BOARD), pages(tmp_path)
+    stale = [name for name in committed | fresh if committed.get(name) != fresh.get(name)]
+    assert stale == [], REMEDY
+
+    committed, fresh = plots(BOARD), plots(tmp_path)
+    assert committed.keys() == fresh.keys(), REMEDY
+    for name, plot in fresh.items():
+        assert svg.words(committed[name]) == svg.words(plot), f"{name}: {REMEDY}"
+        values = pytest.approx(svg.plotted_values(plot), abs=0.01)
+        assert svg.plotted_values(committed[name]) == values, f"{name}: {REMEDY}"
 
 
 def test_the_results_are_what_their_predictions_give(public_data):

@@ -1,15 +1,20 @@
 """The committed page in a real browser. It needs Chromium."""
 
+import re
 import shutil
 from pathlib import Path
 
 import pytest
-from playwright.sync_api import sync_playwright
+from playwright.sync_api import expect, sync_playwright
 
 pytestmark = pytest.mark.slow
 
 PAGE = Path(__file__).parents[2] / "benchmarks/leaderboard/leaderboard.html"
 QUIET = ["--disable-background-networking", "--disable-component-update", "--disable-sync", "--disable-quic"]
+PATIENCE_MS = 300_000
+"""The longest wait for a condition. It only ends a test that fails, so it allows for a very busy machine."""
+
+expect.set_options(timeout=PATIENCE_MS)
 
 
 @pytest.fixture(scope="module")
@@ -17,47 +22,65 @@ def browser(unavailable):
     if not (path := shutil.which("chromium")):
         unavailable("Chromium is not installed")
     with sync_playwright() as driver:
-        yield driver.chromium.launch(executable_path=path, args=QUIET)
+        browser = driver.chromium.launch(executable_path=path, args=QUIET, timeout=PATIENCE_MS)
+        yield browser
+        browser.close()
 
 
 @pytest.fixture
 def page(browser):
     page = browser.new_page()
+    page.set_default_timeout(PATIENCE_MS)
     page.goto(PAGE.as_uri())
     yield page
     page.close()
 
 
-def shown(page):
-    return set(page.locator("article tbody tr:visible th").all_inner_texts())
+def expect_only_er(page):
+    names = page.locator("article tbody tr:visible th")
+    expect(names.filter(has_not_text=re.compile("^er$"))).to_have_count(0)
+    expect(names.first).to_have_text("er")
 
 
 def test_the_method_filter_is_exact_holds_after_back_and_resets(page):
     page.select_option("[name=method]", label="er: entropy regularization")
-    assert shown(page) == {"er"}
+    expect_only_er(page)
     page.goto("about:blank")
     page.go_back()
-    page.wait_for_timeout(200)
-    assert (page.input_value("[name=method]"), shown(page)) == ("er", {"er"})
+    expect(page.locator("[name=method]")).to_have_value("er")
+    expect_only_er(page)
     page.click("[type=reset]")
-    page.wait_for_timeout(200)
-    assert {"er", "reread"} < shown(page)
+    expect(page.locator("article tbody tr[hidden]")).to_have_count(0)
+    expect(page.locator("article tr[data-method=reread]").first).to_be_visible()
 
 
 def test_plots_follow_the_filters_and_the_contents_lead_to_them(page):
     page.select_option("[name=training]", "Trained on 1,500 questions, 90% of them answered in sentence 1")
-    assert page.locator("section figure:visible h3").all_inner_texts() == ["How much skew does harm"]
+    expect(page.locator("section figure:visible h3")).to_have_text(["How much skew does harm"])
     page.click("nav >> text=Sweep of")
-    assert page.locator(":target").is_visible()
+    expect(page.locator(":target")).to_be_visible()
+
+
+def test_a_heading_sorts_its_table_one_way_and_then_the_other(page):
+    table = page.locator("article table").first
+    heading = table.locator("thead th", has_text="All F1")
+    for direction in ("descending", "ascending"):
+        heading.click()
+        expect(heading).to_have_attribute("aria-sort", direction)
+        f1 = [float(text.split()[0]) for text in table.locator("tbody td:nth-child(2)").all_inner_texts()]
+        assert len(set(f1)) > 1
+        assert f1 == sorted(f1, reverse=direction == "descending")
 
 
 def test_a_phone_in_the_dark_shows_the_papers_later_f1_and_a_key_skips_to_the_tables(page):
     page.set_viewport_size({"width": 375, "height": 700})
     page.emulate_media(color_scheme="dark")
     paper = page.locator("article", has_text="The paper's BERT-base").first
-    assert paper.locator("thead th:visible").all_inner_texts() == ["Method", "All F1", "First F1", "Later F1"]
-    assert page.evaluate("getComputedStyle(document.body).backgroundColor") == "rgb(20, 24, 31)"
+    expect(paper.locator("thead th:visible")).to_have_text(["Method", "All F1", "First F1", "Later F1"])
+    is_dark = r"getComputedStyle(document.body).backgroundColor.match(/\d+/g).every((part) => part < 64)"
+    assert page.evaluate(is_dark)
     assert page.evaluate("document.documentElement.scrollWidth") <= 375
     page.keyboard.press("Tab")
+    expect(page.get_by_text("Skip to the tables")).to_be_focused()
     page.keyboard.press("Enter")
-    assert page.evaluate("document.activeElement.id") == "results"
+    expect(page.locator("#results")).to_be_focused()

@@ -14,7 +14,7 @@ from click.testing import CliRunner
 import debiasqa
 from debiasqa import DebiasQAError
 from debiasqa._cli import main
-from debiasqa._leaderboard.pages import latex_text, markdown_text
+from debiasqa._leaderboard.markup import latex_text, markdown_text
 from tests.helpers import edit
 from tests.suites import reseed
 
@@ -50,8 +50,8 @@ def test_the_interval_is_paired_and_over_passages(made_up, per_passage):
     made_up("k1/none", baseline, per_passage=per_passage)
     made_up("k1/lm", [f1 + (30, -10)[i // 4 % 2] for i, f1 in enumerate(baseline)], per_passage=per_passage)
     row, margin = made_up.row("lm"), 1.96 * 20 / math.sqrt(1600 / per_passage)
-    assert row["delta_f1_high"] - 10 == pytest.approx(margin, rel=0.08)
-    assert 10 - row["delta_f1_low"] == pytest.approx(margin, rel=0.08)
+    assert row["interval_high"] - 10 == pytest.approx(margin, rel=0.08)
+    assert 10 - row["interval_low"] == pytest.approx(margin, rel=0.08)
     assert (row["within_noise"], row["gap_closed"]) == (False, None)
 
 
@@ -62,7 +62,8 @@ def test_noise_includes_the_seeds(made_up, gain, is_noise):
         made_up("k1/none", [40 + 2 * seed] * 1000, seed)
         made_up("k1/lm", [40 + 2 * seed + gain] * 1000, seed)
     row = made_up.row("lm")
-    assert row["delta_f1_low"] > 5
+    assert row["interval_low"] == pytest.approx(gain - 6.09, abs=0.02)
+    assert not {"delta_f1_low", "delta_f1_high"} & row.keys()
     assert row["within_noise"] is is_noise
 
 
@@ -153,8 +154,15 @@ def test_other_options_are_another_method(results):
     methods = {row["method"] for row in debiasqa.leaderboard(results)["rows"]}
     assert methods == {"none", "lm,cfeqa", "lm lm.smoothing=0.5", "lm lm.smoothing=0.001"}
     debiasqa.leaderboard(results, out=results / "board")
-    note = "otherwise: lm.smoothing=0.001. In lm lm.smoothing=0.5: lm.smoothing=0.5.\n"
+    note = "otherwise: lm.smoothing=0.001. In lm (lm.smoothing=0.5): lm.smoothing=0.5.\n"
     assert note in (results / "board/leaderboard.md").read_text()
+
+
+def test_another_revision_of_a_bundled_plugin_is_another_method(results):
+    edit(results / CELL / "result.json", lambda result: result["plugins"][0].update(revision=99))
+    rows = [row for row in debiasqa.leaderboard(results)["rows"] if row["plugins"] == "lm"]
+    assert [row["seeds"] for row in rows] == [1, 1]
+    assert "lm lm revision=99" in [row["label"] for row in rows]
 
 
 def test_seeing_test_inputs_is_marked_and_the_paper_stands_apart(results, tmp_path):
@@ -279,9 +287,13 @@ def test_escapes():
 
 
 @pytest.mark.processes
-def test_it_needs_no_torch(benched, tmp_path):
-    code = "import sys, debiasqa; debiasqa.leaderboard(sys.argv[1], out=sys.argv[2])"
-    code += "; print('torch' in sys.modules)"
+def test_only_naming_a_bundled_plugin_needs_torch(benched, tmp_path):
+    code = """
+import sys, debiasqa
+debiasqa.compare(f"{sys.argv[1]}/dev/k1/none-seed*", f"{sys.argv[1]}/dev/k1/lm-seed*")
+debiasqa.leaderboard(f"{sys.argv[1]}/dev/k2", out=sys.argv[2])
+print("torch" in sys.modules)
+"""
     assert subprocess.check_output([sys.executable, "-c", code, benched[0], tmp_path], text=True) == "False\n"
 
 

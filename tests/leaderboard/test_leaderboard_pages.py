@@ -2,13 +2,17 @@
 
 import json
 import re
+from importlib.metadata import distribution
 
 import pytest
 
 import debiasqa
-from debiasqa._leaderboard.names import bundled
+from debiasqa._leaderboard.names import bundled_plugin
 from debiasqa._plugins.registry import load
-from debiasqa._util.bundled import suites_folder
+from tests.helpers import edit
+from tests.leaderboard import svg
+
+GROUP = "debiasqa.plugins"
 
 
 def page(folder, suffix="md"):
@@ -74,8 +78,8 @@ def test_mixtures_get_their_own_tables_and_a_curve(write_suite, tmp_path):
         ("all", None, 8),
     ]
     assert "8 questions, 75% of them answered in sentence 1" in page(tmp_path)
-    ticks = re.findall(r">(\d+%|unfiltered)<", (tmp_path / "board/plots/1-skew-1.svg").read_text())
-    assert ticks == ["100%", "75%", "50%", "unfiltered"]
+    plot = tmp_path / "board/plots/1-skew-1.svg"
+    assert svg.x_ticks(plot) == ["100%", "75%", "50%", "unfiltered"]
 
 
 def test_the_position_plot_says_what_it_leaves_out_and_tables_have_labels(results):
@@ -85,18 +89,61 @@ def test_the_position_plot_says_what_it_leaves_out_and_tables_have_labels(result
     assert (results / "board/plots/1-position.pdf").read_bytes().startswith(b"%PDF")
 
 
+def test_a_bundled_plugin_is_named_by_its_class_whatever_its_record_says(made_up):
+    made_up("k1/none", [40] * 1000)
+    made_up("k1/lm+cfeqa", [70] * 1000)
+
+    def outdate(result):
+        for plugin in result["plugins"]:
+            plugin.update(title="stale", cost="stale", defaults={})
+            if plugin["name"] == "lm":
+                plugin["options"]["smoothing"] = 0.5
+
+    edit(made_up.folder / "k1/lm+cfeqa-0/result.json", outdate)
+    text = page(made_up.folder)
+    name = "lm,cfeqa (lm.smoothing=0.5) (learned-mixin + counterfactual inference)"
+    assert f"| {name} | **+30.0** | yes | calibration |" in text
+    assert "stale" not in text
+
+
 @pytest.mark.parametrize(
-    "card", sorted(suites_folder().parent.glob("*/README.md")), ids=lambda c: c.parent.name
+    ("recorded", "name", "cost"),
+    [
+        ({"package": "theirs", "title": "their method", "cost": "a lot"}, "spy (their method)", "a lot"),
+        ({"package": "theirs", "title": "", "cost": ""}, "spy", "not known"),
+        ({"package": "debiasqa", "title": "", "cost": ""}, "spy", "not known"),
+    ],
 )
-def test_a_bundled_plugin_is_described_as_it_is(card):
-    name, facts = card.parent.name, bundled()[card.parent.name]
-    plugin = load(name, {})
-    assert card.read_text(encoding="utf-8").startswith(f"# `{name}`: {facts.title}")
-    assert facts.default.items() <= plugin.options.items()
-    for form, values in facts.forms.items():
-        assert load(name, {"form": form}).options == plugin.options | values
+def test_a_third_partys_plugin_is_named_by_its_record_and_never_imported(
+    made_up, tmp_path, monkeypatch, recorded, name, cost
+):
+    metadata = tmp_path / "site/theirs-1.dist-info"
+    metadata.mkdir(parents=True)
+    (metadata / "METADATA").write_text("Name: theirs\nVersion: 1\n")
+    (metadata / "entry_points.txt").write_text("[debiasqa.plugins]\nspy = spy_plugin:Spy\n")
+    (tmp_path / "site/spy_plugin.py").write_text("raise AssertionError('It was imported.')")
+    monkeypatch.syspath_prepend(tmp_path / "site")
+    made_up("k1/none", [40] * 1000)
+    made_up("k1/lm", [50] * 1000)
+
+    def disown(result):
+        result["plugins"][0].update(name="spy", **recorded)
+        result["cell"]["method"] = "spy"
+
+    edit(made_up.folder / "k1/lm-0/result.json", disown)
+    text = page(made_up.folder)
+    assert f"| {name} | **+10.0** | yes | {cost} |" in text
+    assert ("spy is their method" in text) == bool(recorded["title"])
+
+
+@pytest.mark.parametrize("name", sorted(distribution("debiasqa").entry_points.select(group=GROUP).names))
+def test_the_forms_that_labels_name_give_the_options_that_they_stand_for(name):
+    description, defaults = bundled_plugin(name), load(name, {}).options
+    assert description.defaults == defaults
+    for form, changed in description.forms.items():
+        assert load(name, {"form": form}).options == defaults | changed
     as_published = load(name, forms=("paper", "authors")).options
-    assert as_published == plugin.options | facts.forms.get(facts.paper, {})
+    assert as_published == defaults | description.forms.get(description.paper_form, {})
 
 
 def test_methods_are_chosen_and_ordered_and_keep_their_gains(results, invoke):
@@ -147,7 +194,21 @@ def test_a_method_keeps_its_colour_in_every_figure(made_up):
     for cell, f1 in (("k1/none", 40), ("k1/lm", 70), ("k1/lm+cfeqa", 50)):
         made_up(cell, [f1] * 100)
     page(made_up.folder)
-    position, sweep = (
-        (made_up.folder / f"board/plots/1-{name}.svg").read_text() for name in ("position", "sweep-1")
-    )
-    assert ("#0072b2" in position, "#0072b2" in sweep, "#d55e00" in sweep) == (True, False, True)
+    position = svg.legend_colours(made_up.folder / "board/plots/1-position.svg")
+    sweep = svg.legend_colours(made_up.folder / "board/plots/1-sweep-1.svg")
+    assert len(set(position.values())) == len(position) > 1
+    assert list(sweep) == ["lm,cfeqa"]
+    assert sweep["lm,cfeqa"] not in position.values()
+
+
+def test_the_position_plot_shows_the_rows_scores(made_up):
+    made_up("k1/none", [40] * 100)
+    f1 = [90, 70, 55, 20, 35]
+
+    def score(result):
+        for part, value in zip(result["scores"]["dev"]["by_sentence"].values(), f1, strict=True):
+            part.update(n=20, em=0, f1=value)
+
+    edit(made_up.folder / "k1/none-0/result.json", score)
+    page(made_up.folder)
+    assert svg.plotted_values(made_up.folder / "board/plots/1-position.svg") == pytest.approx(f1, abs=0.01)
