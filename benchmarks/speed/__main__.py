@@ -13,7 +13,7 @@ from benchmarks.speed import evaluation, memory, preparing, step, training
 from benchmarks.speed.setting import Setting
 from benchmarks.speed.timing import Row, spread
 from debiasqa import DebiasQAError
-from debiasqa._cli import options
+from debiasqa._cli.setting_flags import setting_flags
 from debiasqa._model.pretrained import load_model
 from debiasqa._model.runtime import Runtime
 from debiasqa._runner.inputs import read
@@ -25,8 +25,7 @@ _PARTS = ("training", "memory", "step", "evaluation", "preparing")
 @click.command()
 @click.option("--data", default="rajpurkar/squad:train", show_default=True, help="Questions to work on.")
 @click.option("--model", help="Unless given, the small preset's.")
-@options.device
-@options.precision
+@setting_flags("device", "precision")
 @click.option("--compile", is_flag=True, help="Compile both sides.")
 @click.option("--batch-size", type=click.IntRange(1), default=12, show_default=True)
 @click.option("--steps", type=click.IntRange(1), help="Batches in a measurement: 4 on a CPU, 200 on CUDA.")

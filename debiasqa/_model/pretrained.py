@@ -13,7 +13,7 @@ from typing import Any
 import torch
 
 from debiasqa._model.backbone import is_encoder_weight, reads_one_way
-from debiasqa._store.folder import RunFolder
+from debiasqa._store.migrate import result_beside
 from debiasqa._store.published import MARK
 from debiasqa._store.settings import CHAT_PREFIX
 from debiasqa._util.errors import DebiasQAError, optional
@@ -153,9 +153,8 @@ def _find_commit(name: str, where: dict[str, Any]) -> str:
 
 
 def _is_of_a_run(name: str, config: Any) -> bool:
-    """Tell whether debiasqa saved this model. The first releases left no mark in its config."""
-    run = RunFolder(Path(name).parent)
-    return hasattr(config, MARK) or (run.model == Path(name) and run.result.exists())
+    """Tell whether debiasqa saved this model."""
+    return hasattr(config, MARK) or result_beside(Path(name)) is not None
 
 
 def refuse_decoder(name: str, config: Any) -> None:

@@ -50,7 +50,7 @@ def test_documents_stay_text_in_a_prompt(chat, tmp_path):
     (prompt := tmp_path / "prompt.txt").write_text(
         '\ufeffAs {"answer": ""}:\r\n{documents}\r\n{question}\r\n'
     )
-    documents = [{"title": "{question}", "text": r"a {0} \1 {"}, None, "b }"]
+    documents = [{"title": "{question}", "text": r"a {0} \1 {"}, "", "b }"]
     Answerer(MODEL, prompt=prompt).answer_documents("{documents}?", documents)
     [message] = chat.requests[0]["messages"]
     assert message["content"] == 'As {"answer": ""}:\n[1] {question}: a {0} \\1 {\n\n[2] b }\n{documents}?'

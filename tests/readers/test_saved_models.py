@@ -62,7 +62,7 @@ def test_a_sweep_equals_separate_evaluations_and_needs_one_encoder_pass(finished
     )
     sweep = evaluate(finished[0], sweep="cfeqa.alpha=0.9:3.0:0.1")["sweep"]
     assert [point["value"] for point in sweep] == [n / 10 for n in range(9, 31)]
-    assert sum(windows) == 13
+    assert sum(windows) == len(TEST)
     assert sweep[0]["scores"] != sweep[-1]["scores"]
     for point in (sweep[0], sweep[-1]):
         assert point["scores"] == evaluate(finished[0], options={"cfeqa.alpha": point["value"]})["scores"]
