@@ -1,10 +1,11 @@
-"""`evaluate`: the sequence without training."""
+"""`evaluate`: load a model of any kind, calibrate it, save it if that changed it, and score it."""
 
 from __future__ import annotations
 
 import logging
 import os
 from collections.abc import MutableMapping
+from contextlib import nullcontext
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -13,21 +14,25 @@ from debiasqa._model.runtime import Runtime
 from debiasqa._model.sweep import plan_sweep
 from debiasqa._plugins.registry import LoadedPlugin
 from debiasqa._plugins.stack import PluginStack
-from debiasqa._readers.extractive.model import TorchModel
+from debiasqa._readers.extractive.calibration import plan_tunings, tuning_size
 from debiasqa._readers.model import Model
 from debiasqa._readers.open import open_model
-from debiasqa._readers.text import TextModel
-from debiasqa._runner.calibration import plan_tunings, tuning_size
+from debiasqa._runner.calibrate import calibrate
+from debiasqa._runner.evaluate import evaluate as evaluate_step
 from debiasqa._runner.inputs import THRESHOLD_QUESTIONS, Inputs, Selection, hold_back, read, read_evals
-from debiasqa._runner.sequence import Task, execute
+from debiasqa._runner.load import computing, load
+from debiasqa._runner.save import claim, save, save_result, save_rows
+from debiasqa._runner.task import Evaluated, Task
 from debiasqa._store.folder import RunFolder, output_path, rows_path
 from debiasqa._store.seen import Seen, read_seen
 from debiasqa._store.settings import EvaluateSettings
 from debiasqa._util.errors import DebiasQAError
 from debiasqa._util.validation import public
 
-_CONFIDENCE_QUESTIONS = 10, 5000
-"""The fewest and the most on which confidence is fitted."""
+_log = logging.getLogger("debiasqa")
+
+_FEWEST_CONFIDENCE_QUESTIONS = 10
+_MOST_CONFIDENCE_QUESTIONS = 5000
 
 
 @public
@@ -40,15 +45,32 @@ def evaluate(
     answers: MutableMapping[str, str] | None = None,
     **settings: Unpack[EvaluateKeywords],
 ) -> dict[str, Any]:
-    """Score a trained model. Returns what `result.json` holds.
+    """Score a trained model, overall and by the position of the answer.
 
-    `model` is a run folder, an export, a Hugging Face QA checkpoint, a loaded model with `tokenizer`,
-    `openai:NAME`, or a function from a question and a passage (or a list of them) to text, whose earlier
-    answers `answers` holds. `settings` are the flags of
-    `debiasqa evaluate`, with underscores; `eval` is required. If anything is calibrated, `out`
-    also receives the model, and can be used like a run folder.
+    Args:
+        model: A run folder, an export, a Hugging Face QA checkpoint, a loaded model, `openai:NAME`, or a
+            function from a question and a passage (or a list of passages) to text.
+        out: A folder for the result and the predictions. If anything is calibrated, it also receives the
+            model, and can be used like a run folder.
+        tokenizer: The tokenizer of a loaded model.
+        rows: A `.csv` or `.jsonl` file to write with one row for each question, for error analysis.
+        answers: For a function, a mapping that keeps its answers, so that none is asked for twice.
+        **settings: The flags of `debiasqa evaluate`, with underscores. `eval` is required.
+
+    Returns:
+        What `result.json` holds. Its `scores` are by evaluation set, and then by slice.
+
+    Example:
+        ```python
+        import debiasqa
+
+        result = debiasqa.evaluate("distilbert/distilbert-base-cased-distilled-squad", eval="demo:test")
+        for name, scores in result["scores"].items():
+            print(name, scores["all"]["f1"])
+        ```
     """
-    table, opened = rows_path(rows), open_model(model, tokenizer, answers)
+    table = rows_path(rows)
+    opened = open_model(model, tokenizer, answers)
     resolved = opened.settings(EvaluateSettings, settings)
     if not resolved.eval:
         raise DebiasQAError("There is nothing to evaluate on. Pass `eval`.")
@@ -57,57 +79,82 @@ def evaluate(
     if folder:
         runtime.on_main(folder.check_free)
     elif resolved.fit_confidence:
-        logging.getLogger("debiasqa").warning("Without `out`, the fitted confidence is not saved.")
+        _log.warning("Without `out`, the fitted confidence is not saved.")
     seen = read_seen(os.fspath(model)) if isinstance(model, str | os.PathLike) else Seen()
-    [finished] = execute([_plan(opened, resolved, seen)], opened, runtime, folder=folder)
-    return finished.report(table, runtime)
+    task = _plan(opened, resolved, seen)
+
+    evaluated = _take_steps(opened, task, folder, runtime)
+    if table:
+        save_rows(evaluated, table, runtime)
+    return evaluated.result.model_dump(mode="json")
+
+
+def _take_steps(opened: Model, task: Task, folder: RunFolder | None, runtime: Runtime) -> Evaluated:
+    """Load, calibrate, save and evaluate."""
+    with computing(runtime):
+        model = load(opened, [task], runtime)
+        with claim(folder, runtime) if folder else nullcontext():
+            calibrated = calibrate(model, task)
+            if folder and task.changes_model:
+                save(model, calibrated, folder, runtime)
+            evaluated = evaluate_step(calibrated, runtime)
+            if folder:
+                save_result(model, calibrated, evaluated, folder, runtime)
+            return evaluated
 
 
 def _plan(model: Model, settings: EvaluateSettings, seen: Seen) -> Task:
-    if not isinstance(model, TorchModel | TextModel):
-        return Task(settings, Inputs(read_evals(settings)))
-    stack, is_torch = model.plugins(settings.plugins, settings.options), isinstance(model, TorchModel)
+    """Load the plugins and read the questions, so that mistakes in them show before the model is loaded."""
+    stack = model.plugins(settings.plugins, settings.options)
     sweep = plan_sweep(settings.sweep, stack)
-    pending = model.uncalibrated(stack) if isinstance(model, TorchModel) else []
-    inputs, pending = _plan_calibration(settings, stack, pending, has_threshold=is_torch)
+    inputs, uncalibrated = _plan_calibration(model, stack, settings)
     if settings.fit_confidence:
-        inputs = replace(inputs, confidence=_for_confidence(settings.fit_confidence, settings))
+        inputs = replace(inputs, confidence=_read_for_confidence(settings.fit_confidence, settings))
     inputs = replace(inputs, seen_before=seen).scored_on(read_evals(settings))
     inputs.warn_of_overlap("training or calibration")
-    return Task(settings, inputs, stack, pending, sweep)
-
-
-def _for_confidence(source: str, settings: EvaluateSettings) -> Selection:
-    fewest, most = _CONFIDENCE_QUESTIONS
-    selection = read(source, settings, most)
-    if len(selection.examples) < fewest:
-        raise DebiasQAError(
-            f"`fit_confidence` needs at least {fewest} questions, and {selection.source} has "
-            f"{len(selection.examples)}. A thousand or more give a good fit."
-        )
-    return selection
+    return Task(settings, inputs, stack, uncalibrated, sweep)
 
 
 def _plan_calibration(
-    settings: EvaluateSettings, stack: PluginStack, pending: list[LoadedPlugin], *, has_threshold: bool
+    model: Model, stack: PluginStack, settings: EvaluateSettings
 ) -> tuple[Inputs, list[LoadedPlugin]]:
     """Choose the questions to calibrate on, and the plugins to calibrate."""
-    from_file = [m for m in stack.members if (ask := m.calibration()) and ask.source == "train"]
+    uncalibrated = model.uncalibrated(stack)
     if settings.calibrate is None:
-        if lacking := [member.name for member in pending if member in from_file or member.tuning()]:
-            raise DebiasQAError(
-                f"Plugin '{lacking[0]}' is not calibrated for this model with these options. "
-                "Pass `calibrate` with questions like those the model was trained on."
-            )
-        return Inputs([]), pending
+        for member in uncalibrated:
+            if member.tuning() or _calibrates_on_a_file(member):
+                raise DebiasQAError(
+                    f"Plugin '{member.name}' is not calibrated for this model with these options. "
+                    "Pass `calibrate` with questions like those the model was trained on."
+                )
+        return Inputs(evals=[]), uncalibrated
+
     source = read(settings.calibrate, settings)
-    choose_threshold = has_threshold and source.has_unanswerable and settings.null_threshold is None
+    # Only a model with logits has a null threshold.
+    chooses_threshold = model.takes_plugins and source.has_unanswerable and settings.null_threshold is None
     source, tuning = hold_back(source, None, tuning_size(stack))
-    if not (from_file or stack.unmeasured or plan_tunings(stack) or choose_threshold):
+    from_file = [member for member in stack.members if _calibrates_on_a_file(member)]
+    if not (from_file or stack.unmeasured or plan_tunings(stack) or chooses_threshold):
         raise DebiasQAError(
             "`calibrate` would go unused: no plugin in use calibrates on it, and no null threshold is to be "
             "chosen. Pass `plugins`, or leave it out."
         )
-    threshold = source.sampled(THRESHOLD_QUESTIONS) if choose_threshold else None
-    pending = [member for member in stack.members if member in pending or member in from_file]
-    return Inputs([], source, threshold, tuning), pending
+    threshold = source.sampled(THRESHOLD_QUESTIONS) if chooses_threshold else None
+    inputs = Inputs(evals=[], train=source, threshold=threshold, tuning=tuning)
+    return inputs, [member for member in stack.members if member in uncalibrated or member in from_file]
+
+
+def _calibrates_on_a_file(member: LoadedPlugin) -> bool:
+    """Tell whether a plugin calibrates on the questions of `calibrate`, and not on those that are scored."""
+    request = member.calibration()
+    return request is not None and request.source == "train"
+
+
+def _read_for_confidence(source: str, settings: EvaluateSettings) -> Selection:
+    selection = read(source, settings, _MOST_CONFIDENCE_QUESTIONS)
+    if len(selection.examples) < _FEWEST_CONFIDENCE_QUESTIONS:
+        raise DebiasQAError(
+            f"`fit_confidence` needs at least {_FEWEST_CONFIDENCE_QUESTIONS} questions, and "
+            f"{selection.source} has {len(selection.examples)}. A thousand or more give a good fit."
+        )
+    return selection

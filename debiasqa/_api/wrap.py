@@ -4,252 +4,49 @@ from __future__ import annotations
 
 import logging
 import os
-import time
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import Any, Unpack
 
 import numpy as np
 import torch
-from transformers import TrainerCallback
 
 from debiasqa._api.keywords import Plugins, WrapKeywords
-from debiasqa._api.wrap_data import WindowSet, located
+from debiasqa._api.wrap_callback import StepCallback
+from debiasqa._api.wrap_data import WindowSet, locate
 from debiasqa._api.wrap_model import WrappedModel
+from debiasqa._api.wrap_start import describe_start
 from debiasqa._data.memory import Data, as_source
-from debiasqa._model.adapters import drops_token_types
-from debiasqa._model.backbone import ignore_token_types
 from debiasqa._model.loading import PretrainedLoader
 from debiasqa._model.network import TorchNetwork
-from debiasqa._model.pretrained import Pretrained, load_model
 from debiasqa._model.processes import is_launched
 from debiasqa._model.runtime import Runtime
-from debiasqa._model.seeds import seeded
-from debiasqa._model.tensors import tensor_checksum
 from debiasqa._plugins.stack import PluginStack
-from debiasqa._readers.extractive.bare import had_threshold, needs_of
+from debiasqa._readers.extractive.calibration import tuning_size
 from debiasqa._readers.extractive.model import TorchModel
 from debiasqa._readers.extractive.reader import ExtractiveReader
-from debiasqa._readers.postprocessor import NEUTRAL_THRESHOLD
-from debiasqa._runner.calibration import tuning_size
-from debiasqa._runner.fitting import Fitted, cut_epochs, validate
+from debiasqa._runner.calibrate import calibrate
+from debiasqa._runner.evaluate import evaluate
 from debiasqa._runner.inputs import draw_training, read, read_evals, read_train
-from debiasqa._runner.sequence import Task, execute, load_stack
+from debiasqa._runner.load import computing, load_stack, load_trained_elsewhere
+from debiasqa._runner.save import claim, save, save_result
+from debiasqa._runner.task import Task, Trained
+from debiasqa._runner.train import validate, validation_settings
 from debiasqa._store.folder import RunFolder, output_path
-from debiasqa._store.identity import model_hash
-from debiasqa._store.result import ModelRecord, Training
+from debiasqa._store.result import Training
 from debiasqa._store.settings import RunSettings, Use
+from debiasqa._training.epochs import cut_epochs
 from debiasqa._training.preparation import Tables, preparation
 from debiasqa._training.teacher import load_teacher
 from debiasqa._util.errors import DebiasQAError, choices
-from debiasqa._util.hub import Loading
 from debiasqa._util.validation import public
 from debiasqa._windows.batching import Array, Batch
 from debiasqa._windows.network import Network
 from debiasqa._windows.windows import WindowShape, joined
 
+_log = logging.getLogger("debiasqa")
+
 _SETTINGS = set(RunSettings.named(Use.WRAP))
-_OF_THE_LOOP = ("epochs", "batch_size", "lr", "warmup", "weight_decay", "max_grad_norm")
-
-
-class _Callback(TrainerCallback):
-    """Tells the plugins of each optimizer step, and notes the Trainer's recipe for the result."""
-
-    def __init__(self, model: WrappedModel, versions: int) -> None:
-        self._model, self._versions = model, versions
-        self.recipe: dict[str, Any] = dict.fromkeys(_OF_THE_LOOP)
-        self.seconds = 0.0
-
-    def on_train_begin(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._began = time.perf_counter() - self.seconds
-
-    def on_step_end(self, args: Any, state: Any, control: Any, **_: Any) -> None:
-        self._model.step()
-        epochs, warmup = (
-            state.epoch * self._versions,
-            args.get_warmup_steps(state.max_steps) / state.max_steps,
-        )
-        self.seconds = time.perf_counter() - self._began
-        self.recipe = {
-            "epochs": round(epochs) if epochs >= 1 and abs(epochs - round(epochs)) < 1e-6 else None,
-            "batch_size": args.train_batch_size * args.gradient_accumulation_steps * args.world_size,
-            "lr": args.learning_rate,
-            "warmup": args.warmup_steps if args.warmup_steps < 1 else min(warmup, 1),
-            "weight_decay": args.weight_decay,
-            "max_grad_norm": args.max_grad_norm or None,
-            "seed": args.seed,
-        }
-
-
-@dataclass(frozen=True, kw_only=True)
-class _Gathered(Network):
-    """Logits that a Trainer has collected already."""
-
-    by_row: Mapping[int, Array]
-
-    def logits(self, stacks: Sequence[PluginStack], batch: Batch[Array]) -> Array:
-        assert batch.source
-        logits = np.zeros((1, len(batch.mask), 2, batch.mask.shape[1]), np.float32)
-        for place, (row, length) in enumerate(
-            zip(batch.source.rows.tolist(), batch.mask.sum(1), strict=True)
-        ):
-            logits[0, place, :, :length] = self.by_row[row][:length].T
-        return logits
-
-    def views(self, stack: PluginStack | None, batch: Batch[Array]) -> None:
-        return None
-
-
-class Wrapped:
-    """What `wrap` returns: the parts that a Trainer takes, and `save` for afterwards."""
-
-    def __init__(self, source: PretrainedLoader, settings: RunSettings) -> None:
-        self._source, self._settings, self._stack = source, settings, load_stack(settings)
-        self._inputs = draw_training(read_train(settings), settings, tuning_size(self._stack))
-        assert self._inputs.train is not None
-        # A copy, on which the plugins are set up. They then join the caller's own model.
-        network = TorchNetwork.of(
-            source.load(trained=True), WindowShape.of(settings), Runtime.start("cpu", "fp32", join=False)
-        )
-        network.attach(self._stack)
-        self._reading = network.shared_fields()
-        epochs, self._unfit = cut_epochs(network.windower, self._stack, self._inputs.train.examples, settings)
-        windows = joined(epochs)
-
-        def teach(model: str | None, **_: float) -> Tables:
-            if model is None:
-                raise DebiasQAError("wrap trains no teacher. Name a trained model in the plugin's options.")
-            runtime = Runtime.start(_teachers_device(source.model.device), "fp32", join=False)
-            return load_teacher(model, replace(network, runtime=runtime)).read([windows])
-
-        self._stack.prepare(preparation([windows], teach))
-        named = _as_named(source, network.pretrained)
-        self._origin = _origin(source, network.pretrained, named)
-        self._start_threshold = _threshold_of(named)
-        self.model = WrappedModel(source.model, self._stack, windows).to(source.model.device)
-        self.dataset = WindowSet(windows)
-        self.collator = self.dataset.collate
-        self.callback = _Callback(self.model, settings.epochs)
-        self._held_out: list[WindowSet] = []
-
-    def step(self) -> None:
-        """In a loop of your own, call this after each optimizer step. A Trainer takes `callback` instead."""
-        self.model.step()
-
-    @public
-    def eval_dataset(self, source: Data, *, max_eval: int | None = None) -> WindowSet:
-        """Held-out questions as a Trainer's `eval_dataset`, which `compute_metrics` then scores."""
-        examples = read(as_source(source), self._settings, max_eval).examples
-        self._held_out.append(WindowSet(self._reading["windower"].cut(examples), held_out=True))
-        return self._held_out[-1]
-
-    def compute_metrics(self, prediction: Any) -> dict[str, float]:
-        """For a Trainer: "em" and "f1", without the inference plugins, which are not calibrated yet."""
-        *_, logits, numbers = (
-            prediction.predictions if isinstance(prediction.predictions, tuple) else (None, None)
-        )
-        if np.ndim(logits) != 3:
-            raise DebiasQAError("compute_metrics needs a set from wrapped.eval_dataset(SRC).")
-        owner, rows = located(numbers.tolist())
-        if len(set(rows.tolist())) < len(owner):
-            raise DebiasQAError(
-                "compute_metrics needs every window of its set. To score fewer, pass `max_eval`."
-            )
-        network = _Gathered(**self._reading, by_row=dict(zip(rows.tolist(), logits, strict=True)))
-        settings = self._settings
-        if settings.null_threshold is None and not self._inputs.threshold:  # As the saved run will answer.
-            settings = settings.model_copy(update={"null_threshold": self._start_threshold})
-        return validate(
-            ExtractiveReader(network, language=settings.language), owner.windows.examples, settings
-        )
-
-    @public
-    def save(
-        self, out: str | os.PathLike[str], *, eval: Any = None, max_eval: int | None = None
-    ) -> dict[str, Any]:
-        """Calibrate the plugins, score on any `eval`, and write a run folder. Returns its result.
-
-        Under a launcher, every process must call it.
-        """
-        self.model.refuse_if_never_stepped()
-        saved = TorchModel(self._source.model, self._source.tokenizer).with_plugins(self._stack)
-        options = {
-            f"{m.name}.{key}": value for m in self._stack.inference for key, value in m.options.items()
-        }
-        scoring = RunSettings.layered({"eval": eval, "max_eval": max_eval})
-        settings = self._settings.model_copy(update={"eval": scoring.eval, "max_eval": scoring.max_eval})
-        stack, device = saved.plugins(settings.plugins, options), self._source.model.device
-        runtime = Runtime.start(device.type if is_launched() else str(device), "auto")
-        task = Task(settings, self._inputs.scored_on(read_evals(settings)), stack, stack.members)
-        [finished] = execute(
-            [task], saved, runtime, folder=RunFolder(output_path(out)), fitted=self._fitted()
-        )
-        return finished.result.model_dump(mode="json")
-
-    def _fitted(self) -> Fitted:
-        assert self._inputs.train is not None
-        model, windows = self.model, self.dataset.windows
-        means = {name: float(total) / model.windows_seen for name, total in model.loss_sums.items()}
-        training = Training(
-            windows=len(windows) // self._settings.epochs,
-            steps=model.steps or model.batches,
-            loss=[means] if means else [],
-            answers_in_no_window=self._unfit,
-        )
-        # Programs may read `evaluate`'s settings from this result too.
-        config = self.callback.recipe | {
-            "model": self._origin.name,
-            "calibrate": None,
-            "fit_confidence": None,
-        }
-        return Fitted(
-            training=training,
-            data=self._inputs.train.record(),
-            seconds=self.callback.seconds,
-            starting_model=None,
-            config=config,
-            model=self._origin,
-            null_threshold=self._start_threshold,
-        )
-
-
-def _as_named(source: PretrainedLoader, start: Pretrained) -> Pretrained | None:
-    """Load the checkpoint that the caller's model came from, if it is on this machine."""
-    name, on_disk = start.model.config.name_or_path or source.name, Loading({"local_files_only": True})
-    try:
-        with seeded(0):
-            named = load_model(name, trained=False, tokenizer=start.tokenizer, loading=on_disk)
-    except DebiasQAError:
-        return None
-    if drops_token_types(source.model):
-        ignore_token_types(named.model)
-    return named
-
-
-def _origin(source: PretrainedLoader, start: Pretrained, named: Pretrained | None) -> ModelRecord:
-    """Describe the starting model. It has a revision or a hash only if its encoder is the named one's."""
-    config = start.model.config
-    record = ModelRecord(
-        name=config.name_or_path or source.name, revision=None, architecture=config.model_type
-    )
-    if named and len({tensor_checksum(one.model.base_model.state_dict()) for one in (named, start)}) == 1:
-        record.revision, record.sha256 = named.revision, model_hash(record.name)
-    return record
-
-
-def _threshold_of(named: Pretrained | None) -> float | None:
-    """Give the null threshold of a checkpoint that may be able to say "no answer", as `run` does."""
-    if named is None or not named.trained:
-        return None
-    needed = needs_of(named, RunFolder.at(named.model.config.name_or_path))
-    return NEUTRAL_THRESHOLD if needed is None or had_threshold(needed) else None
-
-
-def _teachers_device(of_model: torch.device) -> str:
-    """A Trainer moves the model only later."""
-    if of_model.type == "cpu" and torch.cuda.is_available():
-        return f"cuda:{os.environ['LOCAL_RANK']}" if "LOCAL_RANK" in os.environ else "auto"
-    return str(of_model)
 
 
 @public
@@ -261,21 +58,275 @@ def wrap(
     plugins: Plugins | None = None,
     **settings: Unpack[WrapKeywords],
 ) -> Wrapped:
-    """The model, data set and collator with which a `transformers.Trainer` or a loop trains under plugins.
+    """Prepare a model to be trained with plugins by a `transformers.Trainer`, or by a loop of your own.
 
-    `model` is a loaded QA model, and is trained in place. `settings` are those of `run` that concern the
-    data and the plugins, such as `options` and `max_length`.
+    Args:
+        model: A loaded QA model. It is trained in place.
+        tokenizer: The model's tokenizer.
+        train: The training questions: a file, a data set's name, a DataFrame, a Dataset or a list of dicts.
+        plugins: Names joined by commas, or a list of names, `Plugin` classes and instances.
+        **settings: The settings of `run` that concern the data and the plugins, such as `options` and
+            `max_length`.
+
+    Returns:
+        The model, the data set, the collator and the callback for a Trainer, and `save` for afterwards.
+
+    Example:
+        ```python
+        import debiasqa
+        from transformers import AutoModelForQuestionAnswering, AutoTokenizer, Trainer, TrainingArguments
+
+        name = "distilbert/distilbert-base-cased-distilled-squad"
+        model = AutoModelForQuestionAnswering.from_pretrained(name)
+        wrapped = debiasqa.wrap(model, AutoTokenizer.from_pretrained(name), train="demo:train", plugins="lm")
+        trainer = Trainer(
+            wrapped.model,
+            TrainingArguments("trainer", num_train_epochs=1),
+            train_dataset=wrapped.dataset,
+            data_collator=wrapped.collator,
+            callbacks=[wrapped.callback],
+        )
+        trainer.train()
+        ```
     """
-    if unknown := sorted(settings.keys() - _SETTINGS):
+    unknown = sorted(settings.keys() - _SETTINGS)
+    if unknown:
         raise DebiasQAError(f"wrap has no setting '{unknown[0]}'. {choices(unknown[0], _SETTINGS)}")
     source = PretrainedLoader(model, tokenizer)
     if source.is_named:
         raise DebiasQAError("wrap takes a loaded model. Load it with AutoModelForQuestionAnswering.")
     if any(parameter.dtype in (torch.float16, torch.bfloat16) for parameter in model.parameters()):
-        logging.getLogger("debiasqa").warning(
+        _log.warning(
             "The model's weights are turned to float32, since small updates vanish in half precision. "
             "For speed, use the Trainer's mixed precision."
         )
         model.float()
     given = {"model": source.name, "train": train, "plugins": plugins}
     return Wrapped(source, RunSettings.layered({"epochs": 1}, settings, given))
+
+
+class Wrapped:
+    """What `wrap` returns: the parts that a Trainer takes, and `save` for afterwards.
+
+    Attributes:
+        model: Your model with the plugins' parameters. Called on a batch, it returns "loss" and its terms.
+        dataset: The training windows.
+        collator: The function that turns items of a data set into a batch.
+        callback: For a Trainer. It tells the plugins of each step, and notes the Trainer's settings.
+
+    Example:
+        ```python
+        import torch
+
+        optimizer = torch.optim.AdamW(wrapped.model.parameters(), lr=3e-5)
+        batches = torch.utils.data.DataLoader(wrapped.dataset, 12, shuffle=True, collate_fn=wrapped.collator)
+        wrapped.model.train()
+        for batch in batches:
+            optimizer.zero_grad()
+            wrapped.model(**batch)["loss"].backward()
+            optimizer.step()
+            wrapped.step()
+        ```
+    """
+
+    def __init__(self, source: PretrainedLoader, settings: RunSettings) -> None:
+        self._source = source
+        self._settings = settings
+        self._stack = load_stack(settings)
+        self._inputs = draw_training(read_train(settings), settings, tuning_size(self._stack))
+        assert self._inputs.train is not None
+
+        # The plugins are set up on a copy of the model. They then join the caller's own.
+        pretrained = source.load(trained=True)
+        network = TorchNetwork.of(
+            pretrained, WindowShape.of(settings), Runtime.start("cpu", "fp32", join=False)
+        )
+        network.attach(self._stack)
+        self._network_fields = network.shared_fields()
+        epochs, self._in_no_window = cut_epochs(
+            network.windower, self._stack, self._inputs.train.examples, settings
+        )
+        windows = joined(epochs)
+
+        def teach(model: str | None, **_: float) -> Tables:
+            if model is None:
+                raise DebiasQAError("wrap trains no teacher. Name a trained model in the plugin's options.")
+            runtime = Runtime.start(_teachers_device(source.model.device), "fp32", join=False)
+            return load_teacher(model, replace(network, runtime=runtime)).read([windows])
+
+        self._stack.prepare(preparation([windows], teach))
+        self._start = describe_start(source, pretrained)
+        self._eval_sets: list[
+            WindowSet
+        ] = []  # Batches find their set by a weak reference, so it is kept here.
+
+        self.model = WrappedModel(source.model, self._stack, windows).to(source.model.device)
+        self.dataset = WindowSet(windows)
+        self.collator = self.dataset.collate
+        self.callback = StepCallback(self.model, data_versions=settings.epochs)
+
+    def step(self) -> None:
+        """Tell the plugins that the optimizer has taken a step. A Trainer takes `callback` instead.
+
+        Example:
+            ```python
+            optimizer.step()
+            wrapped.step()
+            ```
+        """
+        self.model.step()
+
+    @public
+    def eval_dataset(self, source: Data, *, max_eval: int | None = None) -> WindowSet:
+        """Read held-out questions for a Trainer to validate on.
+
+        Args:
+            source: The questions, in any form that `train` takes.
+            max_eval: The most questions to use. They are a fixed sample.
+
+        Returns:
+            A data set to pass as the Trainer's `eval_dataset`, which `compute_metrics` scores.
+
+        Example:
+            ```python
+            held_out = wrapped.eval_dataset("demo:test", max_eval=100)
+            ```
+        """
+        examples = read(as_source(source), self._settings, max_eval).examples
+        eval_set = WindowSet(self._network_fields["windower"].cut(examples), held_out=True)
+        self._eval_sets.append(eval_set)
+        return eval_set
+
+    def compute_metrics(self, prediction: Any) -> dict[str, float]:
+        """Score a Trainer's predictions, without the inference plugins, which are not calibrated yet.
+
+        Args:
+            prediction: The `EvalPrediction` that a Trainer gathered on a set from `eval_dataset`.
+
+        Returns:
+            "em" and "f1", from 0 to 100.
+
+        Example:
+            ```python
+            trainer = Trainer(
+                wrapped.model,
+                TrainingArguments("trainer"),
+                data_collator=wrapped.collator,
+                compute_metrics=wrapped.compute_metrics,
+            )
+            print(trainer.evaluate(wrapped.eval_dataset("demo:test"))["eval_f1"])
+            ```
+        """
+        # For a held-out set, the model's last two outputs are the logits and the windows' numbers.
+        outputs = prediction.predictions
+        if not isinstance(outputs, tuple) or np.ndim(outputs[-2]) != 3:
+            raise DebiasQAError("compute_metrics needs a set from wrapped.eval_dataset(SRC).")
+        logits, numbers = outputs[-2:]
+        eval_set, rows = locate(numbers.tolist())
+        by_row = dict(zip(rows.tolist(), logits, strict=True))
+        if len(by_row) < len(eval_set):
+            raise DebiasQAError(
+                "compute_metrics needs every window of its set. To score fewer, pass `max_eval`."
+            )
+        network = _GatheredLogits(**self._network_fields, by_row=by_row)
+        settings = validation_settings(self._settings, self._inputs, self._start.null_threshold)
+        reader = ExtractiveReader(network, language=settings.language)
+        return validate(reader, eval_set.windows.examples, settings)
+
+    @public
+    def save(
+        self, out: str | os.PathLike[str], *, eval: Any = None, max_eval: int | None = None
+    ) -> dict[str, Any]:
+        """Calibrate the inference plugins, write a run folder, and score the model.
+
+        Under a launcher such as torchrun, every process must call it.
+
+        Args:
+            out: The new run folder.
+            eval: The questions to score on: one source, or a list of them. Those that were trained on are
+                left out.
+            max_eval: The most questions to score from each source.
+
+        Returns:
+            What the folder's `result.json` holds.
+
+        Example:
+            ```python
+            result = wrapped.save("runs/mine", eval="demo:test")
+            ```
+        """
+        self.model.refuse_if_never_stepped()
+        opened = TorchModel(self._source.model, self._source.tokenizer).with_plugins(self._stack)
+        task = self._plan(opened, eval, max_eval)
+        device = self._source.model.device
+        runtime = Runtime.start(device.type if is_launched() else str(device), "auto")
+        folder = RunFolder(output_path(out))
+
+        with computing(runtime, self._settings.seed):
+            model = load_trained_elsewhere(opened, task, runtime, self._start.null_threshold)
+            with claim(folder, runtime):
+                calibrated = calibrate(model, task)
+                save(model, calibrated, folder, runtime)
+                evaluated = evaluate(calibrated, runtime, self._trained())
+                save_result(model, calibrated, evaluated, folder, runtime)
+        return evaluated.result.model_dump(mode="json")
+
+    def _plan(self, model: TorchModel, eval: Any, max_eval: int | None) -> Task:
+        """Load fresh inference plugins with the options that were given, and read the evaluation sets."""
+        checked = RunSettings.layered({"eval": eval, "max_eval": max_eval})
+        settings = self._settings.model_copy(update={"eval": checked.eval, "max_eval": checked.max_eval})
+        options = {
+            f"{member.name}.{option}": value
+            for member in self._stack.inference
+            for option, value in member.options.items()
+        }
+        stack = model.plugins(settings.plugins, options)
+        inputs = self._inputs.scored_on(read_evals(settings))
+        return Task(settings, inputs, stack, uncalibrated=stack.members)
+
+    def _trained(self) -> Trained:
+        """Describe the caller's training, as far as the model and the callback saw it."""
+        assert self._inputs.train is not None
+        model = self.model
+        means = {name: float(total) / model.windows_seen for name, total in model.loss_sums.items()}
+        return Trained(
+            training=Training(
+                windows=len(self.dataset) // self._settings.epochs,
+                steps=model.steps or model.batches,
+                loss=[means] if means else [],
+                answers_in_no_window=self._in_no_window,
+            ),
+            data=self._inputs.train.record(),
+            seconds=self.callback.seconds,
+            config=self.callback.settings | {"model": self._start.record.name},
+            starting_model=self._start.record,
+        )
+
+
+@dataclass(frozen=True, kw_only=True)
+class _GatheredLogits(Network[PluginStack]):
+    """A network that looks its logits up among those that a Trainer has gathered."""
+
+    by_row: Mapping[int, Array]
+    """Each window's logits, as [tokens, 2]."""
+
+    def logits(self, stacks: Sequence[PluginStack], batch: Batch[Array]) -> Array:
+        assert batch.source
+        size, width = batch.mask.shape
+        lengths = batch.mask.sum(1)
+        logits = np.zeros((1, size, 2, width), np.float32)
+        for place, row in enumerate(batch.source.rows.tolist()):
+            logits[0, place, :, : lengths[place]] = self.by_row[row][: lengths[place]].T
+        return logits
+
+    def views(self, stack: PluginStack | None, batch: Batch[Array]) -> None:
+        return None
+
+
+def _teachers_device(of_model: torch.device) -> str:
+    """Choose a GPU if there is one, even for a model on the CPU, since a Trainer moves that only later."""
+    if of_model.type != "cpu" or not torch.cuda.is_available():
+        return str(of_model)
+    if "LOCAL_RANK" in os.environ:
+        return f"cuda:{os.environ['LOCAL_RANK']}"
+    return "auto"

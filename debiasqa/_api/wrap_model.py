@@ -10,7 +10,7 @@ from typing import Any, NoReturn
 import torch
 from torch import Tensor, nn
 
-from debiasqa._api.wrap_data import located
+from debiasqa._api.wrap_data import locate
 from debiasqa._model.adapters import drops_token_types, unwrapped
 from debiasqa._model.backbone import Backbone
 from debiasqa._model.forward import TrainingForward, infer
@@ -21,6 +21,7 @@ from debiasqa._windows.batching import Batch, Source
 from debiasqa._windows.windows import Windows
 
 _AUTOCAST: ContextVar[tuple[str, torch.dtype] | None] = ContextVar("autocast", default=None)
+"""The device type and the dtype of the caller's mixed precision, during a call of the model."""
 _MISSED_STEPS = 2
 """Weights that change this often between two calls of `step` show a loop that does not call it.
 
@@ -29,16 +30,25 @@ A single change may be a checkpoint that was loaded, or the trial step of an opt
 
 
 def _callers_precision() -> AbstractContextManager[object]:
-    return torch.autocast(*mode) if (mode := _AUTOCAST.get()) else nullcontext()
+    """Switch the caller's mixed precision back on, if it had any."""
+    mode = _AUTOCAST.get()
+    if mode is None:
+        return nullcontext()
+    device, dtype = mode
+    return torch.autocast(device, dtype)
 
 
 class WrappedModel(nn.Module):
+    """The caller's model with the plugins. It also counts what a result records of the training."""
+
     def __init__(self, model: Any, stack: PluginStack, windows: Windows) -> None:
         super().__init__()
         backbone = Backbone(unwrapped(model), _callers_precision, token_types=not drops_token_types(model))
         self.hooked = TrainingForward(backbone, stack)
         self.prior = AnswerPrior(windows)
-        self.batches, self.steps, self.windows_seen = 0, 0, 0
+        self.batches = 0
+        self.steps = 0
+        self.windows_seen = 0
         self.loss_sums: Counter[str] = Counter()
         self._last_weights: Tensor | None = None
         self._weight_changes = 0
@@ -54,57 +64,54 @@ class WrappedModel(nn.Module):
         labels: Tensor,
         window: Tensor,
     ) -> dict[str, Tensor]:
-        """The "loss", which is a mean over the batch, and each of its terms.
+        """Return the "loss", which is a mean over the batch, and each of its terms.
 
-        For an `eval_dataset`, the plain span loss, and what `compute_metrics` needs.
+        For a batch of an `eval_dataset`, return the plain span loss, and what `compute_metrics` needs.
         """
-        owner, rows = located(window.tolist())
-        batch = Batch(
-            input_ids,
-            token_types,
-            mask,
-            sentence_index,
-            word_index,
-            offsets,
-            labels,
-            Source(owner.windows, rows),
-        )
+        window_set, rows = locate(window.tolist())
+        source = Source(window_set.windows, rows)
+        batch = Batch(input_ids, token_types, mask, sentence_index, word_index, offsets, labels, source)
         # The caller's mixed precision is for the encoder alone, as in `run`.
         device = mask.device.type
-        mode = _AUTOCAST.set(
-            (device, torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else None
-        )
+        mode = (device, torch.get_autocast_dtype(device)) if torch.is_autocast_enabled(device) else None
+        token = _AUTOCAST.set(mode)
         try:
             with torch.autocast(device, enabled=False):
-                return self._held_out(batch, window) if owner.held_out else self._losses(batch)
+                return self._held_out(batch, window) if window_set.held_out else self._losses(batch)
         finally:
-            _AUTOCAST.reset(mode)
+            _AUTOCAST.reset(token)
 
     def _losses(self, batch: Batch[Tensor]) -> dict[str, Tensor]:
-        terms: dict[str, Tensor] = self.hooked(batch, self.prior, int(torch.randint(2**31, ())))
+        plugin_seed = int(torch.randint(2**31, ()))
+        terms: dict[str, Tensor] = self.hooked(batch, self.prior, plugin_seed)
         if self.training:
-            self.batches, self.windows_seen = self.batches + 1, self.windows_seen + len(batch.mask)
-            self.loss_sums.update({name: term.detach() * len(batch.mask) for name, term in terms.items()})
+            size = len(batch.mask)
+            self.batches += 1
+            self.windows_seen += size
+            self.loss_sums.update({name: term.detach() * size for name, term in terms.items()})
             if self.hooked.stack.having("step"):
                 self._watch_for_missed_steps()
         return {"loss": torch.stack(list(terms.values())).sum()} | terms
 
     def _held_out(self, batch: Batch[Tensor], window: Tensor) -> dict[str, Tensor]:
-        # A Trainer pads the second axis, so that is the tokens'.
-        logits = infer(self.hooked.backbone, [self.hooked.stack.without_inference()], batch)[0].mT
+        [logits] = infer(self.hooked.backbone, [self.hooked.stack.without_inference()], batch)
+        logits = logits.mT  # A Trainer pads the second axis, so the tokens must lie along it.
         return {"loss": nn.functional.cross_entropy(logits, batch.labels), "logits": logits, "window": window}
 
     def step(self) -> None:
+        """Tell the plugins that the optimizer has taken a step."""
         self.steps += 1
-        self._last_weights, self._weight_changes = None, 0
+        self._last_weights = None
+        self._weight_changes = 0
         self.hooked.stack.step(distributed=torch.distributed.is_initialized())
 
     def refuse_if_never_stepped(self) -> None:
+        """Stop if a plugin needs to be told of steps, and the training told it of none."""
         if self.hooked.stack.having("step") and self.batches and not self.steps:
             raise self._missed_steps()
 
     def _watch_for_missed_steps(self) -> None:
-        """Find optimizer steps by the last trained matrix. Accumulating gradients leaves it as it is."""
+        """Stop if the last trained matrix keeps changing, which shows steps that nobody reported."""
         matrices = [p for p in self.hooked.backbone.parameters() if p.requires_grad and p.ndim > 1]
         if not matrices:
             return
@@ -123,12 +130,13 @@ class WrappedModel(nn.Module):
         )
 
     def __getattr__(self, name: str) -> Any:
-        """The Trainer switches gradient checkpointing, by names that differ between releases."""
+        """Pass on the Trainer's switches for gradient checkpointing, whose names differ between releases."""
         if name.endswith(("_checkpointing_enable", "_checkpointing_disable")):
             return getattr(self.hooked.backbone.model, name)
         return super().__getattr__(name)
 
     def _replicate_for_data_parallel(self) -> NoReturn:
+        """Refuse `DataParallel`, which calls this to copy a module to each GPU."""
         raise DebiasQAError(
             "DataParallel's replicas would all call one copy of each plugin. Start one process for each GPU "
             "with `torchrun --nproc-per-node N`, or show only one with CUDA_VISIBLE_DEVICES."

@@ -7,6 +7,7 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
+from typing import NamedTuple
 
 from filelock import FileLock, Timeout
 
@@ -14,11 +15,15 @@ from debiasqa._bench.chat_job import score_chat
 from debiasqa._bench.plan import Cell
 from debiasqa._model.runtime import Runtime
 from debiasqa._model.sweep import plan_sweep
-from debiasqa._plugins.stack import PluginStack
+from debiasqa._readers.extractive.calibration import tuning_size
 from debiasqa._readers.extractive.model import TorchModel
-from debiasqa._runner.calibration import tuning_size
+from debiasqa._runner.calibrate import calibrate
+from debiasqa._runner.evaluate import evaluate, evaluate_together
 from debiasqa._runner.inputs import Inputs, Selection, draw_training, read, read_train
-from debiasqa._runner.sequence import Task, execute, load_stack
+from debiasqa._runner.load import computing, load, load_stack, load_to_train
+from debiasqa._runner.save import claim, save, save_result
+from debiasqa._runner.task import Task
+from debiasqa._runner.train import is_finished, train
 from debiasqa._store.folder import RunFolder
 from debiasqa._store.identity import (
     Identity,
@@ -41,43 +46,49 @@ HELD = "Another `bench` is at work on it, or on its model."
 Faults = dict[Path, str]
 """Why cells have no result, by their paths."""
 
-_Share = Sequence[tuple[Cell, Inputs]]
+
+class _Planned(NamedTuple):
+    """A cell with its questions."""
+
+    cell: Cell
+    inputs: Inputs
 
 
 def run_job(cells: Sequence[Cell], out: Path, device: str) -> Faults:
     """Train or reopen the job's model, and write each cell's result. Only an interrupt raises."""
     faults: Faults = {}
     with ExitStack() as locks, _recording(faults, cells):
-        cells = _claim(cells, out, locks, faults)
+        cells = _lock(cells, out, locks, faults)
         if not cells:
             return faults
-        first = cells[0].settings
-        runtime = Runtime.start(device, first.precision, compiled=first.compile, join=False)
-        source = read_train(first)
+        settings = cells[0].settings
+        runtime = Runtime.start(device, settings.precision, compiled=settings.compile, join=False)
+        source = read_train(settings)
         # Subsets differ in what they train on. Leaving out the whole source gives all rows one test set.
         in_source = Seen().plus(source.examples)
-        by_data = {cell.data: cell for cell in cells}
-        evals = {data: read_eval(cell).without(in_source) for data, cell in by_data.items()}
+        cell_by_data = {cell.data: cell for cell in cells}
+        evals = {data: read_eval(cell).without(in_source) for data, cell in cell_by_data.items()}
         if cells[0].is_chat:
             for data, scored in evals.items():
                 score_chat([cell for cell in cells if cell.data == data], source, scored, out, runtime)
             return faults
+
         # A tuning can take questions away from training, and so need a model of its own.
-        shares: dict[str, list[tuple[Cell, Inputs]]] = {}
+        by_training_data: dict[str, list[_Planned]] = {}
         for cell in cells:
             with _recording(faults, [cell]):
                 inputs = _draw(cell, source).scored_on([evals[cell.data]])
                 assert inputs.train is not None
-                shares.setdefault(inputs.train.sha256, []).append((cell, inputs))
-        for share in shares.values():
-            with _recording(faults, [cell for cell, _ in share]):
-                _train_and_score(share, out, runtime, faults)
+                by_training_data.setdefault(inputs.train.sha256, []).append(_Planned(cell, inputs))
+        for group in by_training_data.values():
+            with _recording(faults, [planned.cell for planned in group]):
+                _train_and_score(group, out, runtime, faults)
     return faults
 
 
-def _claim(cells: Sequence[Cell], out: Path, locks: ExitStack, faults: Faults) -> list[Cell]:
+def _lock(cells: Sequence[Cell], out: Path, locks: ExitStack, faults: Faults) -> list[Cell]:
     """Lock the cells against other suites, and return those that are free and have no result."""
-    claimed = []
+    to_do = []
     for cell in cells:
         path = out / MODELS / "locks" / f"{cell.path}.lock"
         path.parent.mkdir(parents=True, exist_ok=True)
@@ -87,15 +98,18 @@ def _claim(cells: Sequence[Cell], out: Path, locks: ExitStack, faults: Faults) -
             faults[cell.path] = HELD
             continue
         if not RunFolder(out / cell.path).result.exists():
-            claimed.append(cell)
-    return claimed
+            to_do.append(cell)
+    return to_do
 
 
 def read_eval(cell: Cell) -> Selection:
-    return replace(read(cell.settings.eval[0], cell.settings).sampled(cell.settings.max_eval), name=cell.data)
+    """Read a cell's evaluation set, under the name that the suite gives it."""
+    selection = read(cell.settings.eval[0], cell.settings).sampled(cell.settings.max_eval)
+    return replace(selection, name=cell.data)
 
 
 def _draw(cell: Cell, source: Selection) -> Inputs:
+    """Draw a cell's training questions. The control has as many as the first-sentence subset."""
     settings = cell.settings
     if cell.subset == "control":
         biased = draw_training(source, settings.model_copy(update={"answer_sentence": "1"}), 0).train
@@ -104,50 +118,68 @@ def _draw(cell: Cell, source: Selection) -> Inputs:
     return draw_training(source, settings, tuning_size(load_stack(settings)))
 
 
-def _train_and_score(share: _Share, out: Path, runtime: Runtime, faults: Faults) -> None:
-    cell, inputs = share[0]
-    stack = load_stack(cell.training)
-    evals = {cell.data: inputs.evals[0] for cell, inputs in share}
-    sees_eval = any((ask := m.calibration()) and ask.source == "eval" for m in stack.members)
-    inputs = replace(
-        inputs,
-        evals=list(evals.values()) if sees_eval else [],
-        tuning=inputs.tuning if tuning_size(stack) else None,
+def _train_and_score(group: Sequence[_Planned], out: Path, runtime: Runtime, faults: Faults) -> None:
+    """Train the model that these cells share, unless it is stored, and score each cell on it."""
+    first = group[0].cell
+    task = _training_task(group)
+    folder = _model_folder(
+        out, first, identity(first.training, task.stack.records(), task.inputs.described())
     )
-    folder = _model_folder(out, cell, identity(cell.training, stack.records(), inputs.described()))
     try:
         lock = FileLock(f"{folder.path}.lock", blocking=False).acquire()
     except Timeout:
-        faults |= {cell.path: HELD for cell, _ in share}
+        for planned in group:
+            faults[planned.cell.path] = HELD
         return
     with lock:
         if folder.result.exists() and not folder.model.is_dir():
             _log.warning("The model of %s is gone, so it is trained again.", folder.path)
             remove(folder.path)
-        execute(
-            [Task(cell.training, inputs, stack, stack.members)],
-            TorchModel(cell.settings.model).with_plugins(PluginStack()),
-            runtime,
-            folder=folder,
-            train=True,
-            resume=True,
-        )
-        for left in _by_questions(share):
-            if len(left) > 1:
-                with suppress(Exception):  # Each then goes alone, so that one plugin's fault stays its own.
-                    _score(left, folder, out, runtime)
+        _train(first, task, folder, runtime)
+        for together in _by_questions(group):
+            if len(together) > 1:
+                # If this fails, each cell goes alone below, so that one plugin's fault stays its own.
+                with suppress(Exception):
+                    _score(together, folder, out, runtime)
                     continue
-            for one in left:
-                with _recording(faults, [one[0]]):
-                    _score([one], folder, out, runtime)
+            for planned in together:
+                with _recording(faults, [planned.cell]):
+                    _score([planned], folder, out, runtime)
 
 
-def _by_questions(share: _Share) -> list[_Share]:
+def _training_task(group: Sequence[_Planned]) -> Task:
+    """Plan the shared model's run. It gets only the questions that its own plugins need."""
+    cell, inputs = group[0]
+    stack = load_stack(cell.training)
+    requests = [member.calibration() for member in stack.members]
+    evals = {}
+    if any(request and request.source == "eval" for request in requests):
+        evals = {planned.cell.data: planned.inputs.evals[0] for planned in group}
+    tuning = inputs.tuning if tuning_size(stack) else None
+    inputs = replace(inputs, evals=list(evals.values()), tuning=tuning)
+    return Task(cell.training, inputs, stack, uncalibrated=stack.members)
+
+
+def _train(cell: Cell, task: Task, folder: RunFolder, runtime: Runtime) -> None:
+    """Make the shared model's run folder, or go on with it."""
+    with computing(runtime, cell.training.seed):
+        model = load_to_train(TorchModel(cell.settings.model), task, runtime, folder)
+        with claim(folder, runtime, resume=True):
+            if is_finished(model, task, folder):
+                return
+            trained = train(model, task, folder)
+            calibrated = calibrate(model, task)
+            save(model, calibrated, folder, runtime)
+            evaluated = evaluate(calibrated, runtime, trained)
+            save_result(model, calibrated, evaluated, folder, runtime)
+
+
+def _by_questions(group: Sequence[_Planned]) -> list[list[_Planned]]:
     """Group the cells that one pass over an evaluation set can score."""
-    groups: dict[tuple[str, str, bool], list[tuple[Cell, Inputs]]] = {}
-    for cell, inputs in share:
-        [scored] = inputs.evals
-        groups.setdefault((cell.data, scored.sha256, scored.all_seen), []).append((cell, inputs))
+    groups: dict[tuple[str, str, bool], list[_Planned]] = {}
+    for planned in group:
+        [scored] = planned.inputs.evals
+        groups.setdefault((planned.cell.data, scored.sha256, scored.all_seen), []).append(planned)
     return list(groups.values())
 
 
@@ -178,17 +210,28 @@ def _has_same_versions(folder: RunFolder, cell: Cell) -> bool:
     return stored <= {(plugin.name, plugin.version) for plugin in cell.plugins.values()}
 
 
-def _score(share: _Share, model: RunFolder, out: Path, runtime: Runtime) -> None:
-    saved, trained, tasks = TorchModel(model.path), model.read_result(), []
-    for cell, inputs in share:
+def _score(group: Sequence[_Planned], folder: RunFolder, out: Path, runtime: Runtime) -> None:
+    """Calibrate each cell's inference plugins on the model in `folder`, and write the cells' results."""
+    saved = TorchModel(folder.path)
+    trained = folder.read_result()
+    tasks = []
+    for cell, inputs in group:
         stack = saved.plugins(cell.settings.plugins, cell.options(trains=False), cell.settings.seed)
         added = [member for member in stack.members if not member.role.trains]
         tasks.append(Task(cell.settings, inputs, stack, added, plan_sweep(cell.settings.sweep, stack)))
-    for (cell, _), (result, spans, _) in zip(share, execute(tasks, saved, runtime), strict=True):
-        RunFolder(out / cell.path).finish(cell.published(_with_training(cell, result, trained)), {}, spans)
+
+    with computing(runtime, group[0].cell.settings.seed):
+        model = load(saved, tasks, runtime)
+        calibrated = [calibrate(model, task) for task in tasks]
+        evaluated = evaluate_together(calibrated, runtime)
+
+    for (cell, _), one in zip(group, evaluated, strict=True):
+        result = cell.published(_with_training(cell, one.result, trained))
+        RunFolder(out / cell.path).finish(result, {}, one.spans)
 
 
 def _with_training(cell: Cell, scored: Result, trained: Result) -> Result:
+    """Add what the shared model's result says of its training to a cell's result."""
     data = {role: record for role, record in scored.data.items() if role != "calibrate"}
     size = {"max_train": trained.data["train"].questions} if cell.subset == "control" else {}
     return scored.model_copy(
@@ -207,12 +250,12 @@ def _with_training(cell: Cell, scored: Result, trained: Result) -> Result:
 
 @contextmanager
 def _recording(faults: Faults, cells: Sequence[Cell]) -> Iterator[None]:
-    """Put an error down to `cells`, and go on."""
+    """Record any error as the fault of `cells`, and go on."""
     try:
         yield
     except Exception as error:
-        ours = isinstance(error, DebiasQAError)
-        cause = str(error) if ours else f"{type(error).__name__}: {first_line(error)}"
-        _log.warning("%s", cause, exc_info=not ours)
+        is_expected = isinstance(error, DebiasQAError)
+        cause = str(error) if is_expected else f"{type(error).__name__}: {first_line(error)}"
+        _log.warning("%s", cause, exc_info=not is_expected)
         for cell in cells:
             faults.setdefault(cell.path, cause)

@@ -25,11 +25,15 @@ Cache = MutableMapping[str, str] | None
 
 
 class FunctionModel(TextModel):
-    kind, _called = "function", "a function"
+    """The caller's own function. `cache` keeps its answers, by a hash of its arguments."""
+
+    kind = "function"
+    _called = "a function"
 
     def __init__(self, function: Function, cache: Cache) -> None:
         super().__init__(getattr(function, "__name__", type(function).__name__), {}, [])
-        self._function, self._cache = function, cache
+        self._function = function
+        self._cache = cache
 
     def _caller(self, settings: Settings) -> Caller:
         return _FunctionCaller(self._function, self._cache, settings.max_calls)
@@ -38,12 +42,14 @@ class FunctionModel(TextModel):
 class _FunctionCaller(Caller):
     def __init__(self, function: Function, cache: Cache, max_calls: int | None) -> None:
         super().__init__(max_calls)
-        self._function, self._cache, self._has_warned = function, cache, False
+        self._function = function
+        self._cache = cache
+        self._has_warned = False
 
     def replies(self, examples: Sequence[Example], label: str | None) -> list[Reply]:
         """Call the function for each example that the cache lacks, and add its answer there at once."""
         cache = {} if self._cache is None else self._cache
-        keys = [hashlib.sha256(json.dumps(_arguments(e)).encode()).hexdigest() for e in examples]
+        keys = [_cache_key(example) for example in examples]
         due = {key: example for key, example in zip(keys, examples, strict=True) if key not in cache}
         self._allow(len(due), label)
         with progress(label, len(due), unit="calls") as advance:
@@ -54,11 +60,13 @@ class _FunctionCaller(Caller):
                     vars(stop)["answers"] = cache
                     raise
                 except Exception as error:
-                    failure = UpstreamFailed(
+                    message = (
                         f"The reader failed on question {clipped(example.id)}, after {done:,} of "
                         f"{len(due):,} calls ({type(error).__name__}: {first_line(error)})."
-                        + (_HOW_TO_GO_ON if label else "")
                     )
+                    if label:
+                        message += _HOW_TO_GO_ON
+                    failure = UpstreamFailed(message)
                     vars(failure)["answers"] = cache
                     raise failure from error
                 advance(1, "")
@@ -77,6 +85,7 @@ class _FunctionCaller(Caller):
 
 
 def _reply(text: str, example: Example) -> Reply:
+    """Take the answer from what the function returned, without any thinking that comes before it."""
     if text in example.context:  # It is "no answer" or a span, whose marks of thinking are only quoted.
         return Reply(text)
     answer = after_thinking(text)
@@ -84,11 +93,18 @@ def _reply(text: str, example: Example) -> Reply:
 
 
 def _arguments(example: Example) -> tuple[str, str | list[str]]:
-    documents = example.documents
-    return example.question, example.context if documents is None else [d.text for d in documents]
+    """Return what the function is called with: the question, and the passage or the documents' texts."""
+    if example.documents is None:
+        return example.question, example.context
+    return example.question, [document.text for document in example.documents]
+
+
+def _cache_key(example: Example) -> str:
+    return hashlib.sha256(json.dumps(_arguments(example)).encode()).hexdigest()
 
 
 def _text(returned: object) -> str:
+    """Read the text from a string, a mapping with "answer", or an object with `text`."""
     text = returned.get("answer") if isinstance(returned, Mapping) else getattr(returned, "text", returned)
     if not isinstance(text, str):
         raise TypeError(f'it must return text, or "" for no answer, and not a {type(returned).__name__}')

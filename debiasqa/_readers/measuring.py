@@ -13,7 +13,7 @@ from debiasqa._store.result import Tuned
 
 def measure(reader: Reader, stack: PluginStack, examples: Sequence[Example], scorer: str) -> list[Tuned]:
     """Give each plugin that lacks its measured option a value for it."""
-    plain, measured = reader.without_rereading(), []
+    plain = reader.without_rereading()
 
     def score(asked: Sequence[Example]) -> list[float]:
         answers = plain.answer(asked, Request(label="Measuring the reader"))
@@ -22,6 +22,7 @@ def measure(reader: Reader, stack: PluginStack, examples: Sequence[Example], sco
             for example, answer in zip(asked, answers, strict=True)
         ]
 
+    measured = []
     for member in stack.unmeasured:
         member.measured(call(member, "measure", examples=examples, score=score))
         option = member.plugin.measures
@@ -31,12 +32,12 @@ def measure(reader: Reader, stack: PluginStack, examples: Sequence[Example], sco
 
 
 def calls_to_measure(stack: PluginStack, examples: Sequence[Example]) -> int:
-    """Counted by a rehearsal, in which every answer is wrong."""
+    """Count the calls that `measure` will make, by a rehearsal in which every answer is wrong."""
     asked: list[Example] = []
 
-    def score(some: Sequence[Example]) -> list[float]:
-        asked.extend(some)
-        return [0.0] * len(some)
+    def score(questions: Sequence[Example]) -> list[float]:
+        asked.extend(questions)
+        return [0.0] * len(questions)
 
     for member in stack.unmeasured:
         call(member, "measure", examples=examples, score=score)

@@ -22,7 +22,7 @@ def open_model(
     answers: MutableMapping[str, str] | None = None,
     loading: Loading | None = None,
 ) -> Model:
-    """A function, a language model, an export, a run folder, a QA checkpoint or a loaded model."""
+    """Open a function, a language model, an export, a run folder, a QA checkpoint or a loaded model."""
     if callable(model) and not hasattr(model, "base_model"):  # A transformers model is callable too.
         warn_unused({"tokenizer": tokenizer is not None}, "on a function")
         return FunctionModel(model, answers)
@@ -35,13 +35,14 @@ def open_model(
             from debiasqa._readers.onnx.model import OnnxModel
 
             return OnnxModel(os.fspath(model), folder.path)
-        if folder.result.exists() and not (folder.model.exists() or (folder.path / "config.json").exists()):
+        has_weights = folder.model.exists() or (folder.path / "config.json").exists()
+        if folder.result.exists() and not has_weights:  # A language model's folder holds only a result.
             result = folder.read_result()
             if result.model.architecture == ChatModel.kind:
                 return ChatModel(result.model.name, result)
     from debiasqa._readers.extractive.model import TorchModel
 
-    access = loading.access if loading else {}
-    return TorchModel(
-        model, tokenizer, loading, published_on_hub(model, access) if isinstance(model, str) else None
-    )
+    published = None
+    if isinstance(model, str):
+        published = published_on_hub(model, loading.access if loading else {})
+    return TorchModel(model, tokenizer, loading, published)

@@ -15,14 +15,16 @@ from debiasqa._data.example import Example
 from debiasqa._evaluation.metrics import score_answer
 from debiasqa._evaluation.scorers import scorer_for
 from debiasqa._readers.faults import stop_if_many_failed, warn_of_faults
-from debiasqa._readers.model import Model, PostprocessedReader, S
+from debiasqa._readers.model import LoadedModel, Model, PostprocessedReader, S
 from debiasqa._readers.reader import Answer, Description, Reader, Reply, Request
 from debiasqa._store.result import ModelRecord
 from debiasqa._store.settings import Settings, Use
 from debiasqa._util.errors import BudgetSpent, DebiasQAError
 from debiasqa._util.validation import warn_unused
 
-if TYPE_CHECKING:
+if TYPE_CHECKING:  # These import torch, which a text model needs only for its plugins.
+    from debiasqa._model.runtime import Runtime
+    from debiasqa._plugins.registry import LoadedPlugin
     from debiasqa._plugins.stack import PluginStack
 
 _log = logging.getLogger("debiasqa")
@@ -30,23 +32,24 @@ _counting = threading.Lock()  # Not on the caller, which can be pickled.
 
 
 class Caller(ABC):
-    """It makes the calls, which may cost money.
+    """What sends questions to a function or a server, within a budget of calls.
 
     The passes of a command have a label. The calls of an `Answerer` have none, and leave nothing on disk.
     """
 
     most_for_a_command: ClassVar[int | None] = None
-    """The bound if `max_calls` is not given. An `Answerer` then has none, as a service should not run out."""
+    """The budget if `max_calls` is not given. An `Answerer` then has none, as a service must not run out."""
 
     def __init__(self, max_calls: int | None) -> None:
-        self._most, self._made = max_calls, 0
+        self._max_calls = max_calls
+        self._calls_made = 0
 
     @abstractmethod
     def replies(self, examples: Sequence[Example], label: str | None) -> list[Reply]:
         """Reply to each example. Equal ones cost one call."""
 
     def _allow(self, calls: int, label: str | None) -> None:
-        """Count the calls against the bound, and for a command announce them."""
+        """Count the calls against the budget, and for a command announce them."""
         self._spend(calls, for_command=bool(label))
         if label:
             # A warning, so that it shows in a program that has not set logging up.
@@ -55,26 +58,31 @@ class Caller(ABC):
     def _spend(self, calls: int, *, for_command: bool = False) -> None:
         with _counting:
             self._refuse_beyond_budget(calls, for_command=for_command)
-            self._made += calls
+            self._calls_made += calls
 
     def _refuse_beyond_budget(self, calls: int, *, for_command: bool) -> None:
-        most = self.most_for_a_command if self._most is None and for_command else self._most
-        if most is not None and self._made + calls > most:
+        budget = self._max_calls
+        if budget is None and for_command:
+            budget = self.most_for_a_command
+        total = self._calls_made + calls
+        if budget is not None and total > budget:
             raise BudgetSpent(
-                f"This takes {self._made + calls:,} calls in all, and `max_calls` is {most:,}. "
+                f"This takes {total:,} calls in all, and `max_calls` is {budget:,}. "
                 "Raise it, or ask fewer questions."
             )
 
 
 class TextModel(Model):
-    """It takes the plugins that order documents."""
+    """A model that gives text. The only plugins that it takes are those that order documents."""
 
     kind: ClassVar[str]
-    """As a result records it."""
+    """What a result records as its architecture."""
     _takes: ClassVar[Use] = Use.ANY_READER
+    """The settings that apply to it."""
 
     @abstractmethod
-    def _caller(self, settings: Settings) -> Caller: ...
+    def _caller(self, settings: Settings) -> Caller:
+        """Make what sends it the questions."""
 
     def _unused(self, kind: type[Settings]) -> Sequence[str]:
         return [name for name in kind.model_fields if name not in kind.named(self._takes)]
@@ -87,19 +95,21 @@ class TextModel(Model):
         from debiasqa._plugins.registry import load, options_by_plugin
         from debiasqa._plugins.stack import PluginStack
 
-        grouped, saved = options_by_plugin(options, specs), {n: r.options for n, r in self._records.items()}
+        given = options_by_plugin(options, specs)
+        saved = {name: record.options for name, record in self._records.items()}
         stack = PluginStack(
-            load(spec, grouped[name_of(spec)], saved=saved.get(name_of(spec))) for spec in specs
+            load(spec, given[name_of(spec)], saved=saved.get(name_of(spec))) for spec in specs
         )
-        if unfit := [member.name for member in stack.members if "orders" not in member.hooks]:
-            raise DebiasQAError(
-                f"Plugin '{unfit[0]}' needs the logits of an extractive model, and {self.name} gives text. "
-                "Choose one with the hook orders, from `debiasqa plugins list`."
-            )
+        for member in stack.members:
+            if "orders" not in member.hooks:
+                raise DebiasQAError(
+                    f"Plugin '{member.name}' needs the logits of an extractive model, and {self.name} gives "
+                    "text. Choose one with the hook orders, from `debiasqa plugins list`."
+                )
         return stack
 
     def reader(self, settings: Settings) -> TextReader:
-        """With no plugin."""
+        """Return a reader with no plugin."""
         model = ModelRecord(name=self.name, revision=None, architecture=self.kind)
         return TextReader(self._caller(settings), model, settings.language)
 
@@ -110,9 +120,53 @@ class TextModel(Model):
         self._refuse_uncalibrated([member.name for member in stack.unmeasured])
         return PostprocessedReader(replace(self.reader(settings), stack=stack))
 
+    def load_for(
+        self,
+        settings: Settings,
+        runtime: Runtime,
+        stacks: Sequence[PluginStack],
+        uncalibrated: Sequence[LoadedPlugin],
+    ) -> LoadedModel:
+        return _LoadedTextModel(self.reader(settings))
+
+
+class _LoadedTextModel(LoadedModel):
+    """A `TextModel` as the runner's steps use it. All its readers share one caller, and so one budget."""
+
+    is_saved_by_its_result = True
+
+    def __init__(self, plain: TextReader) -> None:
+        self._plain = plain
+
+    def with_stack(self, stack: PluginStack) -> PostprocessedReader:
+        return PostprocessedReader(replace(self._plain, stack=stack))
+
+    def without_inference(self, stack: PluginStack) -> PostprocessedReader | None:
+        return PostprocessedReader(self._plain) if stack.members else None
+
+    def announce_calls(
+        self,
+        stacks: Sequence[PluginStack],
+        measured_on: Sequence[Sequence[Example]],
+        evals: Sequence[Sequence[Example]],
+    ) -> None:
+        from debiasqa._readers.measuring import calls_to_measure  # It imports torch.
+
+        measuring = sum(map(calls_to_measure, stacks, measured_on))
+        if not measuring and len(evals) <= 1:
+            return  # There is only one pass, which tells its own number.
+        readers = [replace(self._plain, stack=stack) for stack in stacks]
+        if any(stack.members for stack in stacks):
+            readers.append(self._plain)
+        examples = [example for one_set in evals for example in one_set]
+        scoring = sum(len(reader.readings(example)) for reader in readers for example in examples)
+        _log.warning("In all, the reader will be called at most %s times.", f"{measuring + scoring:,}")
+
 
 @dataclass(frozen=True)
 class TextReader(Reader):
+    """A reader that asks once for each order of documents that its plugins give, and takes a vote."""
+
     caller: Caller
     model: ModelRecord
     language: str
@@ -131,38 +185,43 @@ class TextReader(Reader):
     def answer_each(
         cls, readers: Sequence[Self], examples: Sequence[Example], request: Request
     ) -> list[list[Answer]]:
+        first = readers[0]
         if examples and not has_documents(examples):
-            ordering = any(reader.stack and reader.stack.members for reader in readers)
-            called = "a function" if readers[0].model.architecture == "function" else "a language model"
-            warn_unused({"plugins": ordering}, f"on {called} that is given one passage")
+            has_plugins = any(reader.stack and reader.stack.members for reader in readers)
+            called = "a function" if first.model.architecture == "function" else "a language model"
+            warn_unused({"plugins": has_plugins}, f"on {called} that is given one passage")
+
         # A question's readings follow each other, so that a server can reuse what their prompts share.
         readings = [[reader.readings(example) for reader in readers] for example in examples]
-        asked = [reading for row in readings for each in row for reading in each]
-        in_order = readers[0].caller.replies(asked, request.label)
-        by_reading = dict(zip(asked, in_order, strict=True))
-        replies = iter(in_order)
-        answers = [
-            [_voted(example, [next(replies) for _ in each], readers[0].language) for each in row]
-            for example, row in zip(examples, readings, strict=True)
-        ]
+        asked = [reading for by_reader in readings for of_reader in by_reader for reading in of_reader]
+        replies = first.caller.replies(asked, request.label)
+
+        answers: list[list[Answer]] = [[] for _ in readers]
+        remaining = iter(replies)
+        for example, by_reader in zip(examples, readings, strict=True):
+            for number, of_reader in enumerate(by_reader):
+                its_replies = [next(remaining) for _ in of_reader]
+                answers[number].append(_vote(example, its_replies, first.language))
+
+        by_reading = dict(zip(asked, replies, strict=True))
         if request.label:
             stop_if_many_failed(by_reading.items(), len(by_reading))
         else:  # In answering, a reading that failed does no harm if another gave the answer.
-            firsts = [row[0] for row in answers]
-            stop_if_many_failed(zip(examples, firsts, strict=True), len(examples))
+            stop_if_many_failed(zip(examples, answers[0], strict=True), len(examples))
         warn_of_faults(by_reading)
-        return [[row[number] for row in answers] for number in range(len(readers))]
+        return answers
 
     def readings(self, example: Example) -> list[Example]:
-        """The question as it is asked in each call."""
-        if (documents := example.documents) is None:
+        """Return the question as it is asked in each call: once for each order, without empty documents."""
+        documents = example.documents
+        if documents is None:
             return [example]
         orders = self.stack.orders(example) if self.stack else [tuple(range(len(documents)))]
         return [example.with_documents(documents[n] for n in order if documents[n].text) for order in orders]
 
 
-def _voted(example: Example, replies: Sequence[Reply], language: str) -> Answer:
-    """The answer that most readings give. Of those, the one most like the others, and then the earliest."""
+def _vote(example: Example, replies: Sequence[Reply], language: str) -> Answer:
+    """Choose the answer that most replies give. Ties go to the one most like the rest, then the first."""
     voters = [reply for reply in replies if not reply.failed] or replies
     words = scorer_for(language).tokens
     votes = Counter(words(reply.text) for reply in voters)
@@ -173,16 +232,21 @@ def _voted(example: Example, replies: Sequence[Reply], language: str) -> Answer:
 
     best = max(voters, key=support)
     share = 0.0 if best.failed else votes[words(best.text)] / len(replies)
-    answer = _located(Answer(id=example.id, text=best.text, start=None, end=None, score=share), example)
+    answer = _with_offsets(Answer(id=example.id, text=best.text, start=None, end=None, score=share), example)
     answer = replace(answer, fault=best.fault, _replies=tuple(replies))
     return replace(answer, n_best=(answer,) if answer.text else ())
 
 
-def _located(answer: Answer, example: Example) -> Answer:
-    """With the place at which its text first stands, if it does."""
+def _with_offsets(answer: Answer, example: Example) -> Answer:
+    """Add the first place at which the answer's text stands in the passage or the documents, if it does."""
+    if not answer.text:
+        return answer
     texts = [example.context] if example.documents is None else [d.text for d in example.documents]
-    if not (sources := tuple(n for n, text in enumerate(texts) if answer.text and answer.text in text)):
+    sources = tuple(number for number, text in enumerate(texts) if answer.text in text)
+    if not sources:
         return answer
     start = texts[sources[0]].find(answer.text)
     answer = replace(answer, start=start, end=start + len(answer.text))
-    return answer if example.documents is None else replace(answer, document=sources[0], documents=sources)
+    if example.documents is None:
+        return answer
+    return replace(answer, document=sources[0], documents=sources)

@@ -37,31 +37,41 @@ class Selection:
     source: str
     examples: list[Example]
     repairs: dict[str, int]
+    """How often each kind of repair was made in reading the source."""
     skipped: dict[str, str]
+    """Why questions were left out, by id."""
     source_sha256: str | None = None
+    """The hash of the questions that these were drawn from."""
     seen_left_out: int = 0
+    """How many questions were left out because the model had seen them."""
     all_seen: bool = False
+    """Whether the model has seen every question, so that its scores here are no test."""
 
     @property
     def has_unanswerable(self) -> bool:
+        """Tell whether any question has no answer."""
         return any(not example.answers for example in self.examples)
 
     @cached_property
     def sha256(self) -> str:
+        """Return the hash of the questions."""
         return fingerprint(self.examples)
 
     def sampled(self, size: int | None) -> Selection:
+        """Return a fixed sample of at most `size` questions."""
         return replace(self, examples=sample(self.examples, size))
 
     def without(self, seen: Seen) -> Selection:
         """Leave out the questions that were seen, unless no other is left."""
         unseen = [example for example in self.examples if not seen.has_question(example)]
         left_out = len(self.examples) - len(unseen)
-        if not (unseen and left_out):
+        if not unseen or left_out == 0:
             return self
         _log.warning(
             "%s of the %s questions of %s are among those for training or calibration, and are not scored.",
-            *(f"{left_out:,}", f"{len(self.examples):,}", self.name),
+            f"{left_out:,}",
+            f"{len(self.examples):,}",
+            self.name,
         )
         return replace(
             self,
@@ -71,14 +81,16 @@ class Selection:
         )
 
     def on_passages(self, language: str) -> list[Example]:
-        """With one passage each. Of questions with documents, those that have none to offer are left out."""
+        """Return the questions with one passage each. One whose documents offer none is left out."""
         if not has_documents(self.examples):
             return self.examples
-        return [single for example in self.examples if (single := on_gold_document(example, language))]
+        singles = [on_gold_document(example, language) for example in self.examples]
+        return [example for example in singles if example]
 
     def record(self) -> DataRecord:
+        """Describe the questions for a result."""
         return DataRecord(
-            source=self.source[:],
+            source=self.source[:],  # A plain string, without any data that a source in memory carries.
             questions=len(self.examples),
             sha256=self.sha256,
             repairs=self.repairs,
@@ -92,7 +104,10 @@ class Selection:
 
 @dataclass(frozen=True)
 class Inputs:
+    """A task's questions, by what they are for."""
+
     evals: list[Selection]
+    """The sets that are scored."""
     train: Selection | None = None
     """What plugins calibrate on, and for a run what it trains on."""
     threshold: Selection | None = None
@@ -108,8 +123,8 @@ class Inputs:
 
     @cached_property
     def seen(self) -> Seen:
-        """What the model has read once it is trained and calibrated."""
-        parts = self._for_fitting().values()
+        """Return what the model has read once it is trained and calibrated."""
+        parts = self._fitted_on().values()
         return self.seen_before.plus(example for part in parts for example in part.examples)
 
     def scored_on(self, evals: Sequence[Selection]) -> Inputs:
@@ -126,26 +141,31 @@ class Inputs:
                 kept.append(selection.without(self.seen))
         return replace(self, evals=kept)
 
-    def _for_fitting(self) -> dict[str, Selection]:
-        return {role: part for role, part in vars(self).items() if isinstance(part, Selection)}
+    def _fitted_on(self) -> dict[str, Selection]:
+        """Return the questions that shape the model in any way, by their role."""
+        by_role = {
+            "train": self.train,
+            "threshold": self.threshold,
+            "tuning": self.tuning,
+            "validation": self.validation,
+            "confidence": self.confidence,
+        }
+        return {role: part for role, part in by_role.items() if part}
 
     def held_out_records(self) -> dict[str, DataRecord]:
-        return {role: part.record() for role, part in self._for_fitting().items() if role != "train"}
+        """Describe, by role, the questions that shape the model without being trained on."""
+        return {role: part.record() for role, part in self._fitted_on().items() if role != "train"}
 
     def by_source(self, language: str) -> dict[str, list[Example]]:
-        """What a plugin's calibration or tuning can ask for."""
-        parts: dict[str, Sequence[Selection | None]] = {
-            "train": [self.train],
-            "held_out": [self.tuning],
-            "eval": self.evals,
-        }
+        """Return the questions that a plugin's calibration or tuning can ask for, by their source."""
         return {
-            source: [example for part in some if part for example in part.on_passages(language)]
-            for source, some in parts.items()
+            "train": self.train.on_passages(language) if self.train else [],
+            "held_out": self.tuning.on_passages(language) if self.tuning else [],
+            "eval": [example for part in self.evals for example in part.on_passages(language)],
         }
 
     def described(self) -> dict[str, str]:
-        """The questions, as part of a run's identity."""
+        """Describe the questions for a run's identity."""
         roles: dict[str, Sequence[Selection | None]] = {
             "--train": [self.train, self.threshold, self.tuning],
             "--validation": [self.validation],
@@ -155,16 +175,17 @@ class Inputs:
 
     def overlap(self) -> int:
         """Count the evaluation questions on passages that training or calibration has read."""
-        return sum(
-            part.all_seen or self.seen.has_passage(example)
-            for part in self.evals
-            for example in part.examples
-        )
+        return sum(self._overlap_of(part) for part in self.evals)
+
+    def _overlap_of(self, part: Selection) -> int:
+        if part.all_seen:
+            return len(part.examples)
+        return sum(self.seen.has_passage(example) for example in part.examples)
 
     def warn_of_overlap(self, step: str) -> None:
-        """`step` is what the other parts are for."""
-        tests = replace(self, evals=[part for part in self.evals if not part.all_seen])
-        counts = {"evaluation": tests.overlap()}
+        """Warn of scored questions on passages that `step`, such as "training", also uses."""
+        # A set that was seen whole has had a warning of its own.
+        counts = {"evaluation": sum(self._overlap_of(part) for part in self.evals if not part.all_seen)}
         if self.validation and self.train:
             passages = {example._passage for example in self.train.examples}
             counts["validation"] = sum(example._passage in passages for example in self.validation.examples)
@@ -180,7 +201,7 @@ def _described(part: Selection) -> str:
 
 
 def read(source: str, settings: ScoringSettings, size: int | None = None) -> Selection:
-    """A fixed sample of at most `size` questions."""
+    """Read a source, or a fixed sample of at most `size` of its questions."""
     corpus = load(
         source,
         language=settings.language,
@@ -195,13 +216,14 @@ def read(source: str, settings: ScoringSettings, size: int | None = None) -> Sel
     check_script(corpus.name, corpus.examples, settings.language, settings.scorer)
     skipped = {row.id: row.cause for row in corpus.invalid}
     examples = sample(corpus.examples, size)
-    if count := getattr(settings, "distractors", None):
-        examples = with_distractors(examples, count, corpus.examples)
+    distractors = getattr(settings, "distractors", None)  # Only `evaluate` has this setting.
+    if distractors:
+        examples = with_distractors(examples, distractors, corpus.examples)
     return Selection(corpus.name, source, ranked(examples, settings.shortcut), corpus.repairs, skipped)
 
 
 def read_evals(settings: ScoringSettings) -> list[Selection]:
-    """The evaluation sets, with names that differ even as file names."""
+    """Read the evaluation sets, and give them names that differ even as file names."""
     evals: dict[str, Selection] = {}
     for source in settings.eval:
         selection = read(source, settings, settings.max_eval)
@@ -214,12 +236,15 @@ def read_evals(settings: ScoringSettings) -> list[Selection]:
 
 
 def read_train(settings: RunSettings) -> Selection:
+    """Read the whole training source."""
     source = read(settings.train, settings)
     return replace(source, source_sha256=source.sha256)
 
 
 def read_for_run(settings: RunSettings, tuning_size: int) -> Inputs:
-    train, evals = read_train(settings), read_evals(settings)
+    """Read all of a run's questions. Without `eval`, some training passages are held out to score on."""
+    train = read_train(settings)
+    evals = read_evals(settings)
     if not evals:
         train, held = _split(train, _HELD_OUT_SHARE, "Pass `eval`.")
         evals = [replace(held, name=f"{train.name}-held-out").sampled(settings.max_eval)]
@@ -229,17 +254,21 @@ def read_for_run(settings: RunSettings, tuning_size: int) -> Inputs:
 
 
 def draw_training(source: Selection, settings: RunSettings, tuning_size: int) -> Inputs:
-    """Everything that a run takes from its training source."""
+    """Split a training source into what is trained on, and what is held out for each choice."""
     validation = None
     if settings.validation:
         validation = read(settings.validation, settings)
     elif settings.validates:
         share = min(_HELD_OUT_SHARE, _VALIDATION_QUESTIONS / len(source.examples))
         source, validation = _split(source, share, "Pass `validation`.")
-    position = settings.answer_sentence if settings.answer_share is None else "all"
+
     if has_documents(source.examples):
         source = _from_gold_documents(source, settings)
-    train = _at_position(_with_places(source, settings.skip_invalid), position)
+    source = _with_offsets(source, settings.skip_invalid)
+    # With `answer_share`, the positions are mixed further down, once the threshold's questions are held out.
+    position = settings.answer_sentence if settings.answer_share is None else "all"
+    train = _at_position(source, position)
+
     threshold = None
     if train.has_unanswerable and settings.null_threshold is None:
         share = min(_HELD_OUT_SHARE, THRESHOLD_QUESTIONS / len(train.examples))
@@ -247,7 +276,14 @@ def draw_training(source: Selection, settings: RunSettings, tuning_size: int) ->
     if settings.answer_share is not None:
         train = _mixed(train, settings.answer_sentence, settings.answer_share, settings.max_train)
     train, tuning = hold_back(train, settings.max_train, tuning_size)
-    return Inputs([], train, threshold, tuning, validation, seen_before=read_seen(settings.model))
+    return Inputs(
+        evals=[],
+        train=train,
+        threshold=threshold,
+        tuning=tuning,
+        validation=validation,
+        seen_before=read_seen(settings.model),
+    )
 
 
 def hold_back(pool: Selection, keep: int | None, size: int) -> tuple[Selection, Selection | None]:
@@ -267,6 +303,7 @@ def hold_back(pool: Selection, keep: int | None, size: int) -> tuple[Selection, 
 
 
 def _split(selection: Selection, share: float, remedy: str) -> tuple[Selection, Selection]:
+    """Hold out a share of the passages. Return what is kept, and what is held out."""
     kept, held = hold_out(selection.examples, share)
     if not held:
         raise DebiasQAError(
@@ -276,7 +313,9 @@ def _split(selection: Selection, share: float, remedy: str) -> tuple[Selection, 
 
 
 def _from_gold_documents(source: Selection, settings: RunSettings) -> Selection:
-    examples, cause = source.on_passages(settings.language), "no gold document holds the answer"
+    """Turn questions with documents into questions with one passage, which is what training takes."""
+    examples = source.on_passages(settings.language)
+    cause = "no gold document holds the answer"
     if not any(example.answers for example in examples):
         raise DebiasQAError(f"Cannot train on {source.source}: for every question, {cause} word for word.")
     kept = {example.id for example in examples}
@@ -285,13 +324,16 @@ def _from_gold_documents(source: Selection, settings: RunSettings) -> Selection:
         logging.WARNING if left_out else logging.INFO,
         "Each question trains on its first document that holds the answer. %s of %s questions have none, "
         "and are left out%s.",
-        *(f"{len(left_out):,}", f"{len(source.examples):,}", f": {some(left_out)}" if left_out else ""),
+        f"{len(left_out):,}",
+        f"{len(source.examples):,}",
+        f": {some(left_out)}" if left_out else "",
     )
     skipped = source.skipped | dict.fromkeys(left_out, cause)
     return replace(source, examples=ranked(examples, settings.shortcut), skipped=skipped)
 
 
-def _with_places(train: Selection, skip: bool) -> Selection:
+def _with_offsets(train: Selection, skip: bool) -> Selection:
+    """Refuse the questions whose answer has no known place in the passage, or with `skip` leave them out."""
     unplaced = [example.id for example in train.examples if example.answers and not example.spans]
     if not unplaced:
         return train
@@ -317,10 +359,12 @@ def _at_position(train: Selection, position: str) -> Selection:
             f"{', '.join(f'{k}: {counts[k]:,}' for k in POSITIONS)}. "
             "Choose another `answer_sentence` or `train`."
         )
-    return replace(train, examples=[e for e in train.examples if e.training_position in (*wanted, None)])
+    kept = [e for e in train.examples if e.training_position in wanted or e.training_position is None]
+    return replace(train, examples=kept)
 
 
 def _mixed(train: Selection, position: str, share: float, size: int | None) -> Selection:
+    """Draw a sample that has this `share` of its answers at `position`."""
     examples = mix(train.examples, position, share, size)
     if not any(example.answers for example in examples):
         inside = sum(example.training_position == position for example in train.examples)

@@ -18,19 +18,25 @@ _log = logging.getLogger("debiasqa")
 
 @dataclass
 class TrainingState:
+    """How far the training has come."""
+
     step: int = 0
     seconds: float = 0.0
     loss_sums: list[dict[str, float]] = field(default_factory=list)
+    """For each epoch, each loss term's sum over the windows."""
     validation: list[dict[str, float]] = field(default_factory=list)
+    """The step and the scores of each validation."""
     best: dict[str, Tensor] = field(default_factory=dict)
     """The weights at the best validation so far."""
 
 
 @dataclass(frozen=True)
 class ResumeState:
+    """The checkpoint file from which a stopped run goes on."""
+
     path: Path
     run: str = ""
-    """Names the run, so that another run's checkpoint is refused."""
+    """The run's name, so that another run's checkpoint is refused."""
 
     def save(
         self,
@@ -39,6 +45,7 @@ class ResumeState:
         scaler: torch.amp.GradScaler,
         state: TrainingState,
     ) -> None:
+        """Write the checkpoint. A tensor's key starts with "model", "best", or its parameter's number."""
         tensors = {f"model/{name}": tensor for name, tensor in model.state_dict().items()}
         for number, moments in optimizer.state_dict()["state"].items():
             tensors |= {f"{number}/{name}": tensor for name, tensor in moments.items()}
@@ -69,11 +76,9 @@ class ResumeState:
         except (DebiasQAError, AttributeError, KeyError, RuntimeError, TypeError, ValueError) as error:
             if is_out_of_memory(error):
                 raise
-            cause = (
-                str(error)
-                if isinstance(error, DebiasQAError)
-                else f"{self.path} is not a checkpoint of this run."
-            )
+            cause = f"{self.path} is not a checkpoint of this run."
+            if isinstance(error, DebiasQAError):
+                cause = str(error)
             raise DebiasQAError(f"{cause} Restore it, or delete it to train from the start.") from error
         _log.info("Resuming after step %d.", state.step)
         return state

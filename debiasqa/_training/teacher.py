@@ -5,10 +5,11 @@ from __future__ import annotations
 import copy
 import logging
 import time
-from collections.abc import Callable, Sequence
+from collections.abc import Sequence
 from dataclasses import dataclass, replace
 from typing import NamedTuple
 
+from debiasqa._data.example import Example
 from debiasqa._model.forward import TrainingForward
 from debiasqa._model.network import TorchNetwork
 from debiasqa._model.seeds import seeded
@@ -19,13 +20,16 @@ from debiasqa._readers.open import open_model
 from debiasqa._store.folder import TEACHERS
 from debiasqa._store.identity import digest
 from debiasqa._store.settings import RunSettings, Settings
-from debiasqa._training.loop import Trainer, recipe_of
+from debiasqa._training.epochs import cut_epochs
+from debiasqa._training.loop import Trainer
 from debiasqa._training.preparation import Tables, read_epochs
 from debiasqa._training.resume import ResumeState
 from debiasqa._util.errors import DebiasQAError, choices
 from debiasqa._windows.windows import Windows
 
 _SETTINGS = {"epochs", "batch_size", "lr", "warmup", "weight_decay", "max_grad_norm", "seed"}
+"""The settings that a plugin may change for the teacher that it has trained."""
+_log = logging.getLogger("debiasqa")
 
 
 class TeacherModel(NamedTuple):
@@ -36,35 +40,43 @@ class TeacherModel(NamedTuple):
     null_threshold: float = 0.0
 
     def read(self, epochs: Sequence[Windows]) -> Tables:
+        """Return its logits for each distinct epoch."""
         return read_epochs(self.network, epochs, [self.stack], self.null_threshold)
 
 
 @dataclass
 class Teachers:
+    """The source of a run's teachers. A plugin's `prepare` calls it, through its `Preparation`."""
+
     student: TorchNetwork
+    examples: Sequence[Example]
+    """The training questions, as no plugin has changed them."""
     epochs: Sequence[Windows]
     """What the student will train on."""
-    plain_epochs: Callable[[RunSettings], Sequence[Windows]]
-    """What it would train on with no plugin."""
     settings: RunSettings
-    checkpoints: ResumeState
+    resume_state: ResumeState
+    """The student's. The teachers' files are kept beside it."""
     seconds: float = 0.0
+    """The time that the teachers have taken."""
 
     def __call__(self, model: str | None, **changes: float) -> Tables:
-        """The files are named by the run's identity, so no other run's can be taken for them."""
-        if unknown := sorted(changes.keys() - _SETTINGS):
+        """Return the logits of the named model, or else of a new teacher, trained with these `changes`."""
+        unknown = sorted(changes.keys() - _SETTINGS)
+        if unknown:
             raise DebiasQAError(f"A teacher has no setting '{unknown[0]}'. {choices(unknown[0], _SETTINGS)}")
-        runtime, checked = self.student.runtime, RunSettings.layered(changes)
+        checked = RunSettings.layered(changes)
         settings = self.settings.model_copy(update={name: getattr(checked, name) for name in changes})
-        name = digest({"run": self.checkpoints.run, "teacher": model, **changes})
-        path = self.checkpoints.path.with_name(TEACHERS) / f"{name}.safetensors"
+
+        # The files are named by the run's identity, so that no other run's can be taken for them.
+        name = digest({"run": self.resume_state.run, "teacher": model, **changes})
+        path = self.resume_state.path.with_name(TEACHERS) / f"{name}.safetensors"
+        runtime = self.student.runtime
         if runtime.on_main(path.exists):
             tables, seconds = runtime.on_main(lambda: read_tensors(path))
         else:
             if model is None:
-                teacher, seconds = self._train(
-                    settings, ResumeState(path.with_stem(f"{name}-checkpoint"), name)
-                )
+                resume_state = ResumeState(path.with_stem(f"{name}-checkpoint"), name)
+                teacher, seconds = self._train(settings, resume_state)
             else:
                 teacher, seconds = load_teacher(model, self.student), 0.0
             began = time.perf_counter()
@@ -74,15 +86,15 @@ class Teachers:
         self.seconds += seconds
         return tables
 
-    def _train(self, settings: RunSettings, checkpoints: ResumeState) -> tuple[TeacherModel, float]:
-        logging.getLogger("debiasqa").info("Training a teacher with no plugin.")
+    def _train(self, settings: RunSettings, resume_state: ResumeState) -> tuple[TeacherModel, float]:
+        """Train a copy of the starting model with no plugin. Return it, and the seconds that this took."""
+        _log.info("Training a teacher with no plugin.")
         student = self.student
         start = replace(student.pretrained, model=copy.deepcopy(student.pretrained.model))
         network = TorchNetwork.of(start, student.windower.shape, student.runtime, student.batch_limit)
-        trainer = Trainer(
-            TrainingForward(network.backbone, PluginStack()), recipe_of(settings), network.runtime
-        )
-        state, _ = trainer.train(self.plain_epochs(settings), checkpoints)
+        trainer = Trainer(TrainingForward(network.backbone, PluginStack()), settings, network.runtime)
+        epochs, _ = cut_epochs(student.windower, PluginStack(), self.examples, settings)
+        state, _ = trainer.train(epochs, resume_state)
         return TeacherModel(network, PluginStack()), state.seconds
 
 

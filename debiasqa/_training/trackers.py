@@ -10,10 +10,11 @@ from typing import Any
 from debiasqa._util.errors import DebiasQAError, choices, first_line
 
 Track = Callable[[Mapping[str, float], int], None]
-"""Takes figures, and their step."""
+"""A function that logs named figures at a step."""
 
 
 def tracker_classes(names: Sequence[str]) -> list[Any]:
+    """Find the named trackers. Refuse one that is unknown or not installed."""
     if not names:
         return []
     from accelerate import tracking
@@ -30,7 +31,11 @@ def tracker_classes(names: Sequence[str]) -> list[Any]:
 
 @contextmanager
 def tracking(names: Sequence[str], folder: Path, config: Mapping[str, Any]) -> Iterator[Track]:
-    """Those that write files do so under `folder`."""
+    """Start the trackers, and give a function that logs to them all. Any files go under `folder`."""
+    # Trackers take only numbers and text.
+    flat_config = {
+        key: value if isinstance(value, int | float) else str(value) for key, value in config.items()
+    }
     trackers = []
     with ExitStack() as running:
         for kind in tracker_classes(names):
@@ -38,13 +43,8 @@ def tracking(names: Sequence[str], folder: Path, config: Mapping[str, Any]) -> I
                 tracker = kind("debiasqa", folder) if kind.requires_logging_directory else kind("debiasqa")
                 tracker.start()
                 running.callback(tracker.finish)
-                tracker.store_init_configuration(
-                    {
-                        key: value if isinstance(value, int | float) else str(value)
-                        for key, value in config.items()
-                    }
-                )
-            except Exception as error:  # Each service has its own kinds.
+                tracker.store_init_configuration(dict(flat_config))
+            except Exception as error:  # Each service raises errors of its own.
                 raise DebiasQAError(
                     f"The tracker '{kind.name}' did not start: {first_line(error)}"
                 ) from error

@@ -16,14 +16,19 @@ _log = logging.getLogger("debiasqa")
 
 @dataclass(frozen=True)
 class Validation:
+    """How and how often the model is scored during training."""
+
     score: Callable[[], dict[str, float]]
-    """The model's "em" and "f1" as it is now."""
+    """A function that returns "em" and "f1" for the present weights."""
     every: int
+    """The number of steps between validations."""
     patience: int | None
+    """The number of validations without a new best, after which training stops."""
     from_the_start: bool
-    """Whether step 0 competes too."""
+    """Whether the starting model is scored too, and so may be the best."""
 
     def run(self, model: nn.Module, state: TrainingState, track: Track) -> None:
+        """Score the model, add the scores to `state`, and keep the weights there if they are the best."""
         model.eval()
         scores = self.score()
         model.train()
@@ -36,13 +41,17 @@ class Validation:
         track({f"validation/{name}": value for name, value in scores.items()}, state.step)
 
     def is_stalled(self, state: TrainingState) -> bool:
-        best = best_step(state)
-        return (
-            self.patience is not None
-            and sum(v["step"] > (best or 0) for v in state.validation) >= self.patience
-        )
+        """Tell whether the patience has run out."""
+        if self.patience is None:
+            return False
+        best = best_step(state) or 0
+        since_best = [scores for scores in state.validation if scores["step"] > best]
+        return len(since_best) >= self.patience
 
 
 def best_step(state: TrainingState) -> int | None:
-    """Of equally good steps, the first."""
-    return int(max(state.validation, key=lambda scores: scores["f1"])["step"]) if state.validation else None
+    """Return the first step with the highest F1, or None if there was no validation."""
+    if not state.validation:
+        return None
+    best = max(state.validation, key=lambda scores: scores["f1"])
+    return int(best["step"])

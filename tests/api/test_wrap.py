@@ -191,9 +191,26 @@ def test_a_run_from_a_foreign_qa_checkpoint_saves_its_threshold(recipe, tmp_path
     assert wrapped.save(tmp_path / "run")["null_threshold"] == threshold
 
 
-def test_training_questions_stay_out_of_the_saved_scores(recipe, tmp_path):
-    mixed = tiny.write_rows(tmp_path / "test.jsonl", tiny.examples(5, seed=1) + tiny.examples(13, seed=2))
-    assert wrap(recipe).save(tmp_path / "run", eval=mixed)["scores"]["test"]["all"]["n"] == 13
+def test_training_questions_stay_out_of_the_saved_scores_and_of_later_ones(recipe, tmp_path, caplog):
+    trained_on, unseen = tiny.examples(5, seed=1), tiny.examples(13, seed=2)
+    mixed = tiny.write_rows(tmp_path / "test.jsonl", trained_on + unseen)
+    saved = wrap(recipe).save(tmp_path / "run", eval=mixed)
+    assert "5 of the 18 questions of test" in caplog.text
+    assert set(tiny.predictions(tmp_path / "run")) == {example.id for example in unseen}
+    later = debiasqa.evaluate(tmp_path / "run", eval=mixed)
+    for result in (saved, later):
+        assert result["scores"]["test"]["all"]["n"] == 13
+        assert result["data"]["eval/test"]["seen_left_out"] == 5
+
+
+def test_scores_on_the_training_set_itself_are_marked_as_no_test(recipe, tmp_path):
+    result = wrap(recipe).save(tmp_path, eval=recipe["train"])
+    assert result["data"]["eval/train"]["all_seen"]
+    assert result["saw_eval_inputs"]
+
+
+def test_the_saved_settings_are_those_of_a_run(finished, recipe, tmp_path):
+    assert wrap(recipe).save(tmp_path)["config"].keys() == finished[1]["config"].keys()
 
 
 def test_a_loop_without_the_callback_claims_no_recipe(recipe, tmp_path):

@@ -6,7 +6,7 @@ import torch
 from accelerate import tracking
 
 import debiasqa
-from debiasqa._runner import fitting
+from debiasqa._runner import train
 from debiasqa._runner.inputs import read_for_run
 from debiasqa._store.settings import RunSettings
 from debiasqa._training.resume import ResumeState
@@ -24,7 +24,7 @@ def script_validation(monkeypatch, *f1):
         heads.append(reader.network.pretrained.model.qa_outputs.weight.detach().clone())
         return {"em": 0.0, "f1": next(scores)}
 
-    monkeypatch.setattr(fitting, "validate", validate)
+    monkeypatch.setattr(train, "validate", validate)
     return heads
 
 

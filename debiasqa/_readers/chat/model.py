@@ -31,7 +31,7 @@ _DEFAULTS = {"prompt": _PROMPT, "max_answer": USUAL_MAX_ANSWER, "scorer": "conta
 _AT_OPENAI = "at_openai"
 """The key by which a result's `model` says that OpenAI itself answered."""
 _MOST_BY_CHANCE = 2
-"""So many of a check's replies may differ by chance, and get a second try."""
+"""When stored prompts are asked again, up to this many replies may differ, and get a second try."""
 
 _log = logging.getLogger("debiasqa")
 
@@ -39,7 +39,8 @@ _log = logging.getLogger("debiasqa")
 class ChatModel(TextModel):
     """`openai:NAME`, or the folder in which `evaluate` saved one with its plugins."""
 
-    kind, _called = "chat", "a language model"
+    kind = "chat"
+    _called = "a language model"
     scorer = "contains"
     _takes = Use.ANY_READER | Use.CHAT
 
@@ -48,6 +49,7 @@ class ChatModel(TextModel):
         if not self._served.strip():
             raise DebiasQAError(f"Name the model after the colon, as in {CHAT_PREFIX}gpt-4o-mini.")
         super().__init__(name, saved.config if saved else {}, saved.plugins if saved else [])
+        # A saved model goes to OpenAI only if it did before, and a new one only if its name may be theirs.
         if saved:
             self._may_be_at_openai = getattr(saved.model, _AT_OPENAI, False) is True
         else:
@@ -68,7 +70,7 @@ class ChatModel(TextModel):
 
 
 def _is_local_name(name: str) -> bool:
-    """Tell names such as Qwen3-8B, google/gemma-3 and llama3:8b, which OpenAI gives only to tuned models."""
+    """Tell whether a name is like Qwen3-8B, google/gemma-3 or llama3:8b. OpenAI's are so only if tuned."""
     return bool(re.search(r"[A-Z/:]|\.gguf$", name)) and not name.startswith("ft:")
 
 
@@ -78,10 +80,13 @@ def prompt_for(example: Example, template: str) -> str:
     if example.documents is not None:
         texts = [f"{d.title}: {d.text}" if d.title else d.text for d in example.documents]
         documents = "\n\n".join(f"[{number}] {text}" for number, text in enumerate(texts, 1))
-    return PROMPT_FIELD.sub(lambda match: example.question if match[1] == "question" else documents, template)
+    fields = {"question": example.question, "documents": documents, "context": documents}
+    return PROMPT_FIELD.sub(lambda match: fields[match[1]], template)
 
 
 class _ChatCaller(Caller):
+    """A caller that sends prompts to a server. For a command, it keeps the replies on disk."""
+
     most_for_a_command = 10_000
 
     def __init__(self, model: str, settings: Settings, may_be_at_openai: bool) -> None:
@@ -91,7 +96,7 @@ class _ChatCaller(Caller):
         self._template = str(settings.prompt)
 
     def __reduce__(self) -> tuple[type, tuple[str, Settings, bool]]:
-        """A copy makes its own client, so no pickle holds the key."""
+        """Have a copy make its own client, so that no pickle holds the key."""
         return type(self), self._made_from
 
     @cached_property
@@ -103,7 +108,8 @@ class _ChatCaller(Caller):
         asked = dict(zip(prompts, examples, strict=True))
         completed = self._for_command(asked, label) if label else self._ask(list(asked))
         replies = {prompt: one.reply for prompt, one in completed.items()}
-        replies |= {prompt: as_too_long(replies[prompt]) for prompt in at_ceiling(replies)}
+        for prompt in list(at_ceiling(replies)):
+            replies[prompt] = as_too_long(replies[prompt])
         return [replies[prompt] for prompt in prompts]
 
     def _ask(self, prompts: Sequence[str]) -> dict[str, Completed]:
@@ -111,7 +117,7 @@ class _ChatCaller(Caller):
         self._spend(len(prompts))
         completed: dict[str, Completed] = {}
         self.client.ask(prompts, completed.__setitem__)
-        return {prompt: _unless_truncated(prompt, one) for prompt, one in completed.items()}
+        return {prompt: _failed_if_truncated(prompt, one) for prompt, one in completed.items()}
 
     def _for_command(self, asked: Mapping[str, Example], label: str) -> dict[str, Completed]:
         """Ask what the disk lacks, keep each reply as it comes, and stop as soon as too many have failed."""
@@ -124,7 +130,8 @@ class _ChatCaller(Caller):
         with progress(label, len(due), unit="requests") as advance:
 
             def receive(prompt: str, one: Completed) -> None:
-                completed[prompt] = one = _unless_truncated(prompt, one)
+                one = _failed_if_truncated(prompt, one)
+                completed[prompt] = one
                 self._disk.write(prompt, one)
                 advance(1, "")
                 if one.reply.failed:
@@ -142,7 +149,9 @@ class _ChatCaller(Caller):
         """Read the stored replies, but for those of a model that the server has since replaced."""
         found = self._disk.read(prompts)
         checks = self._disk.to_check(found)
-        if self._most == 0 or not checks:  # With no request allowed, the stored replies are what is wanted.
+        if (
+            self._max_calls == 0 or not checks
+        ):  # With no request allowed, the stored replies are what is wanted.
             return found
         count = sum(map(len, checks.values()))
         self._refuse_beyond_budget(count + len(prompts) - len(found), for_command=True)
@@ -152,6 +161,7 @@ class _ChatCaller(Caller):
         return self._disk.read(prompts)
 
     def _check(self, batch: str, stored: Mapping[str, Completed]) -> None:
+        """Ask a sample of a stored batch again. Confirm the batch if the replies agree, or outdate it."""
         fresh = self._ask(list(stored))
         differing = [prompt for prompt in stored if not self._is_same(stored[prompt], fresh[prompt])]
         if 0 < len(differing) <= _MOST_BY_CHANCE:
@@ -165,14 +175,17 @@ class _ChatCaller(Caller):
             self._disk.write(prompt, one)
 
     def _is_same(self, stored: Completed, fresh: Completed) -> bool:
-        """OpenAI names the exact version in each reply. Other servers may only repeat the name asked for."""
+        """Tell whether the same model gave both replies."""
         if stored.model != fresh.model:
             return False
+        if self.client.is_at_openai:
+            return True  # OpenAI names the exact version. Other servers may only repeat the name asked for.
         same_count = stored.reply.prompt_tokens == fresh.reply.prompt_tokens
-        return self.client.is_at_openai or (same_count and stored.reply.text == fresh.reply.text)
+        return same_count and stored.reply.text == fresh.reply.text
 
 
-def _unless_truncated(prompt: str, completed: Completed) -> Completed:
+def _failed_if_truncated(prompt: str, completed: Completed) -> Completed:
+    """Mark the reply as failed if the server counted too few tokens to have read the whole prompt."""
     if has_too_few_tokens(prompt, completed.reply):
         return completed._replace(reply=as_too_long(completed.reply))
     return completed

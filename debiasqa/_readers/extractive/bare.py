@@ -7,7 +7,7 @@ from typing import Any
 
 from debiasqa._model.pretrained import Pretrained
 from debiasqa._plugins.record import PluginRecord
-from debiasqa._readers.postprocessor import holds_for_any_plugins
+from debiasqa._readers.postprocessor import NEUTRAL_THRESHOLD, holds_for_any_plugins
 from debiasqa._store.folder import RunFolder
 from debiasqa._store.published import MARK
 from debiasqa._store.settings import ScoringSettings, Settings, Use
@@ -59,16 +59,21 @@ def needs_of(pretrained: Pretrained, folder: RunFolder) -> list[str] | None:
     return needs(result.plugins, {}, threshold=result.null_threshold)
 
 
-def had_threshold(needed: Sequence[str]) -> bool:
-    """Tell whether the run could say "no answer"."""
-    return _THRESHOLD in needed or _THRESHOLD_OF_0 in needed
+def default_threshold_of(pretrained: Pretrained, folder: RunFolder) -> float | None:
+    """Return the null threshold for weights that come without one, or None if they never say "no answer"."""
+    if not pretrained.trained:
+        return None
+    needed = needs_of(pretrained, folder)
+    is_foreign = needed is None
+    had_threshold = needed is not None and (_THRESHOLD in needed or _THRESHOLD_OF_0 in needed)
+    return NEUTRAL_THRESHOLD if is_foreign or had_threshold else None
 
 
 def refuse_if_lacking(name: str, needed: Sequence[str], settings: Settings) -> None:
     """Stop a model that would answer otherwise than its run, unless the caller chose each such part."""
-    if "plugins" in settings.model_fields_set and not settings.plugins:
-        return
-    if lacking := [need for need in needed if _is_lacking(need, settings)]:
+    wants_weights_alone = "plugins" in settings.model_fields_set and not settings.plugins
+    lacking = [need for need in needed if _is_lacking(need, settings)]
+    if lacking and not wants_weights_alone:
         raise DebiasQAError(
             f"{name} is a run's model alone, so it lacks that run's {', '.join(lacking)}. Open the run's "
             "folder, or make one folder with everything: `debiasqa publish RUN --out DIR`. "
@@ -77,6 +82,7 @@ def refuse_if_lacking(name: str, needed: Sequence[str], settings: Settings) -> N
 
 
 def _is_lacking(need: str, settings: Settings) -> bool:
+    """Tell whether the settings leave open a part that the run answered with."""
     if need.startswith(_PLUGIN):
         return "plugins" not in settings.model_fields_set
     if need == _THRESHOLD:

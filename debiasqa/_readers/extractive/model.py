@@ -1,4 +1,4 @@
-"""A torch model: a run folder with its plugins, a Hugging Face checkpoint, or a loaded one."""
+"""A torch model: a run folder with its plugins, a Hugging Face checkpoint, or the caller's own model."""
 
 from __future__ import annotations
 
@@ -9,25 +9,27 @@ from dataclasses import replace
 from functools import cached_property
 from typing import Any, Self
 
-from torch import Tensor
-
+from debiasqa._data.example import Example
 from debiasqa._model.loading import PretrainedLoader
 from debiasqa._model.network import TorchNetwork
 from debiasqa._model.runtime import Runtime
 from debiasqa._model.seeds import seeded
-from debiasqa._model.tensors import read_tensors
+from debiasqa._model.sweep import Variant
+from debiasqa._model.tensors import atomic_tensors, write_tensors
 from debiasqa._plugins.discovery import name_of
-from debiasqa._plugins.record import PluginRecord
-from debiasqa._plugins.registry import LoadedPlugin, load, options_by_plugin
-from debiasqa._plugins.stack import PluginStack, restore
-from debiasqa._readers.extractive.bare import had_threshold, needs_of, refuse_if_lacking
+from debiasqa._plugins.registry import LoadedPlugin, options_by_plugin
+from debiasqa._plugins.stack import PluginStack
+from debiasqa._readers.extractive.bare import default_threshold_of, needs_of, refuse_if_lacking
+from debiasqa._readers.extractive.calibration import run_passes, tune
 from debiasqa._readers.extractive.reader import ExtractiveReader
-from debiasqa._readers.model import DEFAULT_THRESHOLD, Model, PostprocessedReader
-from debiasqa._readers.postprocessor import NEUTRAL_THRESHOLD, Postprocessor, holds_for_any_plugins
+from debiasqa._readers.extractive.saved_plugins import SavedPlugins
+from debiasqa._readers.model import DEFAULT_THRESHOLD, LoadedModel, Model, PostprocessedReader
+from debiasqa._readers.postprocessor import Postprocessor, holds_for_any_plugins
 from debiasqa._store.folder import RunFolder
-from debiasqa._store.identity import changes, of_code
+from debiasqa._store.result import Tuned
 from debiasqa._store.settings import Settings
 from debiasqa._util.errors import DebiasQAError
+from debiasqa._util.files import remove
 from debiasqa._util.hub import Loading
 from debiasqa._windows.windows import WindowShape
 
@@ -35,7 +37,7 @@ _log = logging.getLogger("debiasqa")
 
 
 class TorchModel(Model):
-    """Only inference plugins can be chosen anew: those that shaped training are part of the model."""
+    """A torch model. Its inference plugins can be chosen freely, but those that shaped training are fixed."""
 
     takes_plugins = True
 
@@ -46,56 +48,78 @@ class TorchModel(Model):
         loading: Loading | None = None,
         folder: RunFolder | None = None,
     ) -> None:
-        """`folder` is where the files of a published model on the Hub were put."""
+        """Open a model. For one that is published on the Hub, `folder` is where its files were put."""
         self._given = PretrainedLoader(model, tokenizer, loading or Loading())
         self._folder = folder or RunFolder.at(self._given.name)
-        self.result = result = self._folder.result_of_model()
-        """None unless it is a run's."""
-        super().__init__(self._given.name, result.config if result else {}, result.plugins if result else [])
-        self._is_bare = result is None
-        self._is_from_run = result is not None
-        """Unlike `result`, it outlasts `with_plugins`."""
+        self.result = self._folder.result_of_model()
+        """What the run that made this model recorded. None if it is no run folder."""
+        records = self.result.plugins if self.result else []
+        super().__init__(self._given.name, self.result.config if self.result else {}, records)
+        self.saved_plugins = SavedPlugins(
+            self.name, records, self._folder.plugin_state if self.result else None
+        )
+        self._is_bare = self.result is None
+        """Whether these are weights alone, which may have been taken out of a run folder."""
+        self._is_from_run = self.result is not None
+        """Unlike `result`, this outlasts `with_plugins`."""
 
     @cached_property
     def source(self) -> PretrainedLoader:
+        """Return where the weights are. A run's files are first checked for damage."""
         if self.result is None:
             return self._given
         self._folder.check_model(self.result)
-        return (
-            self._given if self._folder.published.exists() else replace(self._given, model=self._folder.model)
-        )
+        if self._folder.published.exists():
+            return self._given
+        return replace(self._given, model=self._folder.model)
 
     def with_plugins(self, stack: PluginStack) -> Self:
-        """The same weights, with the plugins of `stack` that shaped training in place of any run's."""
-        other, trained = (
-            copy.copy(self),
-            PluginStack(member for member in stack.members if member.role.trains),
-        )
-        other.source, other.result, other._state = self.source, None, trained.saved_state()
+        """Return the same weights, with the training plugins of `stack` in place of any run's plugins."""
+        training_plugins = PluginStack(member for member in stack.members if member.role.trains)
+        other = copy.copy(self)
+        other.source = self.source
+        other.result = None
+        other.saved_plugins = SavedPlugins.of_stack(self.name, training_plugins)
+        other._records = other.saved_plugins.records
         other._is_bare = False
-        other._records = {record.name: record for record in trained.records()}
         return other
 
     def plugins(self, specs: Sequence[str], options: Mapping[str, Any], seed: int = 0) -> PluginStack:
-        """The inference plugins among `specs`, and the model's own plugins that act in prediction."""
-        if stuck := [key for key in options if key.rpartition(".")[0] in self._fixed]:
-            raise DebiasQAError(f"{stuck[0]} acts in training, so changing it takes a new `debiasqa run`.")
-        by_name = {name_of(spec): spec for spec in specs}
-        grouped = options_by_plugin(options, [spec for spec in specs if name_of(spec) not in self._fixed])
-        needed = [by_name.get(name, name) for name, record in self._fixed.items() if record.role.predicts]
-        with seeded(seed):
-            members = [self._load_plugin(by_name[name], values) for name, values in grouped.items()]
-            fixed = [self._load_plugin(spec, {}) for spec in needed]
-        if idle := [member.name for member in members if not member.role.is_inference]:
+        """Load the inference plugins among `specs`, and the model's fixed plugins that act in prediction."""
+        saved = self.saved_plugins
+        training_options = [key for key in options if key.rpartition(".")[0] in saved.fixed]
+        if training_options:
             raise DebiasQAError(
-                f"Plugin '{idle[0]}' acts in training, so it cannot change a trained model. "
-                f"Use `debiasqa run --plugins {idle[0]}`."
+                f"{training_options[0]} acts in training, so changing it takes a new `debiasqa run`."
             )
-        return PluginStack(members + fixed)
+        spec_by_name = {name_of(spec): spec for spec in specs}
+        chosen_options = options_by_plugin(
+            options, [spec for spec in specs if name_of(spec) not in saved.fixed]
+        )
+        fixed_specs = [
+            spec_by_name.get(name, name) for name, record in saved.fixed.items() if record.role.predicts
+        ]
+        with seeded(seed):
+            chosen = [
+                saved.load(spec_by_name[name], values, self._folder.path)
+                for name, values in chosen_options.items()
+            ]
+            fixed = [saved.load(spec, {}, self._folder.path) for spec in fixed_specs]
+        training_plugins = [member.name for member in chosen if not member.role.is_inference]
+        if training_plugins:
+            raise DebiasQAError(
+                f"Plugin '{training_plugins[0]}' acts in training, so it cannot change a trained model. "
+                f"Use `debiasqa run --plugins {training_plugins[0]}`."
+            )
+        return PluginStack(chosen + fixed)
 
     def uncalibrated(self, stack: PluginStack) -> list[LoadedPlugin]:
-        """The plugins that ask for a calibration which is not saved, or to be tuned."""
-        return [member for member in stack.members if member.tuning() or self._lacks_calibration(member)]
+        """List the plugins that ask to be tuned, or for a calibration that is not saved."""
+        return [
+            member
+            for member in stack.members
+            if member.tuning() or self.saved_plugins.lacks_calibration(member)
+        ]
 
     def network(
         self,
@@ -103,39 +127,43 @@ class TorchModel(Model):
         runtime: Runtime,
         stacks: Sequence[PluginStack],
         *,
+        uncalibrated: Sequence[LoadedPlugin] = (),
         trained: bool = True,
-        anew: Sequence[LoadedPlugin] = (),
+        allow_decoder: bool = False,
     ) -> TorchNetwork:
         """Load the weights, set the plugins up, and give them their saved state.
 
-        `anew` are the plugins that the caller will calibrate.
+        The caller will calibrate `uncalibrated`. Unless the model must be `trained`, it may get a new head.
         """
-        network = TorchNetwork.of(
-            self.source.load(trained=trained), WindowShape.of(settings), runtime, settings.micro_batch_size
-        )
+        pretrained = self.source.load(trained=trained, allow_decoder=allow_decoder)
+        network = TorchNetwork.of(pretrained, WindowShape.of(settings), runtime, settings.micro_batch_size)
         if trained and self._is_bare:
-            refuse_if_lacking(self.name, needs_of(network.pretrained, self._folder) or [], settings)
+            refuse_if_lacking(self.name, needs_of(pretrained, self._folder) or [], settings)
         for stack in stacks:
             network.attach(stack)
-            for member in filter(self._has_state, stack.members):
-                if member in anew and not member.role.trains and self._code_changed(member):
-                    continue
-                self._check_code(member)
-                restore(member, self._state)
-                if changed := changes(of_code(self._records[member.name]), of_code(member.record())):
-                    _log.warning("Since %s was saved, %s, so its answers may differ.", self.name, changed[0])
+            self.saved_plugins.restore(stack, uncalibrated)
         return network
 
     def load(self, settings: Settings) -> PostprocessedReader:
         stack, network = self.ready(settings)
-        finish = self.finish(stack, network, settings.null_threshold)
-        return PostprocessedReader(self.reader(network.for_answering(), stack, settings), finish)
+        postprocessor = self.finish(stack, network, settings.null_threshold)
+        return PostprocessedReader(self.reader(network.for_answering(), stack, settings), postprocessor)
+
+    def load_for(
+        self,
+        settings: Settings,
+        runtime: Runtime,
+        stacks: Sequence[PluginStack],
+        uncalibrated: Sequence[LoadedPlugin],
+    ) -> LoadedTorchModel:
+        network = self.network(settings, runtime, stacks, uncalibrated=uncalibrated)
+        return LoadedTorchModel(self, network, settings)
 
     def ready(self, settings: Settings) -> tuple[PluginStack, TorchNetwork]:
-        """The plugins and the network of a model that has nothing left to calibrate."""
+        """Load the plugins and the network. Refuse a model that has something left to calibrate."""
         stack = self.plugins(settings.plugins, settings.options)
         for member in stack.members:
-            self._check_code(member)
+            self.saved_plugins.check_code(member)
         self._refuse_uncalibrated([member.name for member in (*self.uncalibrated(stack), *stack.unmeasured)])
         runtime = Runtime.start(settings.device, settings.precision, compiled=settings.compile, join=False)
         with seeded(0):
@@ -144,38 +172,33 @@ class TorchModel(Model):
     def reader(
         self, network: TorchNetwork, stack: PluginStack, settings: Settings, cache: bool = False
     ) -> ExtractiveReader:
-        added = [record for record in stack.records() if record.name not in self._fixed]
+        """Return a reader under `stack`. It also records the training plugins that were not loaded."""
+        fixed = self.saved_plugins.fixed
+        records = [*fixed.values(), *(record for record in stack.records() if record.name not in fixed)]
         whole_words = getattr(settings, "whole_words", False)
-        plugins = [*self._fixed.values(), *added]
-        return ExtractiveReader(network, [stack], whole_words, self.name, plugins, cache, settings.language)
-
-    def plugin_state(self, stack: PluginStack) -> dict[str, Tensor]:
-        """The state to save again, which includes that of training plugins that were not loaded."""
-        prefixes = tuple(f"{name}/" for name in self._fixed)
-        return {k: v for k, v in self._state.items() if k.startswith(prefixes)} | stack.saved_state()
+        return ExtractiveReader(network, [stack], whole_words, self.name, records, cache, settings.language)
 
     def null_threshold(self, stack: PluginStack) -> float | None:
-        """The saved threshold that suits `stack` best."""
+        """Return the saved threshold that suits `stack` best."""
         if self.result is None or self.result.null_threshold is None:
             return None
-        return (self.result if stack.inference else self.result.plain).null_threshold
+        if stack.inference:
+            return self.result.null_threshold
+        return self.result.plain.null_threshold
 
     def default_threshold(self, network: TorchNetwork) -> float | None:
-        """Give the threshold of a trained model that has no saved one, but may be able to say "no answer".
+        """Return the threshold of a trained model that has no saved one, but may be able to say "no answer".
 
         That is a foreign checkpoint, a saved copy of one, or a run's model that has lost its threshold.
         """
         if self._is_from_run:
             return self._config.get(DEFAULT_THRESHOLD)
-        needed = needs_of(network.pretrained, self._folder)
-        may_abstain = network.pretrained.trained and (needed is None or had_threshold(needed))
-        return NEUTRAL_THRESHOLD if may_abstain else None
+        return default_threshold_of(network.pretrained, self._folder)
 
     def check_threshold(self, stack: PluginStack, *, varied: bool = False) -> None:
-        """Refuse a saved threshold that was not chosen for `stack`. `varied` says that it will change."""
         if not stack.inference or holds_for_any_plugins(self.null_threshold(stack)):
             return
-        if varied or not self._is_as_saved(stack):
+        if varied or not self.saved_plugins.match(stack):
             raise DebiasQAError(
                 f"The null threshold of {self.name} was chosen for other inference plugins, options or "
                 "calibration. Pass `null_threshold`, or choose a new one on held-out questions, some of them "
@@ -188,78 +211,70 @@ class TorchModel(Model):
         network: TorchNetwork,
         null_threshold: float | None,
         *,
-        confidence: bool = True,
+        keeps_confidence: bool = True,
     ) -> Postprocessor:
-        """Give as much of the saved finish as holds for `stack`, and for any given threshold."""
+        """Return as much of the saved postprocessing as holds for `stack`, and for any given threshold."""
         if null_threshold is None:
             self.check_threshold(stack)
-        fitted = self.result.confidence if confidence and self.result else None
-        if fitted and not self._is_as_saved(stack):
+        confidence = self.result.confidence if keeps_confidence and self.result else None
+        if confidence and not self.saved_plugins.match(stack):
             _log.warning("Confidence was fitted for other plugins or options, so there is none.")
-            fitted = None
+            confidence = None
         saved = Postprocessor(
-            self.null_threshold(stack), fitted, default_threshold=self.default_threshold(network)
+            self.null_threshold(stack), confidence, default_threshold=self.default_threshold(network)
         )
         return saved.with_threshold(null_threshold)
 
-    @property
-    def _fixed(self) -> dict[str, PluginRecord]:
-        return {name: record for name, record in self._records.items() if not record.role.is_inference}
+
+class LoadedTorchModel(LoadedModel):
+    """A `TorchModel` with its weights on a device, as the runner's steps use it."""
+
+    def __init__(self, model: TorchModel, network: TorchNetwork, settings: Settings) -> None:
+        self._model = model
+        self._settings = settings
+        self.network = network
+        self.default_threshold = model.default_threshold(network)
+
+    def mark_as_trained(self, starting_threshold: float | None) -> None:
+        """Note that this command trains the weights. The model then stops being a foreign checkpoint."""
+        self.starting_threshold = starting_threshold
+        self.default_threshold = None
 
     @cached_property
-    def _state(self) -> dict[str, Tensor]:
-        return read_tensors(self._folder.plugin_state)[0] if self.result else {}
+    def _answering(self) -> TorchNetwork:
+        """Return the network to answer with. It may hold copies of the weights, so training comes first."""
+        return self.network.for_answering()
 
-    def _has_state(self, member: LoadedPlugin) -> bool:
-        record = self._records.get(member.name)
-        return record is not None and record.calibration == member.record().calibration
+    def with_stack(self, stack: PluginStack) -> PostprocessedReader:
+        reader = self._model.reader(self._answering, stack, self._settings, cache=True)
+        return PostprocessedReader(reader, Postprocessor(self._model.null_threshold(stack)))
 
-    def _lacks_calibration(self, member: LoadedPlugin) -> bool:
-        request = member.calibration()
-        if request is None:
-            return False
-        # One that calibrates on the evaluation's own questions needs no file to do so again.
-        return not self._has_state(member) or (request.source == "eval" and self._code_changed(member))
-
-    def _code_changed(self, member: LoadedPlugin) -> bool:
-        """Tell whether a third party's plugin is other code than was saved. Ours keep their method."""
-        record = self._records.get(member.name)
-        return record is not None and not record.is_bundled and record.code not in (None, member.code)
-
-    def _check_code(self, member: LoadedPlugin) -> None:
-        """Refuse a plugin whose saved state, or the weights that it shaped, came from other code."""
-        if not (self._has_state(member) and self._code_changed(member)):
-            return
-        if member.role.trains:
-            remedy = "train again with `debiasqa run`"
-        elif member.calibration() or any(key.startswith(f"{member.name}/") for key in self._state):
-            remedy = "calibrate it again with `debiasqa evaluate MODEL --calibrate SRC --out DIR`"
-        else:
-            return
-        record = self._records[member.name]
-        raise DebiasQAError(
-            f"Since {self.name} was saved, the code of plugin '{member.name}' changed, so what was saved "
-            f"may not suit it. Restore {record.package} {record.version}, or {remedy}."
+    def as_saved(self, stack: PluginStack, *, keeps_confidence: bool) -> PostprocessedReader:
+        postprocessor = self._model.finish(
+            stack, self.network, self._settings.null_threshold, keeps_confidence=keeps_confidence
         )
+        if self.default_threshold is None:  # It has none, or training has made the model a run's own.
+            postprocessor = replace(postprocessor, default_threshold=None)
+        return self.with_stack(stack)._replace(finish=postprocessor)
 
-    def _is_as_saved(self, stack: PluginStack) -> bool:
-        """Tell whether the inference plugins have the options and the code that they were saved with."""
-        saved = {name: record.options for name, record in self._records.items() if record.role.is_inference}
-        if saved != {member.name: member.options for member in stack.inference}:
-            return False
-        return not any(self._code_changed(member) for member in stack.inference)
+    def without_inference(self, stack: PluginStack) -> PostprocessedReader | None:
+        return self.with_stack(stack.without_inference()) if stack.inference else None
 
-    def _load_plugin(self, spec: str, options: Mapping[str, Any]) -> LoadedPlugin:
-        record = self._records.get(name_of(spec))
-        if record is None:
-            return load(spec, options)
-        try:
-            saved = load(spec, saved=record.options)
-        except DebiasQAError as error:
-            without = "pass `plugins='none'`" if record.role.is_inference else "load it with transformers"
-            raise DebiasQAError(
-                f"{self._folder.path} answers with plugin '{record.name}' from {record.package} "
-                f"{record.version}, which does not load here. Install it or give its file in `plugins`, or "
-                f"{without} to answer without it. ({error})"
-            ) from error
-        return load(spec, options, saved=record.options) if options else saved
+    def swept(self, stack: PluginStack, sweep: Sequence[Variant]) -> list[PostprocessedReader]:
+        return [self.with_stack(variant.within(stack, self._answering)) for variant in sweep]
+
+    def calibrate_plugins(
+        self,
+        stack: PluginStack,
+        members: Sequence[LoadedPlugin],
+        sources: Mapping[str, Sequence[Example]],
+        scorer: str,
+    ) -> tuple[PluginStack, list[Tuned]]:
+        run_passes(self._answering, stack, members, sources)
+        return tune(self._answering, stack, sources, scorer)
+
+    def save(self, folder: RunFolder, stack: PluginStack, missing_parts: Sequence[str]) -> None:
+        remove(folder.model)  # An earlier attempt at this same run may have left one.
+        with atomic_tensors(folder.model, folder=True) as draft:
+            self.network.pretrained.save(draft, missing_parts)
+        write_tensors(folder.plugin_state, self._model.saved_plugins.state_to_save(stack))

@@ -26,44 +26,56 @@ from debiasqa._util.files import PARTIAL, write_json
 
 @dataclass(frozen=True)
 class PublishedFolder:
-    """It is built from named parts, and not by clearing a result, so that nothing new can slip in."""
+    """What `publish` writes: the model, the plugins' state, and a record of how it answers."""
 
     pretrained: Pretrained
     state: Mapping[str, Tensor]
-    """Of the plugins that act in prediction."""
+    """The state of the plugins that act in prediction."""
     record: Saved
 
     @classmethod
-    def of(cls, reader: ExtractiveReader, finish: Postprocessor, run: Saved | None) -> PublishedFolder:
+    def of(cls, reader: ExtractiveReader, postprocessor: Postprocessor, run: Saved | None) -> PublishedFolder:
+        """Gather the parts from a loaded model, and from the result of its run if it has one.
+
+        The record is built from named parts, and not by clearing a result, so that nothing new can slip in.
+        """
         assert isinstance(reader.network, TorchNetwork)
-        model, plugins, _, windows = reader.describe()
+        [stack] = reader.stacks
+        model, plugins, _, window_settings = reader.describe()
         for plugin in plugins:
             if plugin.role.predicts and names_a_path(plugin.options):
                 raise DebiasQAError(
                     f"An option of plugin '{plugin.name}' names a path on this machine, so the model would "
                     "not work elsewhere. Keep what it reads in the plugin's buffers."
                 )
-        [stack], origin = reader.stacks, run.model if run else model
+
+        origin = run.model if run else model
+        # A model with no revision is a local folder, whose path must stay private.
         name = public_name(origin.name if origin.revision else PurePath(origin.name).name)
-        has_plain = run and stack.inference and run.null_threshold is not None
-        config = {**windows, "language": reader.language, "scorer": run and run.config.get("scorer")}
-        if finish.default_threshold is not None:
-            config[DEFAULT_THRESHOLD] = finish.default_threshold
+        scorer = run.config.get("scorer") if run else None
+        config = {**window_settings, "language": reader.language, "scorer": scorer}
+        if postprocessor.default_threshold is not None:
+            config[DEFAULT_THRESHOLD] = postprocessor.default_threshold
+        plain = None
+        if run and stack.inference and run.null_threshold is not None:
+            plain = Outcome(null_threshold=run.plain.null_threshold, scores={})
+        confidence = None
+        if postprocessor.confidence:
+            confidence = postprocessor.confidence.model_copy(update={"by_set": {}})
+
         record = Saved(
             config=config,
             plugins=public_records(plugins, as_run=True),
             model=origin.model_copy(update={"name": name}),
-            null_threshold=finish.null_threshold,
+            null_threshold=postprocessor.null_threshold,
             scores={},
-            without_inference_plugins=Outcome(null_threshold=run.plain.null_threshold, scores={})
-            if run and has_plain
-            else None,
-            confidence=finish.confidence and finish.confidence.model_copy(update={"by_set": {}}),
+            without_inference_plugins=plain,
+            confidence=confidence,
         )
         return cls(reader.network.pretrained, stack.saved_state(), record)
 
     def write(self, path: Path) -> None:
-        """Write the files. They are made apart, so that no other file in `path` gets a checksum."""
+        """Write the files. They are made in a scratch folder, so that no other file gets a checksum."""
         record = self.record
         needed = needs(
             record.plugins,
