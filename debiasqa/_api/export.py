@@ -4,7 +4,6 @@ from __future__ import annotations
 
 import logging
 import os
-from collections.abc import Sequence
 from dataclasses import replace
 from typing import Any, Unpack
 
@@ -15,11 +14,11 @@ from debiasqa._api.export_judge import Judge, quantize
 from debiasqa._api.keywords import ModelKeywords
 from debiasqa._api.signatures import public_with_settings
 from debiasqa._data.corpus import load
-from debiasqa._data.example import Example
 from debiasqa._data.memory import Data
 from debiasqa._data.sampling import sample
 from debiasqa._evaluation.scorers import choose_scorer
 from debiasqa._evaluation.scripts import check_script
+from debiasqa._plugins.stack import PluginStack
 from debiasqa._readers.extractive.model import TorchModel
 from debiasqa._readers.model import DEFAULT_THRESHOLD
 from debiasqa._readers.onnx.model import TOKENIZER_FILE, files_checksum, requirements
@@ -33,7 +32,8 @@ from debiasqa._store.result import Export
 from debiasqa._store.settings import Settings
 from debiasqa._util.errors import DebiasQAError
 from debiasqa._util.files import atomic_folder, write_json, write_text
-from debiasqa._windows.batching import collate
+from debiasqa._windows.batching import Array, Batch, collate
+from debiasqa._windows.windows import Windower
 
 _log = logging.getLogger("debiasqa")
 
@@ -49,14 +49,32 @@ def export(
     tokenizer: Any = None,
     **settings: Unpack[ModelKeywords],
 ) -> dict[str, Any]:
-    """Write a trained model as ONNX, checked against the model itself. Returns what `export.json` holds.
+    """Write a trained model as ONNX, with its inference plugins inside, and check it against the model.
 
-    `out` then works as the model in `predict`, `evaluate`, `audit`, `serve`, `Answerer` and `pipeline`. The
-    export is judged by its answers to `max_eval` questions of `check`, for int8 the demo's unless given.
-    A model that answers the demo poorly needs `check`. `settings` are the flags of `debiasqa export`, with
-    underscores.
+    The export is made on the CPU in fp32, whatever `device`, `precision` and `compile` say.
+
+    Args:
+        model: A run folder, a Hugging Face QA checkpoint or a loaded model.
+        out: A new folder. It then works as the model in `predict`, `evaluate`, `audit`, `serve`, `Answerer`
+            and `pipeline`.
+        int8: Store and compute the encoder's weights in 8 bits.
+        check: Labelled questions, by whose answers the export is judged. For int8 they are the demo's
+            unless given, so a model that answers the demo poorly needs its own.
+        max_eval: How many of those questions to ask.
+        tokenizer: The tokenizer of a loaded model.
+        **settings: The other flags of `debiasqa export`, with underscores.
+
+    Returns:
+        What the folder's `export.json` holds, and the folder's path as `out`.
+
+    Example:
+        ```python
+        debiasqa.export("runs/mine", out="exports/mine", check="dev.json")
+        answerer = debiasqa.Answerer("exports/mine")
+        ```
     """
-    folder, saved = new_folder(out), open_model(model, tokenizer)
+    folder = new_folder(out)
+    saved = open_model(model, tokenizer)
     if not isinstance(saved, TorchModel):
         raise DebiasQAError(f"{saved.name} cannot be exported. Pass an extractive torch model.")
     if max_eval < 1:
@@ -65,8 +83,7 @@ def export(
     corpus = load("demo:test") if check is None else load(check, language=resolved.language)
     check_script(corpus.name, corpus.examples, resolved.language, saved.scorer)
     stack, network = saved.ready(resolved)
-    if ordering := [m.name for m in stack.having("orders") if m.hooks.keys() <= {"measure", "orders"}]:
-        raise DebiasQAError(f"Plugin '{ordering[0]}' orders documents, which an export cannot. Leave it out.")
+    _refuse_document_plugins(stack)
     finish = saved.finish(stack, network, resolved.null_threshold)
     reader = saved.reader(network, stack, resolved)
     described = reader.describe()
@@ -79,14 +96,12 @@ def export(
         judge = Judge(reader, finish, corpus.name, sample(corpus.examples, max_eval), scorer)
         if int8:
             judge.check_suited(is_demo=check is None)
-    # Batches of several sizes and lengths, so that a graph which is fixed to one of them fails.
-    windows = network.windower.cut(sample(load("demo:test").examples, 12), warn=False)
-    batches = [collate(windows, rows) for rows in np.split(np.argsort(windows.lengths)[:12], [3, 4, 8])]
-    batches.append(collate(network.windower.cut([_long(windows.examples)], warn=False), np.array([0])))
+    batches = _trial_batches(network.windower)
 
     _log.info("Exporting %s.", saved.name)
     with atomic_folder(folder.resolve()) as draft:
-        graph, float_layers, agreement = draft / GRAPH_FILE, 0, None
+        graph = draft / GRAPH_FILE
+        float_layers, agreement = 0, None
         error = write_graph(network, stack, batches, graph)
         if judge and int8:
             float_layers, agreement = quantize(graph, batches[-1], judge)
@@ -115,6 +130,24 @@ def export(
     return document | {"out": str(folder)}
 
 
-def _long(examples: Sequence[Example]) -> Example:
-    """A question on a passage that fills a window."""
-    return replace(examples[0], context=" ".join(example.context for example in examples))
+def _refuse_document_plugins(stack: PluginStack) -> None:
+    """Stop at a plugin that does nothing but order documents, since the graph would hold none of it."""
+    for plugin in stack.having("orders"):
+        if plugin.hooks.keys() <= {"measure", "orders"}:
+            raise DebiasQAError(
+                f"Plugin '{plugin.name}' orders documents, which an export cannot. Leave it out."
+            )
+
+
+def _trial_batches(windower: Windower) -> list[Batch[Array]]:
+    """Return batches of several sizes and lengths, so that a graph which is fixed to one of them fails.
+
+    The last batch is one full window.
+    """
+    windows = windower.cut(sample(load("demo:test").examples, 12), warn=False)
+    shortest_first = np.argsort(windows.lengths)[:12]
+    batches = [collate(windows, rows) for rows in np.split(shortest_first, [3, 4, 8])]
+    long_passage = " ".join(example.context for example in windows.examples)
+    long_windows = windower.cut([replace(windows.examples[0], context=long_passage)], warn=False)
+    batches.append(collate(long_windows, np.array([0])))
+    return batches

@@ -29,10 +29,11 @@ def export_card(export: Export) -> str:
         "Confidence": "Fitted" if export.confidence else "None",
     }
     card = _HEAD + "".join(f"| {setting} | {value} |\n" for setting, value in rows.items())
-    if found := export.agreement:
+    agreement = export.agreement
+    if agreement:
         card += (
-            f"\nOf its answers to {found.questions:,} questions, {found.same:.1f}% are those of the model "
-            f"that it came from. Its F1 there is {found.export_f1:.1f}, and that model's "
-            f"{found.model_f1:.1f}.\n"
+            f"\nOf its answers to {agreement.questions:,} questions, {agreement.same:.1f}% are those of the "
+            f"model that it came from. Its F1 there is {agreement.export_f1:.1f}, and that model's "
+            f"{agreement.model_f1:.1f}.\n"
         )
     return card

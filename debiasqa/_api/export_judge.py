@@ -25,15 +25,15 @@ from debiasqa._windows.batching import Array, Batch
 _log = logging.getLogger("debiasqa")
 
 _MOST_LOSS = 1.0
-"""In F1."""
+"""The most F1 that int8 may cost."""
 _ENOUGH_SAME = 95.0
-"""With fewer answers the same, a small loss on a few hundred questions may be luck."""
+"""The percentage of unchanged answers that ends the search. Below it, a small loss in F1 may be luck."""
 _TELLING_F1 = 50.0
-"""Below it most answers are wrong already, and may change without any loss in F1."""
+"""Below this F1, most answers are wrong already, and may change without any loss in F1."""
 
 
 class Judge:
-    """Labelled questions, with the answers that the model itself gives to them."""
+    """A comparison of an export's answers to labelled questions with those of the model itself."""
 
     def __init__(
         self,
@@ -43,7 +43,10 @@ class Judge:
         examples: Sequence[Example],
         scorer: str,
     ) -> None:
-        self._reader, self._name, self._examples, self._scorer = reader, name, examples, scorer
+        self._reader = reader
+        self._name = name
+        self._examples = examples
+        self._scorer = scorer
         self._finish = finish.for_answering()
         if self._finish.null_threshold is None and has_unanswerable(examples):
             self._finish = Postprocessor(NEUTRAL_THRESHOLD)
@@ -75,13 +78,15 @@ class Judge:
 
     def fault(self, agreement: Agreement) -> str | None:
         """Say what makes a graph unfit to be written, if anything does."""
-        if (loss := agreement.model_f1 - agreement.export_f1) > _MOST_LOSS:
+        loss = agreement.model_f1 - agreement.export_f1
+        if loss > _MOST_LOSS:
             return f"costs {loss:.1f} F1"
         if self._span_f1 < _TELLING_F1 and agreement.same < _ENOUGH_SAME:
             return f"changes {100 - agreement.same:.1f}% of the answers"
         return None
 
     def _ask(self, reader: ExtractiveReader, label: str) -> dict[str, str]:
+        """Return a reader's answers to the questions, by id."""
         answers = PostprocessedReader(reader, self._finish).answer(self._examples, Request(label=label))
         return {answer.id: answer.text for answer in answers}
 
@@ -93,7 +98,7 @@ class Judge:
 def quantize(graph: Path, batch: Batch[Array], judge: Judge) -> tuple[int, Agreement]:
     """Replace the graph by the first int8 one that answers well enough.
 
-    Returns how many matrices stay in float32, and how its answers compare.
+    Return how many matrices stay in float32, and how its answers compare.
     """
     with TemporaryDirectory(dir=graph.parent) as scratch:
         for file in graph.parent.glob(f"{graph.name}*"):
@@ -102,11 +107,14 @@ def quantize(graph: Path, batch: Batch[Array], judge: Judge) -> tuple[int, Agree
             agreement = judge.agreement(graph.parent)
             _log.info(
                 "With %d matrices in float32, %.1f%% of the answers are the same, and F1 changes by %+.2f.",
-                *(float_layers, agreement.same, agreement.export_f1 - agreement.model_f1),
+                float_layers,
+                agreement.same,
+                agreement.export_f1 - agreement.model_f1,
             )
             if not judge.fault(agreement) and agreement.same >= _ENOUGH_SAME:
                 break
-    if fault := judge.fault(agreement):
+    fault = judge.fault(agreement)
+    if fault:
         raise DebiasQAError(
             f"int8 {fault} on {agreement.questions:,} questions of {agreement.data}, even with "
             "half of the matrices in float32. Export without `int8=True`, or `check` on more questions."

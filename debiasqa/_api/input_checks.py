@@ -30,11 +30,12 @@ _FILE_NAME = re.compile(
 
 
 def examples(items: Iterable[tuple[int, object, object]], language: str) -> list[Example]:
-    """`items` are a number, a question and a context."""
+    """Make an example of each item, which is a number, a question and a context."""
     made = []
     starts: dict[str, tuple[int, ...]] = {}
     for number, question, context in items:
-        question, context = checked(question, "question", number), checked(context, "context", number)
+        question = _checked_text(question, "question", number)
+        context = _checked_text(context, "context", number)
         if context not in starts:
             starts[context] = sentence_starts(context, language)
         made.append(Example(str(number), question, context, starts[context]))
@@ -42,18 +43,16 @@ def examples(items: Iterable[tuple[int, object, object]], language: str) -> list
 
 
 def with_documents(question: object, documents: object) -> Example:
+    """Make an example of a question and a retriever's documents."""
     is_table = hasattr(documents, "columns")  # Iterating over one gives the names of its columns.
-    if (
-        is_table
-        or isinstance(documents, str | bytes | Mapping)
-        or _parts(documents)
-        or not isinstance(documents, Iterable)
-    ):
+    is_one_document = isinstance(documents, str | bytes | Mapping) or bool(_attributes(documents))
+    if is_table or is_one_document or not isinstance(documents, Iterable):
         remedy = " Pass the column that holds them." if is_table else ""
         raise BadInput(f"The documents must be a list of passages, not a {type(documents).__name__}.{remedy}")
-    example, read = Example("0", checked(question, "question", 0), "", (0,)), []
+    example = Example("0", _checked_text(question, "question", 0), "", (0,))
+    read = []
     for number, item in enumerate(documents):
-        document = _parts(item) or item
+        document = _attributes(item) or item
         try:
             read.append(Document("") if _is_blank(document) else as_document(document))
         except RowError as error:
@@ -65,21 +64,22 @@ def with_documents(question: object, documents: object) -> Example:
 
 
 def _is_blank(document: object) -> bool:
-    """Tell whether it has a text with nothing in it, so that skipping it can lose no answer."""
+    """Tell whether a document's text is empty, so that skipping it can lose no answer."""
     if isinstance(document, Mapping):
         document = next((document[name] for name in _TEXT_FIELDS if name in document), None)
     return isinstance(document, str) and not document.strip()
 
 
-def _parts(item: object) -> dict[str, object]:
-    """Of a document object such as LangChain's or Haystack's."""
+def _attributes(item: object) -> dict[str, object]:
+    """Return the text, title and metadata of a document object, such as LangChain's or Haystack's."""
+    if isinstance(item, str):
+        return {}
     names = (*_TEXT_FIELDS, "title", "metadata", "meta")
-    return (
-        {} if isinstance(item, str) else {name: getattr(item, name) for name in names if hasattr(item, name)}
-    )
+    return {name: getattr(item, name) for name in names if hasattr(item, name)}
 
 
-def checked(text: object, kind: str, number: int) -> str:
+def _checked_text(text: object, kind: str, number: int) -> str:
+    """Return a question or a context, if it is text that is not blank, too long or broken."""
     subject = f"The {kind} of item {number}"
     if not (isinstance(text, str) and text.strip()):
         raise BadInput(f"{subject} must be some text, not {reprlib.repr(text)}.")
@@ -95,7 +95,7 @@ def checked(text: object, kind: str, number: int) -> str:
 
 
 def refuse_file_name(argument: str, text: object) -> None:
-    """Stop where a file was meant, whether or not it exists. Its name would be read as the text."""
+    """Refuse a file's name where text is expected, whether or not the file exists."""
     if not isinstance(text, str | os.PathLike):
         return
     name = os.fspath(text)
@@ -107,19 +107,21 @@ def refuse_file_name(argument: str, text: object) -> None:
 
 
 def whole_number(name: str, value: object, low: int, high: int) -> int:
+    """Return the argument `name` as an int, if it is a whole number from `low` to `high`."""
     if isinstance(value, bool) or not isinstance(value, Integral) or not low <= int(value) <= high:
         raise BadInput(f"`{name}` must be a whole number from {low} to {high}, not {reprlib.repr(value)}.")
     return int(value)
 
 
 def truth(name: str, value: object) -> bool:
-    """The text "False" would otherwise count as true."""
+    """Return the argument `name` as a bool. Text is refused, since "False" would count as true."""
     if not isinstance(value, Integral | np.bool_):
         raise BadInput(f"`{name}` must be True or False, not {reprlib.repr(value)}.")
     return bool(value)
 
 
 def chunks(items: Iterable[T], size: int) -> Iterator[list[T]]:
+    """Yield the items in lists of `size`. The last list may be shorter."""
     remaining = iter(items)
     while chunk := list(islice(remaining, size)):
         yield chunk

@@ -30,12 +30,16 @@ from debiasqa._windows.windows import Windower, WindowShape
 _TASK = "question-answering"
 _DEFAULT_MODEL = "distilbert/distilbert-base-cased-distilled-squad"
 _PRECISIONS = {"auto": "fp32", "float32": "fp32", "float16": "fp16", "bfloat16": "bf16"}
-"""As there, a GPU computes in float32 unless asked otherwise."""
-_ACCESS = ("token", "cache_dir", "subfolder", "force_download", "local_files_only")
+"""The precision for each dtype. As in transformers, a GPU computes in float32 unless asked otherwise."""
+_ACCESS = ("cache_dir", "subfolder", "force_download", "local_files_only")
 _FOR_OTHER_TASKS = ("feature_extractor", "image_processor", "processor", "modelcard")
+_INPUT_KEYWORDS = ("question", "context", "X", "data")
 _LOOK_AHEAD = 64
 """The questions taken from a generator at once, unless `batch_size` is given."""
-_OLD_MAX_SEQ_LEN, _OLD_DOC_STRIDE, _OLD_MAX_ANSWER_LEN = 384, 128, 15
+# The defaults of transformers' pipeline.
+_OLD_MAX_SEQ_LEN = 384
+_OLD_DOC_STRIDE = 128
+_OLD_MAX_ANSWER_LEN = 15
 
 
 @public
@@ -53,37 +57,68 @@ def pipeline(
     options: Mapping[str, Any] | None = None,
     **defaults: Any,
 ) -> QuestionAnsweringPipeline:
-    """Stands in for `transformers.pipeline("question-answering", ...)`.
+    """Load a model as `transformers.pipeline("question-answering", ...)` did up to version 4.57.
 
-    `model` is a Hub name, a folder, a run folder, an export, or a loaded model with `tokenizer`. `plugins`
-    and `options` choose among a run's inference plugins. `defaults` are options for every call.
+    Args:
+        task: "question-answering", or None.
+        model: A Hub name, a folder, a run folder, an export or a loaded model. Unless it is given, it is
+            DistilBERT tuned on SQuAD.
+        config: A configuration in place of the model's own.
+        tokenizer: The tokenizer of a loaded model, or the name of one.
+        revision: The branch, tag or commit of a model on the Hub.
+        token: A token for the Hub.
+        device: A name such as "cuda:0", a GPU's number, or -1 for the CPU.
+        model_kwargs: Further keywords for the model's `from_pretrained`.
+        plugins: The inference plugins to use, in place of a run's own.
+        options: Values for those plugins' options.
+        **defaults: Options for every call, such as `top_k`, and transformers' keywords for loading, such as
+            `dtype` and `cache_dir`.
+
+    Returns:
+        The pipeline, which is called with questions and passages.
+
+    Example:
+        ```python
+        qa = debiasqa.pipeline("question-answering", model="runs/mine")
+        found = qa(question="Where does the Rhine rise?", context="The Rhine rises in the Swiss Alps.")
+        print(found["answer"], found["score"])
+        ```
     """
     if task not in (None, _TASK):
         raise BadInput(f"This pipeline does '{_TASK}' only. For '{task}', use transformers.pipeline.")
     if defaults.pop("pipeline_class", None):
         raise BadInput("`pipeline_class` is not supported: this pipeline has no steps to override.")
-    warn_unused({name: defaults.pop(name, None) is not None for name in _FOR_OTHER_TASKS}, "on this task")
+    for_other_tasks = {name: defaults.pop(name, None) is not None for name in _FOR_OTHER_TASKS}
+    warn_unused(for_other_tasks, "on this task")
     keywords = dict(model_kwargs or {})
 
     def take(*names: str, given: Any = None) -> Any:
-        """Most could be passed directly or among `model_kwargs`, and some under an older name."""
-        values = [given, *(place.pop(name, None) for place in (defaults, keywords) for name in names)]
+        """Remove an argument from `defaults` and `keywords`, under each of its names, and return it."""
+        values = [given]
+        for place in (defaults, keywords):
+            values += [place.pop(name, None) for name in names]
         return next((value for value in values if value is not None), None)
 
     take("trust_remote_code")
-    revision, token = take("revision", given=revision), take("token", "use_auth_token", given=token)
-    device, dtype = take("device_map", given=device), str(take("dtype", "torch_dtype") or "auto")
-    access = {
-        name: value for name in _ACCESS if (value := token if name == "token" else take(name)) is not None
-    }
-    model = _DEFAULT_MODEL if model is None else model
+    revision = take("revision", given=revision)
+    device = take("device_map", given=device)
+    dtype = str(take("dtype", "torch_dtype") or "auto").removeprefix("torch.")
+    access = {"token": take("token", "use_auth_token", given=token)}
+    access |= {name: take(name) for name in _ACCESS}
+    access = {name: value for name, value in access.items() if value is not None}
+    call_defaults = Options().updated(defaults)
+
+    if model is None:
+        model = _DEFAULT_MODEL
     if isinstance(model, str | os.PathLike) and os.path.isdir(model):  # noqa: PTH112
-        model = Path(model, access.pop("subfolder")) if "subfolder" in access else model
+        if "subfolder" in access:
+            model = Path(model, access.pop("subfolder"))
     elif isinstance(model, str) and revision:
         model = f"{model}@{revision}"
-    call_defaults, dtype = Options().updated(defaults), dtype.removeprefix("torch.")
     opened = open_model(model, tokenizer, loading=Loading(access, config, keywords))
+
     given = {"plugins": plugins, "options": options, "device": _device(device, opened.takes_plugins)}
+    # An export has no precision to choose, and would warn of one that the caller did not ask for.
     if opened.takes_plugins or _PRECISIONS.get(dtype) != "fp32":
         given["precision"] = _PRECISIONS.get(dtype, dtype)
     loaded = opened.load(opened.settings(AnswerSettings, given))
@@ -99,13 +134,16 @@ def has_saved_nothing(model: PostprocessedReader) -> bool:
 
 
 def _device(given: Any, is_torch: bool) -> str | None:
-    """A GPU that is named by its number gives way to the CPU where there is none, as it did there."""
+    """Turn transformers' `device` or `device_map` into the name of a device.
+
+    As in transformers, a GPU that is named by its number gives way to the CPU where there is none.
+    """
     if isinstance(given, Mapping):  # A device map.
         if len(set(given.values())) != 1:
             raise BadInput("`device_map` spreads the model over several devices. Pass one `device`.")
         [given] = set(given.values())
     if not isinstance(given, int):
-        return given and str(given)
+        return None if given is None else str(given)
     if given < 0:
         return "cpu"
     if is_torch:
@@ -118,10 +156,18 @@ def _device(given: Any, is_torch: bool) -> str | None:
 
 
 class QuestionAnsweringPipeline:
-    """What `pipeline` returns. Threads can share it. An export has no `model` and no `tokenizer`.
+    """The callable that `pipeline` returns. Threads can share it.
 
-    With `old_rules` it answers as transformers' pipeline did. Otherwise it answers as `Answerer` does, with
-    the model's own windows, null threshold and confidence.
+    It has the attributes `model`, `tokenizer` and `device`. For an export, the first two are None.
+
+    A checkpoint that debiasqa did not train is read by the rules of transformers' pipeline (`old_rules`). Any
+    other model answers as in `Answerer`, with its own windows, null threshold and confidence.
+
+    Example:
+        ```python
+        qa = debiasqa.pipeline(model="runs/mine", top_k=2)
+        print(qa(question="Where does the Rhine rise?", context="The Rhine rises in the Swiss Alps."))
+        ```
     """
 
     task = _TASK
@@ -137,18 +183,31 @@ class QuestionAnsweringPipeline:
     ) -> None:
         if not isinstance(loaded.reader, ExtractiveReader):
             raise BadInput("The pipeline needs an extractive model. For a function, use debiasqa.Answerer.")
-        self._reader, self._finish, self._run = loaded.reader, loaded.finish, run
-        self._defaults, self._old_rules = defaults, old_rules
+        self._reader = loaded.reader
+        self._finish = loaded.finish
+        self._run = run
+        self._defaults = defaults
+        self._old_rules = old_rules
         pretrained = getattr(loaded.reader.network, "pretrained", None)
-        self.model: Any = pretrained and pretrained.model
-        self.tokenizer: Any = pretrained and pretrained.tokenizer
+        self.model: Any = pretrained.model if pretrained else None
+        self.tokenizer: Any = pretrained.tokenizer if pretrained else None
         self.device: Any = pretrained.model.device if pretrained else "cpu"
 
     @public
     def save_pretrained(
         self, save_directory: str | os.PathLike[str], safe_serialization: bool = True
     ) -> None:
-        """Write the model with its plugins, as `debiasqa.publish` does. Weights are always safetensors."""
+        """Write the model with its plugins, as `debiasqa.publish` does.
+
+        Args:
+            save_directory: The folder to write.
+            safe_serialization: Ignored. The weights are always written as safetensors.
+
+        Example:
+            ```python
+            qa.save_pretrained("published/mine")
+            ```
+        """
         if self.model is None:
             raise BadInput("This pipeline runs an export, which is saved already. Copy its folder.")
         from debiasqa._readers.extractive.published import PublishedFolder
@@ -157,42 +216,69 @@ class QuestionAnsweringPipeline:
         PublishedFolder.of(self._reader, self._finish, self._run).write(folder)
 
     def predict(self, X: Any) -> Any:
-        """The name that scikit-learn calls."""
+        """Answer as a call of the pipeline does. scikit-learn calls it by this name, or as `transform`.
+
+        Args:
+            X: A dict with a `question` and a `context`, or a list of such dicts.
+
+        Returns:
+            The answer, or a list of them.
+
+        Example:
+            ```python
+            qa.predict({"question": "Where does it rise?", "context": "The Rhine rises in the Swiss Alps."})
+            ```
+        """
         return self(X)
 
     transform = predict
 
     def __call__(self, *inputs: Any, **keywords: Any) -> Any:
-        """For one question its answer, for a list a list, and for a generator a generator.
+        """Answer one question or many.
 
-        An answer is a dict of score, start, end and answer, or a list of those where `top_k` gives several.
+        Args:
+            *inputs: A question and a context, or dicts with those two keys: one, a list or a generator.
+            **keywords: `question` and `context`, each a text or a list, and options such as `top_k`.
+
+        Returns:
+            The answer for one question, a list for a list, and a generator for a generator. An answer is a
+            dict of `score`, `start`, `end` and `answer`, or a list of those where `top_k` gives several.
+
+        Example:
+            ```python
+            qa(question=["Which river?", "Which mountains?"], context="The Rhine rises in the Swiss Alps.")
+            ```
         """
-        asked = items(
-            inputs,
-            {key: keywords.pop(key) for key in ("question", "context", "X", "data") if key in keywords},
-        )
+        input_keywords = {key: keywords.pop(key) for key in _INPUT_KEYWORDS if key in keywords}
+        asked = items(inputs, input_keywords)
         options = self._defaults.updated(keywords)
         windower = self._windower(options)
         numbered = (texts_of(number, item) for number, item in enumerate(asked))
         if isinstance(asked, Iterator):
-            chunks = input_checks.chunks(numbered, options.batch_size or _LOOK_AHEAD)
-            examples = (input_checks.examples(chunk, self._reader.language) for chunk in chunks)
-            return (answer for some in examples for answer in self._answers(some, windower, options))
-        answers = list(
-            self._answers(input_checks.examples(numbered, self._reader.language), windower, options)
-        )
+            return self._stream(numbered, windower, options)
+        examples = input_checks.examples(numbered, self._reader.language)
+        answers = list(self._answers(examples, windower, options))
         return answers[0] if len(answers) == 1 else answers
 
+    def _stream(
+        self, numbered: Iterator[tuple[int, object, object]], windower: Windower, options: Options
+    ) -> Iterator[Found | list[Found]]:
+        """Yield the answers to a generator's questions, reading only one batch ahead."""
+        for chunk in input_checks.chunks(numbered, options.batch_size or _LOOK_AHEAD):
+            examples = input_checks.examples(chunk, self._reader.language)
+            yield from self._answers(examples, windower, options)
+
     def _windower(self, options: Options) -> Windower:
-        """Choose the windows: the call's, or else the model's own, or else the old pipeline's."""
-        own, most = self._reader.network.windower, self._reader.network.max_positions
+        """Choose the windows: the call's, or else the model's own, or else transformers' defaults."""
+        own = self._reader.network.windower
+        max_positions = self._reader.network.max_positions
         special_count = own.tokens.special_count
         if self._old_rules:
-            length, max_answer = min(_OLD_MAX_SEQ_LEN, most), _OLD_MAX_ANSWER_LEN
+            length, max_answer = min(_OLD_MAX_SEQ_LEN, max_positions), _OLD_MAX_ANSWER_LEN
         else:
             length, max_answer = own.shape.max_length, own.shape.max_answer
         length = input_checks.whole_number(
-            "max_seq_len", options.max_seq_len or length, special_count + 2, most
+            "max_seq_len", options.max_seq_len or length, special_count + 2, max_positions
         )
 
         overlap = options.doc_stride
@@ -211,6 +297,7 @@ class QuestionAnsweringPipeline:
     def _answers(
         self, examples: Sequence[Example], windower: Windower, options: Options
     ) -> Iterator[Found | list[Found]]:
+        """Yield each example's answer, or a list of answers where there are several."""
         network = replace(self._reader.network, windower=windower)
         if options.batch_size:
             limit = min(options.batch_size, network.batch_limit or options.batch_size)

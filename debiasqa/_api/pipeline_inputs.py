@@ -1,4 +1,4 @@
-"""The forms in which the old pipeline took its questions and its options."""
+"""The forms in which transformers' pipeline takes its questions and its options."""
 
 from __future__ import annotations
 
@@ -21,12 +21,12 @@ _WITHOUT_EFFECT = (
     "trust_remote_code",
     "use_fast",
 )
-"""Often passed, and no answer depended on them."""
+"""Options that programs often pass, and on which no answer depends."""
 
 
 @dataclass(frozen=True)
 class Options:
-    """The options of one call. None leaves the choice to the model, or to the old pipeline's default."""
+    """The options of one call. None leaves the choice to the model, or to transformers' default."""
 
     top_k: int = 1
     doc_stride: int | None = None
@@ -58,47 +58,58 @@ class Options:
 
 
 def items(inputs: Sequence[Any], keywords: Mapping[str, Any]) -> Iterable[Any]:
-    """An iterator if the answers are to come one by one, and otherwise a list."""
-    if len(inputs) == 2 and not keywords and not isinstance(inputs[0], Mapping):
-        inputs, keywords = (), dict(zip(_KEYS, inputs, strict=True))
+    """Return the items of one call, from its positional `inputs` and its `keywords`.
+
+    The result is an iterator if the answers are to come one by one, and otherwise a list.
+    """
     if not inputs and keywords.keys() == set(_KEYS):
-        asked, contexts = (_listed(keywords[key]) for key in _KEYS)
-        if isinstance(keywords["context"], str):
-            contexts *= len(asked)
-        if len(asked) != len(contexts):
-            raise BadInput(
-                f"There are {len(asked)} questions and {len(contexts)} contexts. Give one, or one for each."
-            )
-        return [
-            {"question": question, "context": context}
-            for question, context in zip(asked, contexts, strict=True)
-        ]
-    if keywords.keys() in ({"X"}, {"data"}) and not inputs:
-        inputs, keywords = list(keywords.values()), {}
+        return _paired(keywords["question"], keywords["context"])
+    if not inputs and keywords.keys() in ({"X"}, {"data"}):
+        [given] = keywords.values()
+        return _items_in(given)
     if keywords or not inputs:
         raise BadInput("Pass question= and context=, or dicts with those two keys.")
-    given = inputs[0] if len(inputs) == 1 else inputs
-    if (
-        isinstance(given, Mapping)
-        and any(isinstance(given.get(key), list | tuple) for key in _KEYS)
-        and set(_KEYS) <= given.keys()
-    ):
-        return items((), {key: given[key] for key in _KEYS})
-    torch = sys.modules.get("torch")
+    if len(inputs) == 1:
+        return _items_in(inputs[0])
+    if len(inputs) == 2 and not isinstance(inputs[0], Mapping):
+        return _paired(inputs[0], inputs[1])
+    return list(inputs)
+
+
+def _paired(question: Any, context: Any) -> list[dict[str, Any]]:
+    """Pair one question or many with one context for all, or with one context for each."""
+    questions = _listed(question)
+    contexts = [context] * len(questions) if isinstance(context, str) else _listed(context)
+    if len(questions) != len(contexts):
+        raise BadInput(
+            f"There are {len(questions)} questions and {len(contexts)} contexts. Give one, or one for each."
+        )
+    return [dict(zip(_KEYS, pair, strict=True)) for pair in zip(questions, contexts, strict=True)]
+
+
+def _items_in(given: Any) -> Iterable[Any]:
+    """Return the items in one argument: an item, a dict of lists, a list, a torch Dataset or a generator."""
+    has_both_keys = isinstance(given, Mapping) and set(_KEYS) <= given.keys()
+    if has_both_keys and any(isinstance(given[key], list | tuple) for key in _KEYS):
+        return _paired(given["question"], given["context"])
+    torch = sys.modules.get("torch")  # Whoever passes a torch Dataset has imported torch.
     if torch and isinstance(given, torch.utils.data.Dataset):
-        return iter(given) if isinstance(given, Iterable) else (given[i] for i in range(len(given)))
-    return given if isinstance(given, Iterator) else _listed(given)
+        if isinstance(given, Iterable):
+            return iter(given)
+        return (given[index] for index in range(len(given)))
+    if isinstance(given, Iterator):
+        return given
+    return _listed(given)
 
 
 def _listed(value: Any) -> list[Any]:
-    return (
-        list(value)
-        if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping)
-        else [value]
-    )
+    if isinstance(value, Iterable) and not isinstance(value, str | bytes | Mapping):
+        return list(value)
+    return [value]
 
 
 def texts_of(number: int, item: Any) -> tuple[int, object, object]:
+    """Return an item's number, its question and its context."""
     if hasattr(item, "question_text"):  # transformers' SquadExample.
         return number, item.question_text, item.context_text
     if not (isinstance(item, Mapping) and "question" in item and "context" in item):

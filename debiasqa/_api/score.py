@@ -46,24 +46,31 @@ def score(
         data: A file, a Hub data set with a split, a DataFrame, a Dataset or a list of dicts.
         predictions: Answers by question id, as a JSON file, a dict or a list. A list without ids is in
             the order of the questions. "" means "no answer". A question without a prediction scores 0.
-        language: Selects the sentence splitter and the scorer.
+        language: The language of the text. It selects the sentence splitter and the scorer.
         columns: The data's own column names, by field.
         skip_invalid: Leave out rows that cannot be repaired, instead of stopping.
         scorer: Another scorer than the language's, such as "squad".
-        encoding: That of the data's file. Unless given, it is detected.
-        shortcut: In whose order sentences are counted for the slices, such as "overlap".
+        encoding: The encoding of the data's file. Unless given, it is detected.
+        shortcut: What ranks the sentences for the slices, such as "overlap".
         rows: A .csv or .jsonl file, which gets one row for each question.
-        slices: Your own, by name: a JSON file with a list of question ids, or the ids.
+        slices: Your own slices, by name. Each is a list of question ids, or a JSON file that holds one.
 
     Returns:
         The document that `debiasqa score --json` prints.
 
     Raises:
         DebiasQAError: A file cannot be used, or the two share no question id.
+
+    Example:
+        ```python
+        result = debiasqa.score("dev.json", "predictions.json")
+        scores = result["scores"]["dev"]
+        print(scores["first"]["f1"], scores["later"]["f1"])
+        ```
     """
-    named_scorer, table = scorer, rows_path(rows)
-    scorer = choose_scorer(language, named_scorer)
-    own = read_slices(slices)
+    rows_file = rows_path(rows)
+    scorer_name = choose_scorer(language, scorer)
+    own_slices = read_slices(slices)
     corpus = load(
         data,
         language=language,
@@ -73,12 +80,12 @@ def score(
     )
     if not corpus.examples:
         raise DebiasQAError(f"{corpus.name} has no usable question. `debiasqa audit` lists its invalid rows.")
-    check_script(corpus.name, corpus.examples, language, named_scorer)
+    check_script(corpus.name, corpus.examples, language, scorer)
     ids = [example.id for example in corpus.examples]
-    warn_of_absent(own, set(ids))
+    warn_of_absent(own_slices, set(ids))
     answers = read_predictions(in_order_of(data, predictions, ids), None if corpus.invalid else ids)
-    missing = [example.id for example in corpus.examples if example.id not in answers]
-    known = {example.id for example in corpus.examples} | {row.id for row in corpus.invalid}
+    missing = [question for question in ids if question not in answers]
+    known = set(ids) | {row.id for row in corpus.invalid}
     unknown = [question for question in answers if question not in known]
     if len(missing) == len(corpus.examples):
         raise DebiasQAError(
@@ -96,12 +103,12 @@ def score(
             f"ignored, such as {_few(unknown)}."
         )
     examples = ranked(corpus.examples, shortcut)
-    if table:
-        write_rows(table, analyse(corpus.name, examples, answers, scorer))
+    if rows_file:
+        write_rows(rows_file, analyse(corpus.name, examples, answers, scorer_name))
     return {
         "format_version": FORMAT_VERSION,
         "language": language,
-        "scorer": scorer,
+        "scorer": scorer_name,
         "shortcut": shortcut,
         "documents": total_documents(examples),
         "missing": len(missing),
@@ -109,9 +116,10 @@ def score(
         "repaired": corpus.repaired,
         "invalid": len(corpus.invalid),
         "invalid_rows": [{"id": row.id, "cause": row.cause} for row in corpus.invalid],
-        "scores": {corpus.name: score_examples(examples, answers, scorer, members(own, ids))},
+        "scores": {corpus.name: score_examples(examples, answers, scorer_name, members(own_slices, ids))},
     }
 
 
 def _few(ids: Sequence[str]) -> str:
+    """Quote the first three ids for a message."""
     return ", ".join(f"'{question[:80]}'" for question in ids[:3])

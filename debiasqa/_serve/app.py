@@ -42,15 +42,19 @@ _STATUSES = {TooLarge: 413, BadInput: 400, BudgetSpent: 429, UpstreamFailed: 502
 _WINDOW_SETTINGS = {"max_length", "advance", "max_answer"}
 _MOST_KEYS = 50
 """No object of a valid request has nearly so many."""
+_TYPE_NAMES = ("Pair", "Pair]", "Document", "str")
+"""pydantic puts the name of a union's member in a fault's place, where it means nothing to a client."""
 
 
 class Pair(BaseModel):
+    """A question with its passage."""
+
     question: str
     context: str
 
 
 class Parameters(BaseModel, extra="forbid"):
-    """Those of the pipeline."""
+    """The options of the pipeline."""
 
     top_k: StrictInt | None = Field(default=None, le=MOST_ANSWERS)
     doc_stride: StrictInt | None = None
@@ -69,11 +73,15 @@ class Question(BaseModel):
 
 
 class Document(BaseModel):
+    """One document from a retriever."""
+
     text: str
     title: str | None = None
 
 
 class Retrieved(BaseModel, extra="forbid"):
+    """A question with a retriever's documents."""
+
     question: str
     documents: list[str | Document]
     top_k: StrictInt = 1
@@ -88,7 +96,7 @@ def make_app(answerer: Answerer, limits: Limits, key: str, is_stopping: Callable
     settings = answerer._settings
     # An extractive model uses every core itself. A language model mostly waits.
     workers = ThreadPoolExecutor(settings.concurrency if settings.model.startswith(CHAT_PREFIX) else 1)
-    answer_pairs = partial(_extracted if answerer._model.reader.has_logits else _generated, answerer)
+    answer_pairs = _extract_answers if answerer._model.reader.has_logits else _generate_answers
 
     async def check_sizes(request: Request) -> None:
         """Count the items before they are validated, since each bad one would get an error of its own."""
@@ -96,7 +104,9 @@ def make_app(answerer: Answerer, limits: Limits, key: str, is_stopping: Callable
             body = await request.json()
         except (ValueError, RecursionError):
             return  # Validation says what is wrong with it.
-        for value in (body, *body.values()) if isinstance(body, dict) else ():
+        if not isinstance(body, dict):
+            return
+        for value in (body, *body.values()):
             if isinstance(value, list) and len(value) > limits.max_items:
                 raise TooLarge(f"The list has {len(value):,} items, and the limit is {limits.max_items:,}.")
             if isinstance(value, dict) and len(value) > _MOST_KEYS:
@@ -104,21 +114,23 @@ def make_app(answerer: Answerer, limits: Limits, key: str, is_stopping: Callable
 
     @app.get("/health")
     async def health() -> dict[str, str]:
+        """Say that the server is up."""
         return {"status": "ok"}
 
     @app.post("/", dependencies=[Depends(check_sizes)])
     async def answer(body: Question, request: Request) -> Any:
-        """The pipeline's reply: answer, score, start and end. A list of inputs gets a list."""
-        is_list = isinstance(body.inputs, list)
+        """Answer as the pipeline does, with answer, score, start and end. A list of inputs gets a list."""
         pairs = body.inputs if isinstance(body.inputs, list) else [body.inputs]
         parameters = (body.parameters or Parameters()).model_dump(exclude_none=True)
-        replies = await _while_connected(request, workers, partial(answer_pairs, pairs, parameters))
-        return replies if is_list else replies[0]
+        work = partial(answer_pairs, answerer, pairs, parameters)
+        replies = await _while_connected(request, workers, work)
+        return replies if isinstance(body.inputs, list) else replies[0]
 
     @app.post("/documents", dependencies=[Depends(check_sizes)])
     async def answer_documents(body: Retrieved, request: Request) -> dict[str, list[dict[str, Any]]]:
-        """The best answers from a retriever's documents, with the model's null threshold and confidence."""
-        return {"answers": await _while_connected(request, workers, partial(_from_documents, answerer, body))}
+        """Answer from a retriever's documents, best first, with the model's null threshold and confidence."""
+        work = partial(_answer_from_documents, answerer, body)
+        return {"answers": await _while_connected(request, workers, work)}
 
     return app
 
@@ -143,11 +155,13 @@ async def _while_connected(request: Request, workers: ThreadPoolExecutor, work: 
         leaving.cancel()
 
 
-def _extracted(answerer: Answerer, pairs: list[Pair], parameters: dict[str, Any]) -> list[Any]:
+def _extract_answers(answerer: Answerer, pairs: list[Pair], parameters: dict[str, Any]) -> list[Any]:
     """Give the pipeline's reply to each pair, from an extractive model."""
-    model, options = answerer._as_saved, Options().updated(parameters)
+    model = answerer._as_saved
+    options = Options().updated(parameters)
     # Windows that the server was started with are as good as saved ones.
-    old_rules = has_saved_nothing(model) and not _WINDOW_SETTINGS & answerer._settings.model_fields_set
+    has_own_windows = bool(_WINDOW_SETTINGS & answerer._settings.model_fields_set)
+    old_rules = has_saved_nothing(model) and not has_own_windows
     qa = QuestionAnsweringPipeline(model, options, old_rules=old_rules)
     texts = [(pair.question, pair.context) for pair in pairs]
     check_work(texts, qa._windower(options), qa._windower(Options()), options.top_k)
@@ -155,7 +169,7 @@ def _extracted(answerer: Answerer, pairs: list[Pair], parameters: dict[str, Any]
     return [replies] if len(pairs) == 1 else list(replies)
 
 
-def _generated(answerer: Answerer, pairs: list[Pair], parameters: dict[str, Any]) -> list[Any]:
+def _generate_answers(answerer: Answerer, pairs: list[Pair], parameters: dict[str, Any]) -> list[Any]:
     """Give the pipeline's reply to each pair, from a function or a language model."""
     if parameters:
         raise BadInput(f"`{next(iter(parameters))}` needs an extractive model.")
@@ -166,7 +180,7 @@ def _generated(answerer: Answerer, pairs: list[Pair], parameters: dict[str, Any]
     return [{"score": a.score, "start": a.start, "end": a.end, "answer": a.text} for a in answers]
 
 
-def _from_documents(answerer: Answerer, body: Retrieved) -> list[dict[str, Any]]:
+def _answer_from_documents(answerer: Answerer, body: Retrieved) -> list[dict[str, Any]]:
     reader = answerer._model.reader
     if isinstance(reader, ExtractiveReader):
         passages = [one if isinstance(one, str) else one.text for one in body.documents]
@@ -177,6 +191,7 @@ def _from_documents(answerer: Answerer, body: Retrieved) -> list[dict[str, Any]]
 
 
 async def _explain(_: Request, error: Exception) -> Response:
+    """Turn an error into a response with a fitting status and a short message."""
     if isinstance(error, HTTPException):
         return refusal(error.status_code, error.detail, error.headers)
     if isinstance(error, RequestValidationError):
@@ -184,9 +199,8 @@ async def _explain(_: Request, error: Exception) -> Response:
             return refusal(400, "Send JSON, with the header Content-Type: application/json.")
         # Of the forms that a value may take, the one that got furthest was probably meant.
         fault = max(error.errors(), key=lambda fault: len(fault["loc"]))
-        place = ".".join(
-            str(step) for step in fault["loc"] if not str(step).endswith(("Pair", "Pair]", "Document", "str"))
-        )
+        steps = [str(step) for step in fault["loc"]]
+        place = ".".join(step for step in steps if not step.endswith(_TYPE_NAMES))
         return refusal(422, f"{clipped(place)}: {fault['msg']}.")
     status = next(status for kind, status in _STATUSES.items() if isinstance(error, kind))
     return refusal(status, str(error))

@@ -20,6 +20,8 @@ _POLL_SECONDS = 0.2
 
 @dataclass(frozen=True)
 class Limits:
+    """The most bytes and items in one request, and the most requests being answered or waiting."""
+
     max_body: int
     max_items: int
     max_queue: int
@@ -31,10 +33,12 @@ def refusal(status: int, message: str, headers: Mapping[str, str] | None = None)
 
 
 class Guard:
-    """ASGI middleware. Only POST does any work, so /health and /docs are always open."""
+    """ASGI middleware that checks each POST. Nothing else does any work, so /health and /docs stay open."""
 
     def __init__(self, app: ASGIApp, limits: Limits, key: str, is_stopping: Callable[[], bool]) -> None:
-        self._app, self._limits, self._key = app, limits, key.encode()
+        self._app = app
+        self._limits = limits
+        self._key = key.encode()
         self._is_stopping = is_stopping
         self._in_hand = 0
 
@@ -50,6 +54,7 @@ class Guard:
         unread: list[Message] = [{"type": "http.request", "body": body}]
 
         async def replay() -> Message:
+            """Give the app the body that was read here, and then the client's further messages."""
             return unread.pop() if unread else await receive()
 
         self._in_hand += 1
@@ -59,15 +64,17 @@ class Guard:
             self._in_hand -= 1
 
     async def _admitted(self, request: Request) -> bytes | Response:
-        scheme, _, token = request.headers.get("authorization", "").partition(" ")
-        if self._key and not (
-            scheme.lower() == "bearer" and hmac.compare_digest(token.strip().encode("latin-1"), self._key)
-        ):
+        """Return the request's body if it may go on, and otherwise the response that refuses it."""
+        if self._key and not self._has_key(request):
             return refusal(401, "Send the server's key as a bearer token.", {"WWW-Authenticate": "Bearer"})
         body = await self._read_in_time(request)
         if isinstance(body, bytes) and self._in_hand >= self._limits.max_queue:
             return refusal(503, f"The queue is full, with {self._in_hand} requests.", {"Retry-After": "1"})
         return body
+
+    def _has_key(self, request: Request) -> bool:
+        scheme, _, token = request.headers.get("authorization", "").partition(" ")
+        return scheme.lower() == "bearer" and hmac.compare_digest(token.strip().encode("latin-1"), self._key)
 
     async def _read_in_time(self, request: Request) -> bytes | Response:
         """Wait for the body, but not for ever, and not once the server is told to stop."""
@@ -87,10 +94,12 @@ class Guard:
             upload.cancel()
 
     async def _read(self, request: Request) -> bytes | Response:
-        most, body = self._limits.max_body, bytearray()
+        """Read the body, and stop as soon as it is known to be too large."""
+        most = self._limits.max_body
         too_large = refusal(413, f"The request is larger than the limit of {most:,} bytes.")
         if int(request.headers.get("content-length", 0)) > most:
             return too_large
+        body = bytearray()
         async for chunk in request.stream():
             body += chunk
             if len(body) > most:

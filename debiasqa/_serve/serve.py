@@ -38,24 +38,32 @@ def serve(
     Args:
         model: Anything that `Answerer` takes.
         host: The address to listen on.
-        port: 0 takes any that is free.
+        port: The port to listen on. 0 takes any that is free.
         no_key: Allow a host other than loopback without DEBIASQA_API_KEY.
         max_body: The most bytes in a request.
         max_items: The most questions or documents in a request.
         max_queue: The most requests that are being answered or waiting.
-        tokenizer: That of a loaded model.
-        settings: Those of `Answerer`.
+        tokenizer: The tokenizer of a loaded model.
+        **settings: The settings of `Answerer`.
+
+    Example:
+        ```python
+        debiasqa.serve("runs/mine", port=8080)
+        ```
     """
-    uvicorn, _ = optional("uvicorn", "serve"), optional("fastapi", "serve")
+    uvicorn = optional("uvicorn", "serve")
+    optional("fastapi", "serve")
     from debiasqa._serve.app import make_app
     from debiasqa._serve.guard import Limits
 
-    given = {"max_body": max_body, "max_items": max_items, "max_queue": max_queue}
-    limits = Limits(**{name: whole_number(name, value, 1, 2**31) for name, value in given.items()})
+    limits = Limits(
+        max_body=whole_number("max_body", max_body, 1, 2**31),
+        max_items=whole_number("max_items", max_items, 1, 2**31),
+        max_queue=whole_number("max_queue", max_queue, 1, 2**31),
+    )
+    port = whole_number("port", port, 0, 65535)
     key = os.environ.get("DEBIASQA_API_KEY", "").strip()
-    with _listening(
-        host, whole_number("port", port, 0, 65535), loopback_only=not (key or no_key)
-    ) as listener:
+    with _listening(host, port, loopback_only=not (key or no_key)) as listener:
         address, port = listener.getsockname()[:2]
         answerer = Answerer(model, tokenizer=tokenizer, **settings)
         app = make_app(answerer, limits, key, is_stopping=lambda: server.should_exit)
@@ -72,13 +80,14 @@ def _listening(host: str, port: int, *, loopback_only: bool) -> socket.socket:
     """Open the port. That comes before the model loads, so that a port in use shows at once."""
     family = socket.AF_INET6 if ":" in host else socket.AF_INET
     try:
-        *_, place = socket.getaddrinfo(host or None, port, family, flags=socket.AI_PASSIVE)[0]
-        if loopback_only and not ipaddress.ip_address(place[0]).is_loopback:
+        candidates = socket.getaddrinfo(host or None, port, family, flags=socket.AI_PASSIVE)
+        address = candidates[0][-1]
+        if loopback_only and not ipaddress.ip_address(address[0]).is_loopback:
             raise DebiasQAError(
-                f"On {place[0]}, anyone who can reach this machine could use the server. Set "
+                f"On {address[0]}, anyone who can reach this machine could use the server. Set "
                 "DEBIASQA_API_KEY, or pass `no_key=True` if something else keeps strangers out."
             )
-        listener = socket.create_server(place, family=family)
+        listener = socket.create_server(address, family=family)
     except (OSError, TypeError, UnicodeError) as error:
         raise DebiasQAError(
             f"Cannot listen on {host}:{port} ({error}). Choose another `host` or `port`."

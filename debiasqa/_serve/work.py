@@ -27,8 +27,8 @@ def check_work(pairs: Sequence[tuple[str, str]], asked: Windower, own: Windower,
     questions = own.tokens.lengths([question[:QUESTION_CHARACTERS] for question, _ in pairs])
     passages = [len(passage.encode(errors="replace")) for _, passage in pairs]
     sizes = list(zip(questions, passages, strict=True))
-    windows = sum(_most_windows(asked, *size) for size in sizes)
-    own_windows = sum(_most_windows(own, *size) for size in sizes)
+    windows = sum(_most_windows(asked, question, passage) for question, passage in sizes)
+    own_windows = sum(_most_windows(own, question, passage) for question, passage in sizes)
     if windows * _cost(asked) > _MOST_TIMES_OWN * own_windows * _cost(own):
         raise TooLarge(
             f"These windows could take over {_MOST_TIMES_OWN} times as long to read as the model's own. "
@@ -43,10 +43,12 @@ def check_work(pairs: Sequence[tuple[str, str]], asked: Windower, own: Windower,
 
 
 def _cost(windower: Windower) -> int:
+    """Return the cost of reading one window, in tokens."""
     return max(windower.shape.max_length, _LEAST_COST)
 
 
 def _most_windows(windower: Windower, question_tokens: int, passage_bytes: int) -> int:
+    """Return the number of windows that a passage needs if each of its bytes is a token."""
     shape = windower.shape
     question_tokens = min(question_tokens, shape.max_question or question_tokens)
     room = max(1, shape.max_length - windower.tokens.special_count - question_tokens)

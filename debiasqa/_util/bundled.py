@@ -7,6 +7,6 @@ from pathlib import Path
 
 
 def suites_folder() -> Path:
-    """The suites, the paper's figures, and what the leaderboard says of each bundled method."""
+    """Return the folder that holds the bundled suites and the paper's figures."""
     [point] = distribution("debiasqa").entry_points.select(group="debiasqa.suites")
     return Path(point.load().__file__).parent

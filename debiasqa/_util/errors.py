@@ -9,16 +9,25 @@ from contextlib import contextmanager
 from typing import Any
 
 _QUOTED = 300
-"""The most characters of another's text that a message repeats."""
+"""The most characters of another library's message that one of ours repeats."""
 _OUT_OF_MEMORY = ("out of memory", "_STATUS_ALLOC_FAILED", "can't allocate")
 
 
 class DebiasQAError(Exception):
-    """A problem that the user can mend. The message gives the cause and the remedy."""
+    """A problem that the user can mend. The message gives the cause and the remedy.
+
+    Example:
+        ```python
+        try:
+            debiasqa.score("dev.json", "predictions.json")
+        except debiasqa.DebiasQAError as error:
+            print(error)
+        ```
+    """
 
 
 class BadInput(DebiasQAError, ValueError):
-    """A question, a passage or an option of one call. Code written for transformers expects a ValueError."""
+    """A bad question, passage or option in one call. Code written for transformers expects a ValueError."""
 
 
 class TooLarge(BadInput):
@@ -44,11 +53,16 @@ def first_line(error: BaseException) -> str:
 
 
 def clipped(text: str, length: int = 80) -> str:
+    """Cut a text at `length` characters, and mark the cut with three dots."""
     return text if len(text) <= length else f"{text[:length]}..."
 
 
 def some(ids: Sequence[str]) -> str:
-    return ", ".join(map(clipped, ids[:5])) + (", ..." if len(ids) > 5 else "")
+    """List the first five ids for a message."""
+    shown = [clipped(id_) for id_ in ids[:5]]
+    if len(ids) > 5:
+        shown.append("...")
+    return ", ".join(shown)
 
 
 def choices(given: str, known: Iterable[str]) -> str:
@@ -68,21 +82,22 @@ def optional(package: str, extra: str) -> Any:
 
 
 def causes(error: BaseException | None) -> Iterator[BaseException]:
-    """An error, and those that led to it."""
+    """Yield an error, and then those that led to it."""
     while error is not None:
         yield error
         error = error.__cause__ or error.__context__
 
 
 def is_out_of_memory(error: BaseException) -> bool:
-    """torch's allocator, the CUDA driver, cuBLAS and cuDNN each report it in their own way."""
-    return isinstance(error, MemoryError) or (
-        isinstance(error, RuntimeError) and any(sign in str(error) for sign in _OUT_OF_MEMORY)
-    )
+    """Tell whether memory ran out. torch, the CUDA driver, cuBLAS and cuDNN word it differently."""
+    if isinstance(error, MemoryError):
+        return True
+    return isinstance(error, RuntimeError) and any(sign in str(error) for sign in _OUT_OF_MEMORY)
 
 
 @contextmanager
 def explaining_file_errors() -> Iterator[None]:
+    """Turn an operating system's error about a file into a `DebiasQAError` that names the file."""
     try:
         yield
     except OSError as error:

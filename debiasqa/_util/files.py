@@ -16,13 +16,13 @@ from pathlib import Path
 from debiasqa._util.errors import DebiasQAError
 
 PARTIAL = ".partial-"
-"""How the name of a file still being written starts. Only a killed process leaves one behind."""
+"""The prefix of a file that is still being written. Only a killed process leaves one behind."""
 _CACHES = ("replies", "windows")
 _PRIVATE = 0o700
 
 
 def expanded(path: str | os.PathLike[str]) -> Path:
-    """With any ~ spelled out. pathlib would raise on an unknown user, where this leaves a missing path."""
+    """Spell out a leading ~. An unknown user gives a missing path, where pathlib would raise."""
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
@@ -47,11 +47,12 @@ def cache_folder(name: str) -> Path:
 
 
 def file_name(name: str) -> str:
+    """Replace each character that is not safe in a file's name by an underscore."""
     return re.sub(r"[^\w.+-]", "_", name)
 
 
 def checksum(files: Iterable[Path]) -> str:
-    """The SHA-256 of some files' contents, wherever they lie."""
+    """Return one SHA-256 of some files' contents. Their names and folders are not hashed."""
     total = hashlib.sha256()
     for file in sorted(files):
         with file.open("rb") as stream:
@@ -60,12 +61,18 @@ def checksum(files: Iterable[Path]) -> str:
 
 
 def package_hash(classes: Iterable[type], depth: int = 1) -> str:
-    """Hash the Python files of the packages that classes come from, which are `depth` names deep."""
+    """Hash the Python files of the packages that the classes come from.
+
+    A class's package is the first `depth` parts of its module's dotted name.
+    """
     files: set[Path] = set()
     for kind in classes:
         module = sys.modules.get(".".join(kind.__module__.split(".")[:depth]))
-        files |= {file for folder in getattr(module, "__path__", ()) for file in Path(folder).rglob("*.py")}
-        files |= {Path(file)} if (file := getattr(module, "__file__", None)) else set()
+        for folder in getattr(module, "__path__", ()):
+            files.update(Path(folder).rglob("*.py"))
+        module_file = getattr(module, "__file__", None)
+        if module_file:
+            files.add(Path(module_file))
     # By line, so that a checkout with other line ends has the same hash.
     texts = sorted(file.read_bytes().splitlines() for file in files if file.is_file())
     return hashlib.sha256(repr(texts).encode()).hexdigest()[:12]
@@ -93,13 +100,17 @@ def atomic(path: Path) -> Iterator[Path]:
 
 @contextmanager
 def atomic_folder(path: Path) -> Iterator[Path]:
-    """`atomic` for a folder. Those can be large, so any that a killed process left beside it are deleted."""
+    """Yield a new folder to fill, and move it to `path` once it is on disk.
+
+    Such folders can be large, so any that a killed process left beside `path` are deleted first.
+    """
     from filelock import FileLock
 
-    for left in path.parent.glob(f"{PARTIAL}????????-*/"):
-        with suppress(OSError), FileLock(f"{left}.lock", blocking=False):  # A living writer holds its lock.
-            remove(left)
-            remove(Path(f"{left}.lock"))
+    for leftover in path.parent.glob(f"{PARTIAL}????????-*/"):
+        # A writer that is still alive holds its lock, so its folder is skipped.
+        with suppress(OSError), FileLock(f"{leftover}.lock", blocking=False):
+            remove(leftover)
+            remove(Path(f"{leftover}.lock"))
     with ExitStack() as held, atomic(path) as draft:
         held.callback(remove, Path(f"{draft}.lock"))
         held.enter_context(FileLock(f"{draft}.lock"))
@@ -115,9 +126,11 @@ def remove(path: Path) -> None:
 
 
 def write_text(path: Path, text: str) -> None:
+    """Write a UTF-8 file that appears whole or not at all."""
     with atomic(path) as draft:
         draft.write_text(text, encoding="utf-8", errors="backslashreplace")
 
 
 def write_json(path: Path, document: object) -> None:
+    """Write a JSON file that appears whole or not at all."""
     write_text(path, json.dumps(document, indent=2, ensure_ascii=False, allow_nan=False) + "\n")

@@ -8,23 +8,29 @@ from contextlib import AbstractContextManager, contextmanager
 
 
 def shared_override(change: Callable[[], Iterator[None]]) -> Callable[[], AbstractContextManager[None]]:
-    """Like `contextmanager`, but the first thread in makes the change and the last one out undoes it."""
+    """Make a context manager that threads can share, from a generator that yields once.
+
+    The first thread in runs `change` up to its yield, which makes the change. The last one out runs the rest,
+    which undoes it.
+    """
     lock = threading.Lock()
-    holders: list[Iterator[None]] = []
+    holders = 0
+    steps: Iterator[None] = iter(())
 
     @contextmanager
     def held() -> Iterator[None]:
+        nonlocal holders, steps
         with lock:
-            steps = holders[0] if holders else change()
-            if not holders:
+            if holders == 0:
+                steps = change()
                 next(steps)
-            holders.append(steps)
+            holders += 1
         try:
             yield
         finally:
             with lock:
-                holders.pop()
-                if not holders:
+                holders -= 1
+                if holders == 0:
                     next(steps, None)
 
     return held

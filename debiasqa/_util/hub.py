@@ -17,13 +17,14 @@ T = TypeVar("T")
 
 @dataclass(frozen=True)
 class Loading:
-    """What a caller of `pipeline` can pass on to transformers."""
+    """The arguments for transformers' `from_pretrained`, which a caller of `pipeline` can give."""
 
     access: Mapping[str, Any] = field(default_factory=dict, repr=False)
     """How the files are reached, such as `token` and `cache_dir`."""
     config: Any = None
+    """A configuration in place of the model's own."""
     keywords: Mapping[str, Any] = field(default_factory=dict)
-    """Others for `from_pretrained`."""
+    """Any other keywords of `from_pretrained`."""
     commit: str | None = None
     """The commit of the weights to load from the Hub, whatever was uploaded since. A resumed run gives it."""
 
@@ -40,20 +41,21 @@ def read_model(name: str, read: Callable[..., T], access: Mapping[str, Any]) -> 
         if is_local:
             return read(folder, local_files_only=True)
         repository, revision = pinned(name)
-        return read(repository, **{"revision": revision, **access})
+        keywords = {"revision": revision, **access}
+        return read(repository, **keywords)
     except Exception as error:
         if isinstance(error, DebiasQAError) or is_out_of_memory(error):
             raise
-        cause = (
-            not is_local and explain(error, name, "model")
-        ) or f"{first_line(error).rstrip('.')}. Mend that"
+        cause = None if is_local else explain(error, name, "model")
+        if cause is None:
+            cause = f"{first_line(error).rstrip('.')}. Mend that"
         raise DebiasQAError(
             f"Cannot load the model '{name}': {cause}, or pass a folder that holds a model."
         ) from error
 
 
 def model_file(name: str, file: str, access: Mapping[str, Any]) -> Path | None:
-    """One file of a model, from its folder or from the Hub. None if it has no such file."""
+    """Return one file of a model, from its folder or from the Hub, or None if it has no such file."""
 
     def read(place: str, subfolder: str = "", **where: Any) -> Path | None:
         if Path(place).is_dir():
@@ -76,26 +78,21 @@ def model_file(name: str, file: str, access: Mapping[str, Any]) -> Path | None:
 
 
 def commit_of(cached: Path) -> str:
-    """The cache keeps a model's files in a folder named after their commit."""
+    """Return the commit of a downloaded file. The cache names the file's folder after it."""
     return next(folder.name for folder in cached.parents if folder.parent.name == "snapshots")
 
 
 def pinned(name: str) -> tuple[str, str | None]:
-    """Split `NAME@REVISION`."""
+    """Split `NAME@REVISION` into the name and the revision, which may be None."""
     repository, _, revision = name.partition("@")
     return repository, revision or None
 
 
 def explain(error: BaseException, name: str, kind: Kind) -> str | None:
-    """Why a download failed and what to do about it, unless the fault is in what was downloaded."""
+    """Say why a download failed and what to do. Return None if the fault is in what was downloaded."""
     from huggingface_hub import errors, is_offline_mode
 
     repository, revision = pinned(name)
-    if kind == "model":
-        command = f"hf download {repository}" + (f" --revision {revision}" if revision else "")
-    else:
-        command = "debiasqa audit SOURCE"
-    fetch = f"Run `{command}` where there is a network, and share or copy the cache ($HF_HOME)"
     is_unreachable = False
     for cause in causes(error):
         status = getattr(getattr(cause, "response", None), "status_code", None)
@@ -120,9 +117,22 @@ def explain(error: BaseException, name: str, kind: Kind) -> str | None:
             is_unreachable = True
     if not is_unreachable:
         return None
+    fetch = _how_to_fetch(name, kind)
     if is_offline_mode():
         return f"it is not cached, and HF_HUB_OFFLINE is set. {fetch}"
     return (
         f"it is not cached, and the Hub is out of reach. {fetch}. "
         "Then set HF_HUB_OFFLINE=1, so that nothing waits for the Hub"
     )
+
+
+def _how_to_fetch(name: str, kind: Kind) -> str:
+    """Say how to fill the cache on another machine."""
+    repository, revision = pinned(name)
+    if kind == "dataset":
+        command = "debiasqa audit SOURCE"
+    elif revision:
+        command = f"hf download {repository} --revision {revision}"
+    else:
+        command = f"hf download {repository}"
+    return f"Run `{command}` where there is a network, and share or copy the cache ($HF_HOME)"

@@ -20,7 +20,7 @@ _CANCEL: ContextVar[Event | None] = ContextVar("cancel", default=None)
 
 
 class Cancelled(BaseException):
-    """Nobody waits for the result any more. Like KeyboardInterrupt, it passes `except Exception`."""
+    """The signal that nobody waits for the result. Like KeyboardInterrupt, it passes `except Exception`."""
 
 
 @contextmanager
@@ -44,7 +44,10 @@ def _stop_if_cancelled() -> None:
 def progress(
     label: str | None, total: int, *, done: int = 0, unit: str = "windows"
 ) -> Iterator[Callable[[int, str], None]]:
-    """Yield a function that takes the number of units just finished, and a note. No label, no output."""
+    """Show progress, and yield the function that reports it. Without a label, nothing is shown.
+
+    That function takes the number of units just finished, and a note to show beside the count.
+    """
     if label is None:
         yield lambda *_: _stop_if_cancelled()
         return
@@ -61,14 +64,14 @@ def progress(
     )
     task = bar.add_task(label, total=total, completed=done, status="")
     began = logged = time.monotonic()
-    before = done
+    done_at_start = done
 
     def advance(count: int, note: str) -> None:
         nonlocal done, logged
         _stop_if_cancelled()
         done += count
         now = time.monotonic()
-        rate = (done - before) / max(now - began, 1e-6)
+        rate = (done - done_at_start) / max(now - began, 1e-6)
         left = timedelta(seconds=round((total - done) / rate)) if rate else "?"
         status = f"{done:,}/{total:,}  {rate:,.1f} {unit}/s  {left} left  {note}".rstrip()
         bar.update(task, completed=done, status=status)

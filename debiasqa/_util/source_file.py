@@ -14,11 +14,15 @@ from debiasqa._util.files import expanded
 
 
 def names_a_file(spec: str) -> bool:
+    """Tell whether a spec points into a file, and is not the name of something installed."""
     return ":" in spec or spec.endswith(".py")
 
 
 def in_file(spec: str, kind: str = "plugin") -> tuple[Callable[[], object], str, str]:
-    """A function that imports it, and the file's name and hash, which stand for a package and a version."""
+    """Return a function that imports the class, the file's name, and the file's hash.
+
+    Results record the name in place of a package, and the hash in place of a version.
+    """
     file, _, attribute = spec.rpartition(":")
     path = expanded(file)
     if path.suffix != ".py" or not attribute.isidentifier():
@@ -31,6 +35,7 @@ def in_file(spec: str, kind: str = "plugin") -> tuple[Callable[[], object], str,
 
 
 def _import(path: Path, module_name: str, attribute: str) -> object:
+    """Import a file as a module, once, and return one of its attributes."""
     if module_name not in sys.modules:
         spec = importlib.util.spec_from_file_location(module_name, path)
         assert spec is not None

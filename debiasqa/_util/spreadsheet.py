@@ -10,14 +10,16 @@ from debiasqa._util.terminal import printable
 
 
 def as_csv(rows: Sequence[Mapping[str, object]]) -> str:
+    """Format rows as CSV, with the first row's keys as the header."""
     text = io.StringIO()
     writer = csv.writer(text, lineterminator="\n")
     writer.writerow(rows[0])
-    writer.writerows(map(_inert, row.values()) for row in rows)
+    for row in rows:
+        writer.writerow([_safe_cell(value) for value in row.values()])
     return text.getvalue()
 
 
-def _inert(value: object) -> object:
+def _safe_cell(value: object) -> object:
     """Keep a spreadsheet from running text as a formula."""
     if not isinstance(value, str):
         return value
