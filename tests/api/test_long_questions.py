@@ -32,7 +32,7 @@ def test_a_runs_own_limit_does_not_cut_its_users_questions(recipe, tmp_path):
 
 
 def test_a_test_question_that_does_not_fit_stops_a_run_before_it_trains(recipe, tmp_path, monkeypatch):
-    monkeypatch.setattr("debiasqa._runner.sequence.fit", None)
+    monkeypatch.setattr("debiasqa._runner.train._fit", None)
     rows = [{"question": "what " * 400, "context": PASSAGE, "answer": "oak"}]
     with pytest.raises(DebiasQAError, match="tokens that fit beside the passage"):
         debiasqa.run(out=tmp_path, **recipe | {"eval": rows})
