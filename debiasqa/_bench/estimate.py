@@ -5,9 +5,6 @@ from __future__ import annotations
 import json
 import time
 from collections.abc import Sequence
-from functools import cache
-from pathlib import Path
-from typing import Any
 
 import torch
 
@@ -15,70 +12,105 @@ from debiasqa._bench.plan import Cell
 from debiasqa._data.corpus import load
 from debiasqa._data.sources import is_local
 from debiasqa._model.runtime import Runtime
+from debiasqa._store.settings import RunSettings
 from debiasqa._util.errors import DebiasQAError
 from debiasqa._util.hub import model_file
 
 _TOKENS = 180
-"""For a question with its passage, as in SQuAD."""
+"""The length of a question with its passage, as in SQuAD."""
 _READINGS = 5
-"""Under a plugin with views."""
+"""How often a question is read under a plugin with views."""
+_TRAINING_PASSES = 3
+"""A training step costs about three forward passes."""
 _EFFICIENCY = {"cpu": 0.7, "cuda": 0.2, "mps": 0.2}
 """The share of the rate of large matrix products that training is taken to reach."""
 
 
 def estimate(jobs: Sequence[Sequence[Cell]], device: str) -> float | None:
-    """Seconds, for one job after another. None for a language model, or if a size cannot be found."""
-    if not jobs or jobs[0][0].is_chat:
-        return None if jobs else 0.0
+    """Estimate the seconds that the jobs take, one after another.
+
+    Returns None for a language model, and if the size of the model or of the data cannot be found.
+    """
+    if not jobs:
+        return 0.0
+    if jobs[0][0].is_chat:
+        return None
     settings = jobs[0][0].settings
-
-    @cache
-    def positions(source: str) -> list[str | None]:
-        if not is_local(source):
-            raise LookupError(source)
-        how: dict[str, Any] = {
-            "language": settings.language,
-            "columns": settings.columns,
-            "encoding": settings.encoding,
-        }
-        return [example.training_position for example in load(source, on_invalid="skip", **how).examples]
-
-    def count(source: str, most: int | None, sentence: str = "all") -> int:
-        if most and not is_local(source):
-            return most
-        found = sum(sentence in ("all", position) for position in positions(source))
-        return min(found, most or found)
-
     try:
-        config = json.loads((model_file(settings.model, "config.json", {}) or Path()).read_bytes())
-        width, depth = (
-            config.get("hidden_size") or config["dim"],
-            config.get("num_hidden_layers") or config["n_layers"],
-        )
-        passes = 0  # Over one question. Training takes three for each epoch.
-        for job in jobs:
-            first = job[0].settings
-            sentence = first.answer_sentence if first.answer_share is None else "all"
-            passes += 3 * first.epochs * count(first.train, first.max_train, sentence)
-            rereads = {(c.settings.eval[0], any("views" in p.hooks for p in c.plugins.values())) for c in job}
-            passes += sum(
-                count(source, first.max_eval) * (_READINGS if views else 1) for source, views in rereads
-            )
+        operations_per_token = _operations_per_token(settings.model)
+        counter = _QuestionCounter(settings)
+        passes = sum(_passes(job, counter) for job in jobs)
         runtime = Runtime.start(device, settings.precision, join=False)
     except (DebiasQAError, LookupError, OSError, ValueError):
         return None
-    return float(
-        passes * _TOKENS * 24 * depth * width**2 / (_EFFICIENCY[runtime.device.type] * _rate(runtime))
-    )
+    operations_per_second = _EFFICIENCY[runtime.device.type] * _rate(runtime)
+    return passes * _TOKENS * operations_per_token / operations_per_second
+
+
+class _QuestionCounter:
+    """Counts the questions of sources. It reads each file once, and downloads nothing."""
+
+    def __init__(self, settings: RunSettings) -> None:
+        self._settings = settings
+        self._positions: dict[str, list[str | None]] = {}
+
+    def count(self, source: str, limit: int | None, sentence: str = "all") -> int:
+        """Count the questions with their answer in `sentence`. A set on the Hub is taken to fill `limit`."""
+        if not is_local(source):
+            if not limit:
+                raise LookupError(source)
+            return limit
+        if source not in self._positions:
+            self._positions[source] = self._read_positions(source)
+        positions = self._positions[source]
+        found = len(positions) if sentence == "all" else positions.count(sentence)
+        return min(found, limit) if limit else found
+
+    def _read_positions(self, source: str) -> list[str | None]:
+        corpus = load(
+            source,
+            on_invalid="skip",
+            language=self._settings.language,
+            columns=self._settings.columns,
+            encoding=self._settings.encoding,
+        )
+        return [example.training_position for example in corpus.examples]
+
+
+def _passes(job: Sequence[Cell], counter: _QuestionCounter) -> int:
+    """Count a job's work in forward passes over one question."""
+    settings = job[0].settings
+    sentence = settings.answer_sentence if settings.answer_share is None else "all"
+    passes = _TRAINING_PASSES * settings.epochs * counter.count(settings.train, settings.max_train, sentence)
+    # The cells of one set share a pass over it. Those with views share a longer one.
+    evaluations = set()
+    for cell in job:
+        has_views = any("views" in plugin.hooks for plugin in cell.plugins.values())
+        evaluations.add((cell.settings.eval[0], _READINGS if has_views else 1))
+    for source, readings in evaluations:
+        passes += readings * counter.count(source, settings.max_eval)
+    return passes
+
+
+def _operations_per_token(model: str) -> int:
+    """Count the operations of a forward pass. A layer has 12 × width² weights, and each costs two."""
+    file = model_file(model, "config.json", {})
+    if file is None:
+        raise LookupError(model)
+    config = json.loads(file.read_bytes())
+    width: int = config.get("hidden_size") or config["dim"]
+    depth: int = config.get("num_hidden_layers") or config["n_layers"]
+    return 24 * depth * width * width
 
 
 def _rate(runtime: Runtime) -> float:
-    """Operations a second."""
-    size, seconds = 4096 if runtime.is_cuda else 768, []
+    """Measure the device's operations per second on a large matrix product."""
+    size = 4096 if runtime.is_cuda else 768
     matrix = torch.ones(size, size, device=runtime.device, dtype=runtime.dtype)
+    seconds = []
     with runtime.computing(), runtime.encoder_mode():
         for _ in range(4):
             began = time.perf_counter()
-            torch.nn.functional.linear(matrix, matrix)[0, 0].item()
+            torch.nn.functional.linear(matrix, matrix)[0, 0].item()  # Reading a value waits for a GPU.
             seconds.append(time.perf_counter() - began)
     return 2 * size**3 / min(seconds)
