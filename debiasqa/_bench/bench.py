@@ -21,7 +21,7 @@ from debiasqa._data.memory import Data
 from debiasqa._data.sources import is_local
 from debiasqa._plugins.record import label
 from debiasqa._runner.inputs import read_train
-from debiasqa._runner.sequence import load_stack
+from debiasqa._runner.load import load_stack
 from debiasqa._store.folder import RunFolder, output_path
 from debiasqa._store.private_paths import hide_paths
 from debiasqa._store.settings import RunSettings

@@ -10,7 +10,7 @@ from importlib.metadata import version
 from pathlib import Path
 
 from debiasqa._bench.plan import Cell
-from debiasqa._runner.sequence import load_stack
+from debiasqa._runner.load import load_stack
 from debiasqa._store.folder import RunFolder
 from debiasqa._store.identity import Identity, changes
 from debiasqa._store.migrate import former_defaults_in_use

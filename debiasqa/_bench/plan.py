@@ -12,7 +12,7 @@ from debiasqa._bench.suite import TRAIN, Method, Suite
 from debiasqa._model.sweep import plan_sweep
 from debiasqa._plugins.record import PluginRecord
 from debiasqa._readers.chat.model import ChatModel
-from debiasqa._runner.sequence import load_stack
+from debiasqa._runner.load import load_stack
 from debiasqa._store.folder import RunFolder
 from debiasqa._store.identity import Identity, changes, identity, public_name
 from debiasqa._store.private_paths import hide_option_paths

@@ -102,7 +102,7 @@ def test_only_what_is_left_is_run_and_a_saved_model_is_used_again(
 ):
     out = shutil.copytree(benched[0], tmp_path / "out")
     shutil.rmtree(out / "dev/k1/lm+cfeqa-seed1")
-    monkeypatch.setattr("debiasqa._runner.sequence.fit", None)
+    monkeypatch.setattr("debiasqa._runner.train._fit", None)
     before = {path: path.stat().st_mtime_ns for path in out.glob("dev/*/*/*")}
 
     dry = debiasqa.bench(write_suite(), out=out, dry_run=True)
