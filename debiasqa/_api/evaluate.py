@@ -10,6 +10,7 @@ from dataclasses import replace
 from typing import Any, Unpack
 
 from debiasqa._api.keywords import EvaluateKeywords
+from debiasqa._api.signatures import public_with_settings
 from debiasqa._model.runtime import Runtime
 from debiasqa._model.sweep import plan_sweep
 from debiasqa._plugins.registry import LoadedPlugin
@@ -27,7 +28,6 @@ from debiasqa._store.folder import RunFolder, output_path, rows_path
 from debiasqa._store.seen import Seen, read_seen
 from debiasqa._store.settings import EvaluateSettings
 from debiasqa._util.errors import DebiasQAError
-from debiasqa._util.validation import public
 
 _log = logging.getLogger("debiasqa")
 
@@ -35,7 +35,7 @@ _FEWEST_CONFIDENCE_QUESTIONS = 10
 _MOST_CONFIDENCE_QUESTIONS = 5000
 
 
-@public
+@public_with_settings
 def evaluate(
     model: Any,
     *,

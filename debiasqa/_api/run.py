@@ -13,6 +13,7 @@ from pathlib import Path
 from typing import Any, Unpack
 
 from debiasqa._api.keywords import RunKeywords
+from debiasqa._api.signatures import public_with_settings
 from debiasqa._model.runtime import Runtime
 from debiasqa._model.sweep import plan_sweep
 from debiasqa._plugins.discovery import name_of
@@ -28,18 +29,16 @@ from debiasqa._runner.save import claim, save, save_result, save_rows
 from debiasqa._runner.task import Evaluated, Task
 from debiasqa._runner.train import is_finished, train
 from debiasqa._store.folder import RunFolder, output_path, rows_path
-from debiasqa._store.identity import plugin_defaults
 from debiasqa._store.result import Result, RunManifest
 from debiasqa._store.settings import RunSettings, Use
 from debiasqa._training.trackers import tracker_classes
 from debiasqa._util.errors import DebiasQAError
 from debiasqa._util.hub import Loading
-from debiasqa._util.validation import public
 
 _log = logging.getLogger("debiasqa")
 
 
-@public
+@public_with_settings
 def run(
     *,
     config: str | os.PathLike[str] | None = None,
@@ -128,7 +127,7 @@ def _open_start(
     tracker_classes(settings.track)  # An unknown tracker is refused here, before any long work.
     if start is None:
         # A run that has begun goes on from the same weights, whatever was uploaded to the Hub since.
-        commit = begun.identity.get("the model's revision") if begun else None
+        commit = begun.identity.model_revision if begun else None
         start = TorchModel(settings.model, tokenizer, Loading(commit=commit))
 
     inherited = start.inherited(RunSettings)
@@ -158,7 +157,7 @@ def _resolve(
 def _plan(start: TorchModel, settings: RunSettings, begun: RunManifest | None) -> Task:
     """Load the plugins and read the questions, so that mistakes in them show before the model is loaded."""
     # A release may change a plugin's defaults. A run that has begun keeps those that it began with.
-    stack = load_stack(settings, plugin_defaults(begun.identity) if begun else None)
+    stack = load_stack(settings, begun.identity.plugin_defaults() if begun else None)
     sweep = plan_sweep(settings.sweep, stack)
     # A run that has begun keeps its scorer, even one that does not suit its text.
     reading = settings.model_copy(update={"scorer": settings.scorer_name}) if begun else settings

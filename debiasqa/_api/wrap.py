@@ -12,6 +12,7 @@ import numpy as np
 import torch
 
 from debiasqa._api.keywords import Plugins, WrapKeywords
+from debiasqa._api.signatures import WRAP_DEFAULTS, public_with_settings
 from debiasqa._api.wrap_callback import StepCallback
 from debiasqa._api.wrap_data import WindowSet, locate
 from debiasqa._api.wrap_model import WrappedModel
@@ -47,62 +48,6 @@ from debiasqa._windows.windows import WindowShape, joined
 _log = logging.getLogger("debiasqa")
 
 _SETTINGS = set(RunSettings.named(Use.WRAP))
-
-
-@public
-def wrap(
-    model: Any,
-    tokenizer: Any,
-    *,
-    train: Data,
-    plugins: Plugins | None = None,
-    **settings: Unpack[WrapKeywords],
-) -> Wrapped:
-    """Prepare a model to be trained with plugins by a `transformers.Trainer`, or by a loop of your own.
-
-    Args:
-        model: A loaded QA model. It is trained in place.
-        tokenizer: The model's tokenizer.
-        train: The training questions: a file, a data set's name, a DataFrame, a Dataset or a list of dicts.
-        plugins: Names joined by commas, or a list of names, `Plugin` classes and instances.
-        **settings: The settings of `run` that concern the data and the plugins, such as `options` and
-            `max_length`.
-
-    Returns:
-        The model, the data set, the collator and the callback for a Trainer, and `save` for afterwards.
-
-    Example:
-        ```python
-        import debiasqa
-        from transformers import AutoModelForQuestionAnswering, AutoTokenizer, Trainer, TrainingArguments
-
-        name = "distilbert/distilbert-base-cased-distilled-squad"
-        model = AutoModelForQuestionAnswering.from_pretrained(name)
-        wrapped = debiasqa.wrap(model, AutoTokenizer.from_pretrained(name), train="demo:train", plugins="lm")
-        trainer = Trainer(
-            wrapped.model,
-            TrainingArguments("trainer", num_train_epochs=1),
-            train_dataset=wrapped.dataset,
-            data_collator=wrapped.collator,
-            callbacks=[wrapped.callback],
-        )
-        trainer.train()
-        ```
-    """
-    unknown = sorted(settings.keys() - _SETTINGS)
-    if unknown:
-        raise DebiasQAError(f"wrap has no setting '{unknown[0]}'. {choices(unknown[0], _SETTINGS)}")
-    source = PretrainedLoader(model, tokenizer)
-    if source.is_named:
-        raise DebiasQAError("wrap takes a loaded model. Load it with AutoModelForQuestionAnswering.")
-    if any(parameter.dtype in (torch.float16, torch.bfloat16) for parameter in model.parameters()):
-        _log.warning(
-            "The model's weights are turned to float32, since small updates vanish in half precision. "
-            "For speed, use the Trainer's mixed precision."
-        )
-        model.float()
-    given = {"model": source.name, "train": train, "plugins": plugins}
-    return Wrapped(source, RunSettings.layered({"epochs": 1}, settings, given))
 
 
 class Wrapped:
@@ -301,6 +246,62 @@ class Wrapped:
             config=self.callback.settings | {"model": self._start.record.name},
             starting_model=self._start.record,
         )
+
+
+@public_with_settings
+def wrap(
+    model: Any,
+    tokenizer: Any,
+    *,
+    train: Data,
+    plugins: Plugins | None = None,
+    **settings: Unpack[WrapKeywords],
+) -> Wrapped:
+    """Prepare a model to be trained with plugins by a `transformers.Trainer`, or by a loop of your own.
+
+    Args:
+        model: A loaded QA model. It is trained in place.
+        tokenizer: The model's tokenizer.
+        train: The training questions: a file, a data set's name, a DataFrame, a Dataset or a list of dicts.
+        plugins: Names joined by commas, or a list of names, `Plugin` classes and instances.
+        **settings: The settings of `run` that concern the data and the plugins. `epochs` is the number of
+            versions of the data that the data set holds, for a plugin such as `rotate` that changes it.
+
+    Returns:
+        The model, the data set, the collator and the callback for a Trainer, and `save` for afterwards.
+
+    Example:
+        ```python
+        import debiasqa
+        from transformers import AutoModelForQuestionAnswering, AutoTokenizer, Trainer, TrainingArguments
+
+        name = "distilbert/distilbert-base-cased-distilled-squad"
+        model = AutoModelForQuestionAnswering.from_pretrained(name)
+        wrapped = debiasqa.wrap(model, AutoTokenizer.from_pretrained(name), train="demo:train", plugins="lm")
+        trainer = Trainer(
+            wrapped.model,
+            TrainingArguments("trainer", num_train_epochs=1),
+            train_dataset=wrapped.dataset,
+            data_collator=wrapped.collator,
+            callbacks=[wrapped.callback],
+        )
+        trainer.train()
+        ```
+    """
+    unknown = sorted(settings.keys() - _SETTINGS)
+    if unknown:
+        raise DebiasQAError(f"wrap has no setting '{unknown[0]}'. {choices(unknown[0], _SETTINGS)}")
+    source = PretrainedLoader(model, tokenizer)
+    if source.is_named:
+        raise DebiasQAError("wrap takes a loaded model. Load it with AutoModelForQuestionAnswering.")
+    if any(parameter.dtype in (torch.float16, torch.bfloat16) for parameter in model.parameters()):
+        _log.warning(
+            "The model's weights are turned to float32, since small updates vanish in half precision. "
+            "For speed, use the Trainer's mixed precision."
+        )
+        model.float()
+    given = {"model": source.name, "train": train, "plugins": plugins}
+    return Wrapped(source, RunSettings.layered(WRAP_DEFAULTS, settings, given))
 
 
 @dataclass(frozen=True, kw_only=True)

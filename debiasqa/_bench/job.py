@@ -12,6 +12,7 @@ from typing import NamedTuple
 from filelock import FileLock, Timeout
 
 from debiasqa._bench.chat_job import score_chat
+from debiasqa._bench.models import model_folder
 from debiasqa._bench.plan import Cell
 from debiasqa._model.runtime import Runtime
 from debiasqa._model.sweep import plan_sweep
@@ -26,18 +27,13 @@ from debiasqa._runner.task import Task
 from debiasqa._runner.train import is_finished, train
 from debiasqa._store.folder import RunFolder
 from debiasqa._store.identity import (
-    Identity,
-    changes,
-    digest,
-    has_unchecked_code,
     identity,
-    of_run,
 )
 from debiasqa._store.result import Result
 from debiasqa._store.seen import Seen
 from debiasqa._store.stored import MODELS
 from debiasqa._util.errors import DebiasQAError, first_line
-from debiasqa._util.files import file_name, remove
+from debiasqa._util.files import remove
 
 _log = logging.getLogger("debiasqa")
 
@@ -122,9 +118,7 @@ def _train_and_score(group: Sequence[_Planned], out: Path, runtime: Runtime, fau
     """Train the model that these cells share, unless it is stored, and score each cell on it."""
     first = group[0].cell
     task = _training_task(group)
-    folder = _model_folder(
-        out, first, identity(first.training, task.stack.records(), task.inputs.described())
-    )
+    folder = model_folder(out, first, identity(first.training, task.stack.records(), task.inputs.described()))
     try:
         lock = FileLock(f"{folder.path}.lock", blocking=False).acquire()
     except Timeout:
@@ -181,33 +175,6 @@ def _by_questions(group: Sequence[_Planned]) -> list[list[_Planned]]:
         [scored] = planned.inputs.evals
         groups.setdefault((planned.cell.data, scored.sha256, scored.all_seen), []).append(planned)
     return list(groups.values())
-
-
-def _model_folder(out: Path, cell: Cell, wanted: Identity) -> RunFolder:
-    """The folder that holds the model with this identity, or else a new one."""
-    stem = file_name(
-        f"{cell.path.parent.name}-{'+'.join(wanted['--plugins']) or 'none'}-seed{cell.settings.seed}"
-    )
-    for path in sorted((out / MODELS).glob(f"{cell.path.parent.name}-*-seed{cell.settings.seed}-*/")):
-        with suppress(DebiasQAError):
-            folder = RunFolder(path)
-            stored = of_run(folder.read_manifest())
-            if changes(stored, wanted):
-                continue
-            if not has_unchecked_code(stored, wanted):
-                return folder
-            if _has_same_versions(folder, cell):
-                _log.warning("%s is from an earlier release, so its plugins' code cannot be checked.", path)
-                return folder
-    return RunFolder(out / MODELS / f"{stem}-{digest(wanted)}")
-
-
-def _has_same_versions(folder: RunFolder, cell: Cell) -> bool:
-    """All that the first release recorded of code, and only at the end. A file's version is its hash."""
-    if not folder.result.exists():
-        return not any(":" in spec for spec in cell.training.plugins)
-    stored = {(p.name, p.version) for p in folder.read_result().plugins if not p.is_bundled}
-    return stored <= {(plugin.name, plugin.version) for plugin in cell.plugins.values()}
 
 
 def _score(group: Sequence[_Planned], folder: RunFolder, out: Path, runtime: Runtime) -> None:

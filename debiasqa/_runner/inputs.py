@@ -167,9 +167,9 @@ class Inputs:
     def described(self) -> dict[str, str]:
         """Describe the questions for a run's identity."""
         roles: dict[str, Sequence[Selection | None]] = {
-            "--train": [self.train, self.threshold, self.tuning],
-            "--validation": [self.validation],
-            "--eval": self.evals,
+            "train": [self.train, self.threshold, self.tuning],
+            "validation": [self.validation],
+            "eval": self.evals,
         }
         return {role: "; ".join(_described(part) for part in parts if part) for role, parts in roles.items()}
 

@@ -65,7 +65,7 @@ class ResumeState:
             for key, tensor in tensors.items():
                 owner, _, name = key.partition("/")
                 groups[owner][name] = tensor
-            if notes.get("run", self.run) != self.run:
+            if notes["run"] != self.run:
                 raise ValueError("it belongs to another run")
             model.load_state_dict(groups.pop("model"))
             state = TrainingState(**notes["state"], best=groups.pop("best", {}))

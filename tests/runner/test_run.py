@@ -9,6 +9,7 @@ import debiasqa
 from debiasqa import DebiasQAError, hookimpl
 from debiasqa._data.corpus import load
 from debiasqa._data.sources import DEMO
+from debiasqa._store.migrate import FORMAT_VERSION
 from debiasqa._store.settings import RunSettings
 from debiasqa._training.loop import schedule
 from debiasqa._windows.batching import training_batches
@@ -22,7 +23,7 @@ def test_a_run_leaves_a_plain_model_predictions_and_a_result(finished, recipe):
     inputs = AutoTokenizer.from_pretrained(out / "model")("what?", "oak elm", return_tensors="pt")
     assert AutoModelForQuestionAnswering.from_pretrained(out / "model")(**inputs).start_logits.shape == (1, 7)
     assert debiasqa.score(recipe["eval"], out / "predictions" / "test.json")["scores"] == result["scores"]
-    assert (result["format_version"], result["seed"], result["precision"]) == (1, 0, "fp32")
+    assert (result["format_version"], result["seed"], result["precision"]) == (FORMAT_VERSION, 0, "fp32")
     assert (result["training"]["steps"], result["data"]["train"]["questions"]) == (10, 25)
     assert result["config"]["options"]["cfeqa.alpha"] == 2
     assert not result["saw_eval_inputs"]

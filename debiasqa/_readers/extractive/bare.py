@@ -9,6 +9,7 @@ from debiasqa._model.pretrained import Pretrained
 from debiasqa._plugins.record import PluginRecord
 from debiasqa._readers.postprocessor import NEUTRAL_THRESHOLD, holds_for_any_plugins
 from debiasqa._store.folder import RunFolder
+from debiasqa._store.migrate import migrate_needs, result_beside
 from debiasqa._store.published import MARK
 from debiasqa._store.settings import ScoringSettings, Settings, Use
 from debiasqa._util.errors import DebiasQAError
@@ -45,15 +46,14 @@ def needs(
 
 
 def needs_of(pretrained: Pretrained, folder: RunFolder) -> list[str] | None:
-    """Find what the run that saved these weights answered with. Returns None if no run saved them."""
+    """Find what the run that saved these weights answered with, or return None if no run saved them."""
     if hasattr(pretrained.model.config, MARK):
-        return pretrained.needs
-    # The first releases left no mark, so only the run's result beside the model can tell.
-    owner = RunFolder(folder.path.absolute().parent)
-    if folder.path.name != owner.model.name or not owner.result.exists():
+        return migrate_needs(pretrained.needs)
+    path = result_beside(folder.path)
+    if path is None:
         return None
     try:
-        result = owner.read_result()
+        result = RunFolder(path.parent).read_result()
     except DebiasQAError:  # Another program's file of that name.
         return None
     return needs(result.plugins, {}, threshold=result.null_threshold)
@@ -90,6 +90,6 @@ def _is_lacking(need: str, settings: Settings) -> bool:
     if need in (_THRESHOLD_OF_0, _CONFIDENCE):  # The first is the default, and the second changes no answer.
         return False
     setting = need.partition(" of ")[0]
-    if setting == "max_question" or setting not in type(settings).model_fields:
+    if setting not in type(settings).model_fields:
         return False
     return setting not in settings.model_fields_set

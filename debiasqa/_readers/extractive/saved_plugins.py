@@ -15,7 +15,7 @@ from debiasqa._plugins.discovery import name_of
 from debiasqa._plugins.record import PluginRecord
 from debiasqa._plugins.registry import LoadedPlugin, load
 from debiasqa._plugins.stack import PluginStack, restore
-from debiasqa._store.identity import changes, of_code
+from debiasqa._store.identity import code_change
 from debiasqa._util.errors import DebiasQAError
 
 _log = logging.getLogger("debiasqa")
@@ -74,10 +74,8 @@ class SavedPlugins:
                 continue  # Other code made its state, which the new calibration replaces.
             self.check_code(member)
             restore(member, self.state)
-            if changed := changes(of_code(self.records[member.name]), of_code(member.record())):
-                _log.warning(
-                    "Since %s was saved, %s, so its answers may differ.", self._model_name, changed[0]
-                )
+            if change := code_change(self.records[member.name], member.record()):
+                _log.warning("Since %s was saved, %s, so its answers may differ.", self._model_name, change)
 
     def lacks_calibration(self, member: LoadedPlugin) -> bool:
         """Tell whether a plugin asks for a calibration that is not saved."""
