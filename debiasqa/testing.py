@@ -1,9 +1,4 @@
-"""The checks of `debiasqa plugins check`, for a plugin's own tests.
-
-@pytest.mark.parametrize("check", CHECKS)
-def test_it_keeps_the_rules(check):
-    check_plugin("mine", check)
-"""
+"""The checks of `debiasqa plugins check`, and a context to call hooks with, for a plugin's own tests."""
 
 from __future__ import annotations
 
@@ -29,40 +24,76 @@ from debiasqa._util.errors import DebiasQAError, choices
 __all__ = ["CHECKS", "SHORTCUT_CHECKS", "check_plugin", "check_shortcut", "make_context"]
 
 CHECKS = tuple(RULES)
+"""The names of the checks that `check_plugin` runs."""
 SHORTCUT_CHECKS = tuple(SHORTCUT_RULES)
+"""The names of the checks that `check_shortcut` runs."""
 
 
 def check_plugin(
     plugin: str | type[Plugin] | Plugin, check: str | None = None, *, options: Mapping[str, Any] | None = None
 ) -> None:
-    """Run one of `CHECKS`, or all, on a plugin's name, `path/to/file.py:Class`, a class or an instance.
+    """Check on a tiny model that a plugin keeps the rules. Nothing is downloaded.
 
-    A broken rule raises `AssertionError` with what to do. A plugin that does not load raises `DebiasQAError`.
+    Args:
+        plugin: A plugin's name, `path/to/file.py:Class`, a class or an instance.
+        check: One of `CHECKS`. By default, all of them run.
+        options: The plugin's options, as `{"plugin.option": value}`.
+
+    Raises:
+        AssertionError: If the plugin breaks a rule. The message says what to do.
+        DebiasQAError: If the plugin does not load.
+
+    Example:
+        ```python
+        from debiasqa.testing import CHECKS, check_plugin
+
+        for check in CHECKS:
+            check_plugin("lm", check, options={"lm.bias": "log"})
+        ```
     """
     if check is not None and check not in RULES:
         raise DebiasQAError(f"There is no check '{check}'. {choices(check, CHECKS)}")
 
-    def new(precision: str = "fp32", seed: int = 0) -> Fixture:
+    def new_fixture(precision: str = "fp32", seed: int = 0) -> Fixture:
         torch.manual_seed(seed)
         return Fixture(build(plugin, options), precision)
 
+    names = [check] if check else CHECKS
     with torch.random.fork_rng(devices=[]):
-        build(plugin, options)
-        for name in [check] if check else CHECKS:
+        build(plugin, options)  # A plugin that does not load raises here, and so is no broken rule.
+        for name in names:
             try:
-                RULES[name](new)
+                RULES[name](new_fixture)
             except (DebiasQAError, RuntimeError) as error:  # torch raises the latter in a backward pass.
                 raise Fault(str(error)) from error
 
 
 def check_shortcut(shortcut: str, check: str | None = None) -> None:
-    """Run one of `SHORTCUT_CHECKS`, or all, on a shortcut's name or `path/to/file.py:Class`, as above."""
+    """Check on the demo's questions that a shortcut keeps the rules.
+
+    Args:
+        shortcut: A shortcut's name, or `path/to/file.py:Class`.
+        check: One of `SHORTCUT_CHECKS`. By default, all of them run.
+
+    Raises:
+        AssertionError: If the shortcut breaks a rule. The message says what to do.
+        DebiasQAError: If the shortcut does not load.
+
+    Example:
+        ```python
+        from debiasqa.testing import check_shortcut
+
+        check_shortcut("overlap")
+        ```
+    """
     if check is not None and check not in SHORTCUT_RULES:
         raise DebiasQAError(f"There is no check '{check}'. {choices(check, SHORTCUT_CHECKS)}")
-    loaded, examples = load_shortcut(shortcut), load("demo:test").examples
+    loaded = load_shortcut(shortcut)
+    examples = load("demo:test").examples
     if loaded.on_documents:
         examples = with_distractors(examples[:20], 2, examples)
-    for name in [check] if check else SHORTCUT_CHECKS:
+    names = [check] if check else SHORTCUT_CHECKS
+    for name in names:
         try:
             SHORTCUT_RULES[name](loaded, examples)
         except DebiasQAError as error:
@@ -72,16 +103,34 @@ def check_shortcut(shortcut: str, check: str | None = None) -> None:
 def make_context(
     examples: Sequence[Example], phase: Phase = "train", *, plugin: Plugin | None = None
 ) -> Context:
-    """A context with which to call a hook yourself. A tiny random BERT has read the examples.
+    """Build a context with which to call a hook yourself. A tiny random BERT has read the examples.
 
-    Each word or punctuation mark is one token, and a window is `[CLS] question [SEP] passage [SEP]`. The
-    priors come from these examples. A `plugin` is set up and prepared for them, in place.
+    Each word or punctuation mark is one token, and a window is `[CLS] question [SEP] passage [SEP]`.
+
+    Args:
+        examples: The questions of the batch. The answer prior comes from them too.
+        phase: "train", "calibrate" or "predict".
+        plugin: A plugin to set up and prepare for these examples, in place.
+
+    Returns:
+        The context that a hook gets after the encoder has run.
+
+    Example:
+        ```python
+        from debiasqa import Example
+        from debiasqa.testing import make_context
+
+        example = Example("1", "Which?", "Oak. Elm.", (0, 5), answers=("Elm",), spans=((5, 8),))
+        ctx = make_context([example])
+        assert ctx.answer_ranks().tolist() == [1]
+        ```
     """
     if not examples:
         raise DebiasQAError("A context needs one example or more.")
     with torch.random.fork_rng(devices=[]):
         torch.manual_seed(0)
-        run = TinyRun(PluginStack([] if plugin is None else [adopt(plugin)]), examples)
-        return encode(
-            run.network.backbone, PluginStack(), run.batch, phase, run.prior if phase == "train" else None
-        )[1]
+        members = [] if plugin is None else [adopt(plugin)]
+        run = TinyRun(PluginStack(members), examples)
+        prior = run.prior if phase == "train" else None
+        _, ctx = encode(run.network.backbone, PluginStack(), run.batch, phase, prior)
+    return ctx

@@ -29,7 +29,7 @@ from debiasqa._training.preparation import preparation, read_epochs
 from debiasqa._windows.batching import Batch, collate
 from debiasqa._windows.windows import WindowShape
 
-_ROWS = [
+_QUESTIONS = [
     ("When did the mill open?", "The mill opened in spring. It closed soon.", "in spring"),
     ("What grows there?", "The hill is steep. Barley grows there. Sheep graze below it.", "Barley"),
     (
@@ -39,21 +39,27 @@ _ROWS = [
     ),
     ("Who sold it?", "Rain fell. The roof held.", ""),
 ]
+"""The question, the passage and the answer of each example that the checks use. The last has no answer."""
 
 
 def build(plugin: object, options: Mapping[str, Any] | None) -> LoadedPlugin:
     """Load a plugin. One that asks to be tuned gets the last of its values."""
     spec = as_spec(plugin)
-    member = load(spec, options_by_plugin(options or {}, [spec])[name_of(spec)])
+    own_options = options_by_plugin(options or {}, [spec])[name_of(spec)]
+    member = load(spec, own_options)
     tunings = plan_tunings(PluginStack([member]))
-    return tunings[0][-1].copy if tunings else member
+    if not tunings:
+        return member
+    candidates = tunings[0]
+    return candidates[-1].copy
 
 
 class TinyRun:
-    """A tiny model whose words are those of some examples, and all their windows as one batch."""
+    """A tiny model that knows only the words of some examples, with all their windows as one batch."""
 
     def __init__(self, stack: PluginStack, examples: Sequence[Example], precision: str = "fp32") -> None:
-        self.stack, self.examples = stack, examples
+        self.stack = stack
+        self.examples = examples
         runtime = Runtime(torch.device("cpu"), precision)
         self.network = TorchNetwork.of(_tiny_bert(examples), WindowShape(64, 128, 64, 30), runtime)
         self.network.attach(stack)
@@ -61,100 +67,132 @@ class TinyRun:
         self.windows = self.network.windower.cut(examples, cache=False)
         self.prior = AnswerPrior(self.windows)
         self.batch = runtime.move(collate(self.windows, np.arange(len(self.windows))))
-        # The tiny model stands in for any teacher.
-        stack.prepare(preparation([self.windows], lambda *_, **__: read_epochs(self.network, [self.windows])))
+        stack.prepare(preparation([self.windows], self._teach))
+
+    def _teach(self, model: str | None, **settings: float) -> Mapping[str, Tensor]:
+        """Return the tiny model's own logits, whichever teacher a plugin asks for."""
+        return read_epochs(self.network, [self.windows])
 
 
 class Fixture(TinyRun):
+    """One plugin on the tiny model, with the steps of a run that the checks need."""
+
     def __init__(self, member: LoadedPlugin, precision: str = "fp32") -> None:
-        examples = [_example(str(number), *row) for number, row in enumerate(_ROWS)]
+        examples = [_example(str(number), *row) for number, row in enumerate(_QUESTIONS)]
         super().__init__(PluginStack([member]), examples, precision)
         self.member = member
 
     def calibrate(self) -> None:
+        """Run the plugin's calibration pass, if it asks for one."""
         if self.member.calibration():
             self.model.eval()
             self.network.calibrate(self.stack, self.member, self.windows)
 
     def order_documents(self) -> None:
-        """Measure a reader that sees only its first document, and then order a list of the passages."""
+        """Call the hooks `measure` and `orders`, for a reader that sees only its first document."""
         passages = [Document(example.context) for example in self.examples]
-        lists = [e.with_documents(with_answer(d, e.answers) for d in passages) for e in self.examples]
+        with_lists = []
+        for example in self.examples:
+            documents = [with_answer(passage, example.answers) for passage in passages]
+            with_lists.append(example.with_documents(documents))
         for member in self.stack.unmeasured:
-            member.measured(call(member, "measure", examples=lists, score=_first_only))
-        for example in (*lists, lists[0].with_documents(passages[:1])):
+            member.measured(call(member, "measure", examples=with_lists, score=_score_first_document))
+        with_one_document = with_lists[0].with_documents(passages[:1])
+        for example in [*with_lists, with_one_document]:
             self.stack.orders(example)
 
     def losses(self, batch: Batch[Tensor]) -> dict[str, Tensor]:
+        """Return the terms of the training loss, with the same random draws every time."""
         torch.manual_seed(0)
         terms: dict[str, Tensor] = self.model.train()(batch, self.prior, 0)
         return terms
 
     def train(self) -> None:
-        """A few large steps, which move the plugin's parameters and leave the model's."""
+        """Take a few large steps that move the plugin's parameters, and leave the model's alone."""
         for _ in range(3):
             self.model.zero_grad()
-            torch.stack(list(self.losses(self.batch).values())).sum().backward()
+            _total(self.losses(self.batch)).backward()
             for parameter in self.member.plugin.parameters():
                 if parameter.grad is not None:
                     parameter.data -= 0.05 * parameter.grad.sign()
             self.stack.step()
 
     def gradient(self, parts: int, seed: int) -> Tensor:
-        """Of the span head in the third of three optimizer steps, each over this many micro-batches."""
+        """Return the span head's gradient in the last of three steps, each over `parts` micro-batches."""
         for _ in range(3):
             self.model.train().zero_grad()
             for rows in np.array_split(np.arange(len(self.windows)), parts):
                 torch.manual_seed(seed)
-                terms = self.model(self.network.runtime.move(collate(self.windows, rows)), self.prior, seed)
-                (torch.stack(list(terms.values())).sum() * len(rows) / len(self.windows)).backward()
+                batch = self.network.runtime.move(collate(self.windows, rows))
+                loss = _total(self.model(batch, self.prior, seed))
+                (loss * len(rows) / len(self.windows)).backward()
             self.stack.step()
         gradient: Tensor = self.network.pretrained.model.qa_outputs.weight.grad
         return gradient
 
     @torch.no_grad()
     def predict(self, batch: Batch[Tensor]) -> Tensor:
-        """[windows, 2, tokens], with 0 for padding."""
-        return infer(self.model.eval().backbone, [self.stack], batch)[0].where(batch.mask[:, None], 0)
+        """Return the logits at prediction, [windows, 2, tokens], with 0 for padding."""
+        logits = infer(self.model.eval().backbone, [self.stack], batch)[0]
+        return logits.where(batch.mask[:, None], 0)
 
     def outputs(self, batch: Batch[Tensor]) -> dict[str, Tensor]:
-        """All that the plugin has a say in, by a name that a message can use."""
+        """Return every tensor that the plugin can affect, by a name that a message can use."""
         named = {f"the loss term '{name}'": term for name, term in self.losses(batch).items()}
         for totals in self.stack.totals.values():
             named |= {f"the tally '{name}'": total.clone() for name, total in totals.items()}
         self.stack.step()
         if self.member.calibration():
             with torch.no_grad():
-                encoded = encode(self.model.eval().backbone, self.stack, batch, "calibrate")
-                sums = named_tensors(self.member, "calibrate", *encoded)
+                logits, ctx = encode(self.model.eval().backbone, self.stack, batch, "calibrate")
+                sums = named_tensors(self.member, "calibrate", logits, ctx)
             named |= {f"the calibration sum '{name}'": total for name, total in sums.items()}
+        # Any extra padding is cut off, so that the outputs of a padded batch can be compared.
         length = self.batch.mask.shape[1]
-        if (orders := views(self.model.backbone, self.stack, batch)) is not None:
-            named["the views"] = orders[..., :length]
-        return named | {"the prediction": self.predict(batch)[..., :length]}
-
-
-def _first_only(examples: Sequence[Example]) -> list[float]:
-    return [float(example.position == "1") for example in examples]
+        token_orders = views(self.model.backbone, self.stack, batch)
+        if token_orders is not None:
+            named["the views"] = token_orders[..., :length]
+        named["the prediction"] = self.predict(batch)[..., :length]
+        return named
 
 
 def padded(batch: Batch[Tensor], extra: int) -> Batch[Tensor]:
-    fills = (0, 0, False, -1, -1)
-    wider = [pad(tensor, (0, extra), value=fill) for tensor, fill in zip(batch[:5], fills, strict=True)]
-    return Batch._make([*wider, pad(batch.offsets, (0, 0, 0, extra), value=-1), batch.labels, batch.source])
+    """Add `extra` tokens of padding to the end of every window."""
+    return batch._replace(
+        input_ids=pad(batch.input_ids, (0, extra), value=0),
+        token_types=pad(batch.token_types, (0, extra), value=0),
+        mask=pad(batch.mask, (0, extra), value=False),
+        sentence_index=pad(batch.sentence_index, (0, extra), value=-1),
+        word_index=pad(batch.word_index, (0, extra), value=-1),
+        offsets=pad(batch.offsets, (0, 0, 0, extra), value=-1),
+    )
+
+
+def _total(terms: Mapping[str, Tensor]) -> Tensor:
+    """Add up the terms of the loss."""
+    return torch.stack(list(terms.values())).sum()
+
+
+def _score_first_document(examples: Sequence[Example]) -> list[float]:
+    """Score a reader that is right exactly when the gold document comes first."""
+    return [float(example.position == "1") for example in examples]
 
 
 def _example(id_: str, question: str, context: str, answer: str) -> Example:
+    """Make an example. With an empty `answer`, it is unanswerable."""
+    starts = sentence_starts(context)
+    if not answer:
+        return Example(id_, question, context, starts)
     start = context.index(answer)
-    gold = ((answer,), ((start, start + len(answer)),)) if answer else ((), ())
-    return Example(id_, question, context, sentence_starts(context), *gold)
+    return Example(id_, question, context, starts, answers=(answer,), spans=((start, start + len(answer)),))
 
 
 def _tiny_bert(examples: Sequence[Example]) -> Pretrained:
-    words = sorted(
-        {word for e in examples for word in re.findall(r"\w+|\S", f"{e.question} {e.context}".lower())}
-    )
-    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *words]
+    """Make a seeded BERT of one layer without dropout, with a token for each word of the examples."""
+    words: set[str] = set()
+    for example in examples:
+        words.update(re.findall(r"\w+|\S", f"{example.question} {example.context}".lower()))
+    vocabulary = ["[PAD]", "[UNK]", "[CLS]", "[SEP]", "[MASK]", *sorted(words)]
     config = BertConfig(
         vocab_size=len(vocabulary),
         hidden_size=32,

@@ -10,15 +10,18 @@ from torch.utils._python_dispatch import TorchDispatchMode
 from torch.utils._pytree import tree_leaves
 
 _MAY_MIX = (torch.ops.aten.copy_.default, torch.ops.aten.index.Tensor)
+"""The operations for which CUDA, too, accepts tensors on two devices."""
 
 
 class OneDevice(TorchDispatchMode):
-    """Fails an operation that mixes devices, as CUDA would. Some `meta` kernels let that pass."""
+    """A mode in which an operation fails if it mixes devices, as on CUDA. Some `meta` kernels allow it."""
 
     def __torch_dispatch__(
         self, func: Callable[..., Any], types: object, args: Any = (), kwargs: Any = None
     ) -> Any:
-        devices = {leaf.device for leaf in tree_leaves((args, kwargs)) if torch.is_tensor(leaf) and leaf.ndim}
+        """Run one operation, unless its tensors are on two devices. A scalar may be on any."""
+        tensors = [leaf for leaf in tree_leaves((args, kwargs)) if torch.is_tensor(leaf)]
+        devices = {tensor.device for tensor in tensors if tensor.ndim > 0}
         if len(devices) > 1 and func not in _MAY_MIX:
             raise RuntimeError(f"{func} got tensors on two devices")
-        return func(*args, **kwargs or {})
+        return func(*args, **(kwargs or {}))

@@ -1,4 +1,4 @@
-"""The checks. Each takes a function that makes a new fixture, and raises `Fault` with the remedy."""
+"""The checks of a plugin. Each gets a function that makes a fixture, and raises `Fault` with the remedy."""
 
 from __future__ import annotations
 
@@ -22,17 +22,18 @@ NewFixture = Callable[..., Fixture]
 
 
 class Fault(AssertionError):
-    """A broken rule."""
+    """The error that a check raises when its rule is broken."""
 
 
 def outputs(new: NewFixture) -> None:
-    """Shapes are right, and values finite."""
+    """Check that shapes are right, values are finite, and spans still point at their answers."""
     fixture = new()
-    for example in fixture.stack.examples(fixture.examples, 0, 0):
-        if not all(0 <= a < b and example.context[a:b] in example.answers for a, b in example.spans):
-            raise Fault(
-                f"After examples(), a span of question {example.id} is not its answer. Move spans too."
-            )
+    for example in fixture.stack.examples(fixture.examples, epoch=0, seed=0):
+        for start, end in example.spans:
+            if not (0 <= start < end and example.context[start:end] in example.answers):
+                raise Fault(
+                    f"After examples(), a span of question {example.id} is not its answer. Move spans too."
+                )
     fixture.calibrate()
     fixture.order_documents()
     fixture.network.views(fixture.stack, fixture.batch.map(Tensor.numpy))
@@ -42,11 +43,14 @@ def outputs(new: NewFixture) -> None:
 
 
 def inputs(new: NewFixture) -> None:
-    """No hook edits what it is given."""
+    """Check that no hook edits its arguments in place."""
     fixture = new()
 
     def watch(hook: str, function: Callable[..., Any], *arguments: object, **keywords: object) -> Any:
-        given = [tensor for argument in (*arguments, *keywords.values()) for tensor in _tensors(argument)]
+        given = []
+        for argument in [*arguments, *keywords.values()]:
+            given += _tensors_in(argument)
+        # torch raises a tensor's version with every edit in place.
         versions = [tensor._version for tensor in given]
         returned = function(*arguments, **keywords)
         if versions != [tensor._version for tensor in given]:
@@ -62,25 +66,26 @@ def inputs(new: NewFixture) -> None:
 
 
 def padding(new: NewFixture) -> None:
-    """More padding changes nothing."""
-    fixtures = new(), new()
-    for fixture in fixtures:
-        fixture.calibrate()
-    tight, wide = fixtures[0].outputs(fixtures[0].batch), fixtures[1].outputs(padded(fixtures[1].batch, 17))
-    for name in tight:
-        if not _close(tight[name], wide[name]):
+    """Check that more padding changes nothing."""
+    tight, wide = new(), new()
+    tight.calibrate()
+    wide.calibrate()
+    expected = tight.outputs(tight.batch)
+    with_padding = wide.outputs(padded(wide.batch, 17))
+    for name in expected:
+        if not _close(expected[name], with_padding[name]):
             raise Fault(f"More padding changes {name}. Leave padding out of sums and maxima with ctx.mask.")
 
 
 def gradients(new: NewFixture) -> None:
-    """The loss reaches every parameter."""
+    """Check that the loss reaches every parameter."""
     fixture = new()
     fixture.train()  # A parameter that starts at 0 can shield another on the first step.
     for name, parameter in fixture.member.plugin.named_parameters():
+        if not parameter.requires_grad:
+            continue
         gradient = parameter.grad
-        if parameter.requires_grad and (
-            gradient is None or not gradient.any() or not gradient.isfinite().all()
-        ):
+        if gradient is None or not gradient.any() or not gradient.isfinite().all():
             raise Fault(
                 f"The parameter '{name}' gets no finite gradient. Use it in embed(), logits() or loss() "
                 "without detach(), or make it a buffer."
@@ -88,10 +93,11 @@ def gradients(new: NewFixture) -> None:
 
 
 def devices(new: NewFixture) -> None:
-    """It follows the batch's device, never reads a value on the host, and works under mixed precision."""
+    """Check that the plugin works in mixed precision, follows the batch's device, and reads no value back."""
     fixture = new("bf16")
     fixture.calibrate()
     fixture.outputs(fixture.batch)
+
     fixture = new()
     fixture.calibrate()
     fixture = copy.deepcopy(fixture)  # The plugin may share a module with its author's program.
@@ -106,7 +112,7 @@ def devices(new: NewFixture) -> None:
 
 
 def state(new: NewFixture) -> None:
-    """Saved and loaded, it predicts the same."""
+    """Check that the plugin predicts the same after it is saved and loaded."""
     fixture, reloaded = new(), new(seed=1)
     fixture.train()
     fixture.calibrate()
@@ -118,24 +124,28 @@ def state(new: NewFixture) -> None:
 
 
 def labels(new: NewFixture) -> None:
-    """Prediction needs no gold labels, and keeps none from training."""
+    """Check that prediction needs no gold labels, and keeps none from training."""
     fixture = new()
     fixture.calibrate()
     before = {name: tensor.clone() for name, tensor in fixture.stack.saved_state().items()}
+    with_other_labels = fixture.batch._replace(labels=fixture.batch.labels.roll(1, 0))
     predictions = []
-    for batch in (fixture.batch, fixture.batch._replace(labels=fixture.batch.labels.roll(1, 0))):
+    for batch in (fixture.batch, with_other_labels):
         fixture.losses(batch)
         restore(fixture.member, before)  # What a plugin learns from labels, it may keep in its state.
         with _advising("Note that ctx.labels is None outside training: test ctx.phase."):
             predictions.append(fixture.predict(batch))
-    if not _close(*predictions):
+    if not _close(predictions[0], predictions[1]):
         raise Fault("The prediction follows the last batch's labels. Do not keep ctx or ctx.labels on self.")
 
 
 def splitting(new: NewFixture) -> None:
-    """A batch gives the same gradient in micro-batches. A plugin that draws random numbers is exempt."""
-    whole, other_draws, split = (new().gradient(parts, seed) for parts, seed in ((1, 0), (1, 1), (2, 0)))
-    if _close(whole, other_draws) and not _close(whole, split):
+    """Check that a batch gives the same gradient in micro-batches, unless the plugin draws random numbers."""
+    whole = new().gradient(parts=1, seed=0)
+    with_other_draws = new().gradient(parts=1, seed=1)
+    split = new().gradient(parts=2, seed=0)
+    is_random = not _close(whole, with_other_draws)
+    if not is_random and not _close(whole, split):
         raise Fault(
             "Splitting a batch changes the gradient, so results depend on `micro_batch_size`. Give each "
             "window a value of its own, and change state only in step(), from the sums of tally()."
@@ -148,16 +158,20 @@ RULES: Mapping[str, Callable[[NewFixture], None]] = {
 
 
 def _close(a: Tensor, b: Tensor) -> bool:
+    """Tell whether two tensors are equal but for rounding."""
     return torch.allclose(a.float(), b.float(), rtol=1e-4, atol=1e-4, equal_nan=True)
 
 
-def _tensors(argument: object) -> list[Tensor]:
-    values = vars(argument).values() if isinstance(argument, Context | Embedding | Targets) else [argument]
-    return [value for value in values if isinstance(value, Tensor)]
+def _tensors_in(argument: object) -> list[Tensor]:
+    """List the tensors in one of a hook's arguments."""
+    if isinstance(argument, Context | Embedding | Targets):
+        return [value for value in vars(argument).values() if isinstance(value, Tensor)]
+    return [argument] if isinstance(argument, Tensor) else []
 
 
 @contextmanager
 def _advising(remedy: str) -> Iterator[None]:
+    """Turn an error inside the block into a `Fault` that ends with `remedy`."""
     try:
         yield
     except DebiasQAError as error:

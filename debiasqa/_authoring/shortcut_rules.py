@@ -11,7 +11,7 @@ from debiasqa._shortcuts.registry import LoadedShortcut
 
 
 def scores(shortcut: LoadedShortcut, examples: Sequence[Example]) -> None:
-    """One number for each sentence, the same each time, and not from the gold answer."""
+    """Check that each sentence gets a number, which is the same each time and ignores the gold answer."""
     for example in examples:
         if shortcut.tiers(example) != shortcut.tiers(example):
             raise Fault("scores() differ between calls. Draw no random numbers.")
@@ -22,16 +22,28 @@ def scores(shortcut: LoadedShortcut, examples: Sequence[Example]) -> None:
 
 
 def variants(shortcut: LoadedShortcut, examples: Sequence[Example]) -> None:
-    """Two conditions or more, the same each time, with their sentences and answers in place."""
-    made = [some for example in examples if not isinstance(some := shortcut.variants(example), str)]
-    if made != [some for example in examples if not isinstance(some := shortcut.variants(example), str)]:
+    """Check that there are two conditions or more, the same each time, with their sentences in place."""
+    variants_by_question = _variants(shortcut, examples)
+    if variants_by_question != _variants(shortcut, examples):
         raise Fault("variants() differ between calls. Seed any generator with the example's id.")
-    if not any(len({(e.question, e.context) for e in some.values()}) > 1 for some in made):
+    if not any(_texts_differ(question_variants) for question_variants in variants_by_question):
         raise Fault("No question of the demo gets two conditions that differ.")
-    for example in (example for some in made for example in some.values()):
-        starts = list(example.sentence_starts)
-        if starts != sorted(set(starts)) or starts[:1] != [0] or starts[-1] >= len(example.context):
-            raise Fault("A variant's sentence_starts must rise from 0, and lie inside its passage.")
+    for question_variants in variants_by_question:
+        for variant in question_variants.values():
+            starts = list(variant.sentence_starts)
+            if starts != sorted(set(starts)) or starts[:1] != [0] or starts[-1] >= len(variant.context):
+                raise Fault("A variant's sentence_starts must rise from 0, and lie inside its passage.")
+
+
+def _variants(shortcut: LoadedShortcut, examples: Sequence[Example]) -> list[Mapping[str, Example]]:
+    """Return each question's variants by condition. For a question that has none, a shortcut says why."""
+    returned = [shortcut.variants(example) for example in examples]
+    return [variants for variants in returned if not isinstance(variants, str)]
+
+
+def _texts_differ(variants: Mapping[str, Example]) -> bool:
+    """Tell whether any two variants have another question or passage."""
+    return len({(variant.question, variant.context) for variant in variants.values()}) > 1
 
 
 SHORTCUT_RULES: Mapping[str, Callable[[LoadedShortcut, Sequence[Example]], None]] = {

@@ -1,4 +1,4 @@
-"""What a result says of a plugin. It needs no torch."""
+"""What a stored result says about a plugin. It needs no torch."""
 
 from __future__ import annotations
 
@@ -11,6 +11,8 @@ from debiasqa._plugins.role import ActsIn, Role, role_of
 
 
 class PluginRecord(pydantic.BaseModel, extra="allow"):
+    """A plugin as a run used it."""
+
     name: str = pydantic.Field(pattern=r"^[^:]+$")
     """Never `file.py:Class`, so that opening a run folder cannot make debiasqa run a file."""
     package: str
@@ -18,11 +20,13 @@ class PluginRecord(pydantic.BaseModel, extra="allow"):
     hooks: list[str]
     options: dict[str, Any]
     calibration: dict[str, Any] | None
+    """The calibration pass that it asked for."""
     acts_in: ActsIn | None = None
+    """If it is None, the role follows from the hooks."""
     code: str | None = None
-    """A hash of its source. The first release recorded neither this nor `acts_in`."""
+    """A hash of its source, where that is known."""
     defaults: dict[str, Any] | None = None
-    """Of the options that have another value. They tell what an older record that lacks one had."""
+    """The default of each option that was set to something else."""
     title: str = ""
     """The method's name in words, if its class gives one."""
     cost: str = ""
@@ -32,19 +36,22 @@ class PluginRecord(pydantic.BaseModel, extra="allow"):
 
     @property
     def is_bundled(self) -> bool:
-        """A release may rewrite a bundled plugin, and promises that equal options give the same method."""
+        """Tell whether the plugin comes with debiasqa."""
         return self.package == "debiasqa"
 
     @property
     def role(self) -> Role:
+        """Return when the plugin acts."""
         return role_of(self.hooks, self.acts_in)
 
     @pydantic.model_validator(mode="after")
-    def _has_a_role(self) -> Self:
+    def _check_role(self) -> Self:
+        """Refuse a record whose hooks contradict its `acts_in`."""
         role_of(self.hooks, self.acts_in)
         return self
 
 
 def label(plugins: Iterable[PluginRecord]) -> str:
-    """Such as "a,b", with inference plugins last."""
-    return ",".join(p.name for p in sorted(plugins, key=lambda p: (p.role.is_inference, p.name))) or "none"
+    """Join the plugins' names with commas, as in "lm,cfeqa". Inference plugins come last."""
+    ordered = sorted(plugins, key=lambda plugin: (plugin.role.is_inference, plugin.name))
+    return ",".join(plugin.name for plugin in ordered) or "none"

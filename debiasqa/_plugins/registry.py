@@ -1,20 +1,18 @@
-"""Building plugins with a user's options, and checking their hooks."""
+"""Building plugins with a user's options."""
 
 from __future__ import annotations
 
 import copy
-import inspect
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Collection, Mapping, Sequence
 from dataclasses import asdict, dataclass
 from functools import cached_property
-from typing import Any, NamedTuple, TypeVar, get_args
+from typing import Any, TypeVar, get_args
 
-import pluggy
 from pydantic_core import to_jsonable_python
 
-from debiasqa import hookspecs
-from debiasqa._plugins.base import Calibration, Plugin, Tuning
+from debiasqa._plugins.base import Calibration, Plugin, PluginOptions, Tuning
 from debiasqa._plugins.discovery import Origin, code_hash, find, installed, instance_of, name_of
+from debiasqa._plugins.hooks import Hook, find_hooks
 from debiasqa._plugins.record import PluginRecord
 from debiasqa._plugins.role import Role, role_of
 from debiasqa._plugins.specs import as_spec
@@ -24,22 +22,10 @@ from debiasqa._util.validation import validated
 
 T = TypeVar("T")
 
-_SINCE = {"prepare": 2, "targets": 2, "views": 2, "measure": 4, "orders": 4, "step": 4, "tally": 4}
-"""The interface that brought a hook. An older plugin may have an ordinary method of that name."""
-
-
-class Hook(NamedTuple):
-    function: Callable[..., Any]
-    argnames: tuple[str, ...]
-    keywords: tuple[str, ...]
-    """The hook's arguments that have a default here, or are keyword-only. pluggy would not pass them."""
-    rank: int
-    """-1 for `tryfirst`, 1 for `trylast`, and otherwise 0."""
-
 
 @dataclass(frozen=True)
 class LoadedPlugin:
-    """A plugin, ready to be called."""
+    """A plugin whose options and hooks have been checked, and which is ready to be called."""
 
     name: str
     spec: str
@@ -52,14 +38,17 @@ class LoadedPlugin:
 
     @property
     def options(self) -> dict[str, Any]:
+        """Return the plugin's options as JSON values."""
         return self.plugin.options.model_dump(mode="json")
 
     @cached_property
     def code(self) -> str:
+        """Return a hash of the plugin's source."""
         return code_hash(type(self.plugin), self.package)
 
     def record(self) -> PluginRecord:
-        request, options = self.calibration(), self.plugin.options
+        """Describe the plugin for a stored result."""
+        request = self.calibration()
         kind = type(self.plugin)
         # A subclass is another method, so it does not inherit a title.
         title = vars(kind).get("title")
@@ -72,50 +61,61 @@ class LoadedPlugin:
             calibration=asdict(request) if request else None,
             acts_in=self.role.acts_in,
             code=self.code,
+            defaults=_overridden_defaults(self.plugin.options),
             # A plugin may use any of these three names for a method of its own.
             title=title if isinstance(title, str) else "",
             cost=kind.cost if isinstance(kind.cost, str) else "",
             revision=kind.revision if isinstance(kind.revision, int) else 1,
-            defaults={
-                option: to_jsonable_python(field.default)
-                for option, field in type(options).model_fields.items()
-                if not (field.is_required() or field.default_factory)
-                and field.default != getattr(options, option)
-            },
         )
 
     def with_option(self, option: str, value: Any) -> LoadedPlugin:
-        """A new plugin of the same class, not yet set up."""
+        """Build a new plugin of the same class with one option changed. It is not yet set up."""
         origin = Origin(type(self.plugin), self.package, self.version)
         return _build(self.spec, origin, self.options, {option: value})
 
     def measured(self, value: object) -> None:
-        """Give the plugin the value that its hook `measure` returned."""
+        """Set the option that the plugin measures to the value that its hook `measure` returned."""
         if value is None:
             raise DebiasQAError(f"Plugin '{self.name}' returned None from measure(), not its option's value.")
         self.plugin.options = self.with_option(self.plugin.measures, value).plugin.options
 
     def calibration(self) -> Calibration | None:
+        """Return the plugin's request for a calibration pass, if it has one."""
         return self._request("calibration", Calibration)
 
     def tuning(self) -> Tuning | None:
+        """Return the plugin's request to have an option chosen, if it has one."""
         request = self._request("tuning", Tuning)
-        if request and not len(request.values):
+        if request and len(request.values) == 0:
             raise DebiasQAError(f"Plugin '{self.name}' asks to tune {request.option}, but gives no value.")
         return request
 
     def _request(self, method: str, kind: type[T]) -> T | None:
+        """Call one of the plugin's methods, and check the type of what it returns."""
         with blaming(self.name, f"failed in {method}()"):
             request = getattr(self.plugin, method)()
-        if request and not isinstance(request, kind):
+        if not request:
+            return None
+        if not isinstance(request, kind):
             raise DebiasQAError(
                 f"Plugin '{self.name}' must return a {kind.__name__} or None from {method}()."
             )
-        return request or None
+        return request
 
 
 def list_plugins() -> list[dict[str, Any]]:
-    """Describe every installed plugin. One that cannot be loaded has an `error` in place of its details."""
+    """Describe every installed plugin.
+
+    Returns:
+        One dict for each plugin, with its `name`, `package`, `version`, `summary`, `hooks`, `acts_in`,
+            `options` and `forms`. A plugin that cannot be loaded has only `name` and `error`.
+
+    Example:
+        ```python
+        for plugin in debiasqa.list_plugins():
+            print(plugin["name"], plugin.get("error") or plugin["summary"])
+        ```
+    """
     described: list[dict[str, Any]] = []
     for name in installed():
         try:
@@ -133,63 +133,42 @@ def load(
     forms: Sequence[str] = (),
     defaults: Mapping[str, Any] | None = None,
 ) -> LoadedPlugin:
-    """Build a plugin. `options` win over `saved` ones, and those over the first of `forms` that it has."""
+    """Build the plugin that `spec` names.
+
+    Its options come from five places, and a later one overrides an earlier one:
+
+    1. `defaults`, by "plugin.option": the defaults that a bundled plugin had when a run was stored.
+    2. The first of `forms` that the plugin has.
+    3. The options of the instance, if the user passed one.
+    4. The options that were `saved` with a model.
+    5. The user's `options`, which may choose a `form`.
+    """
     origin = find(spec)
-    preset = next((origin.kind.forms[form] for form in forms if form in origin.kind.forms), {})
-    of_instance = (
-        instance.options.model_dump(exclude_unset=True) if (instance := instance_of(spec)) is not None else {}
-    )
-    keys = {option: f"{name_of(spec)}.{option}" for option in origin.kind.Options.model_fields}
-    earlier = {option: defaults[key] for option, key in keys.items() if defaults and key in defaults}
-    return _build(
-        spec,
-        origin,
-        {**(earlier if origin.package == "debiasqa" else {}), **preset, **of_instance, **(saved or {})},
-        dict(options or {}),
-    )
-
-
-def _build(spec: str, origin: Origin, values: dict[str, Any], given: dict[str, Any]) -> LoadedPlugin:
-    name, kind = name_of(spec), origin.kind
-    if (form := given.pop("form", None)) is not None:
-        if str(form) not in kind.forms:
-            raise DebiasQAError(f"Plugin '{name}' has no form '{form}'. {choices(str(form), kind.forms)}")
-        values |= kind.forms[form]
-    with blaming(name, "failed in __init__"):
-        options = _validate(name, kind, values | given)
-        if (plugin := copy.deepcopy(instance_of(spec))) is None:
-            plugin = kind(options)
-        else:
-            plugin.options = options
-    return _loaded(spec, origin, plugin)
+    values: dict[str, Any] = {}
+    if defaults and origin.package == "debiasqa":
+        for option in origin.kind.Options.model_fields:
+            key = f"{name_of(spec)}.{option}"
+            if key in defaults:
+                values[option] = defaults[key]
+    for form in forms:
+        if form in origin.kind.forms:
+            values.update(origin.kind.forms[form])
+            break
+    instance = instance_of(spec)
+    if instance is not None:
+        values.update(instance.options.model_dump(exclude_unset=True))
+    values.update(saved or {})
+    return _build(spec, origin, values, dict(options or {}))
 
 
 def adopt(plugin: Plugin) -> LoadedPlugin:
-    """The instance itself, where `load` makes a copy."""
+    """Check an instance and use it as it is. `load` would make a copy."""
     spec = as_spec(plugin)
-    return _loaded(spec, find(spec), plugin)
-
-
-def _loaded(spec: str, origin: Origin, plugin: Plugin) -> LoadedPlugin:
-    name, kind = name_of(spec), origin.kind
-    hooks = _hooks(name, plugin)
-    with blaming(name, "has no clear role"):
-        role = role_of(hooks, kind.acts_in if kind.interface > 1 else None, plugin.embeds_in_training)
-    loaded = LoadedPlugin(name, spec, origin.package, origin.version, plugin, hooks, role)
-    if len({"calibrate" in hooks, "calibrated" in hooks, loaded.calibration() is not None}) > 1:
-        raise DebiasQAError(
-            f"Plugin '{name}' must ask for a pass in calibration() and implement calibrate() and "
-            "calibrated(): all three, or none."
-        )
-    if "measure" in hooks and plugin.measures not in kind.Options.model_fields:
-        raise DebiasQAError(
-            f"Plugin '{name}' implements measure(), so `measures` must name one of its options."
-        )
-    return loaded
+    return _checked(spec, find(spec), plugin)
 
 
 def options_by_plugin(options: Mapping[str, Any], specs: Sequence[str]) -> dict[str, dict[str, Any]]:
-    """Sort `{"plugin.option": value}` by plugin name, for the plugins in `specs`."""
+    """Turn `{"plugin.option": value}` into `{"plugin": {"option": value}}`, for the plugins in `specs`."""
     names = [name_of(spec) for spec in specs]
     if len(set(names)) < len(names):
         raise DebiasQAError(f"Two of the plugins {', '.join(specs)} have the same name. Rename a class.")
@@ -207,61 +186,96 @@ def options_by_plugin(options: Mapping[str, Any], specs: Sequence[str]) -> dict[
     return grouped
 
 
-def _validate(name: str, kind: type[Plugin], values: Mapping[str, Any]) -> Any:
-    known = [*kind.Options.model_fields, *(["form"] if kind.forms else [])]
-    for option in values:
+def _build(spec: str, origin: Origin, values: dict[str, Any], given: dict[str, Any]) -> LoadedPlugin:
+    """Make a plugin whose options are `values`, overridden by any form in `given` and then by the rest."""
+    name, kind = name_of(spec), origin.kind
+    form = given.pop("form", None)
+    if form is not None:
+        if str(form) not in kind.forms:
+            raise DebiasQAError(f"Plugin '{name}' has no form '{form}'. {choices(str(form), kind.forms)}")
+        values.update(kind.forms[form])
+    with blaming(name, "failed in __init__"):
+        options = _validate_options(name, kind, values | given)
+        instance = instance_of(spec)
+        if instance is None:
+            plugin = kind(options)
+        else:
+            plugin = copy.deepcopy(instance)
+            plugin.options = options
+    return _checked(spec, origin, plugin)
+
+
+def _validate_options(name: str, kind: type[Plugin], values: Mapping[str, Any]) -> PluginOptions:
+    """Build a plugin's `Options`. The text "none" means None for an option that allows it."""
+    fields = kind.Options.model_fields
+    known = list(fields)
+    if kind.forms:
+        known.append("form")
+    values = dict(values)
+    for option, value in values.items():
         if option not in known:
             raise DebiasQAError(f"Plugin '{name}' has no option '{option}'. {choices(option, known)}")
-    unset = {
-        option: None
-        for option, value in values.items()
-        if value == "none" and type(None) in get_args(kind.Options.model_fields[option].annotation)
-    }
+        if value == "none" and type(None) in get_args(fields[option].annotation):
+            values[option] = None
 
-    def subject(option: str) -> str:
-        return f"{name}.{option.partition('.')[0]}" if option else f"The options of '{name}'"
+    def subject(place: str) -> str:
+        if not place:
+            return f"The options of '{name}'"
+        option = place.partition(".")[0]
+        return f"{name}.{option}"
 
-    return validated(kind.Options, {**values, **unset}, subject)
+    return validated(kind.Options, values, subject)
 
 
-def _hooks(name: str, plugin: Plugin) -> dict[str, Hook]:
-    """Have pluggy find and check the hooks. It cannot chain them, so `PluginStack` makes the calls."""
-    manager = pluggy.PluginManager("debiasqa")
-    manager.add_hookspecs(hookspecs)
-    try:
-        manager.register(plugin, name)
-        manager.check_pending()
-    except pluggy.PluginValidationError as error:
+def _checked(spec: str, origin: Origin, plugin: Plugin) -> LoadedPlugin:
+    """Find a plugin's hooks and role, and check that they fit what it declares."""
+    name = name_of(spec)
+    hooks = find_hooks(name, plugin)
+    role = _role(name, plugin, hooks)
+    loaded = LoadedPlugin(name, spec, origin.package, origin.version, plugin, hooks, role)
+    calibration_parts = [loaded.calibration() is not None, "calibrate" in hooks, "calibrated" in hooks]
+    if any(calibration_parts) and not all(calibration_parts):
         raise DebiasQAError(
-            f"Plugin '{name}' does not match debiasqa.hookspecs: {' '.join(str(error).split())}"
-        ) from error
-    hooks = {}
-    for hook in hookspecs.__all__:
-        impls = getattr(manager.hook, hook).get_hookimpls()
-        is_known = plugin.interface >= _SINCE.get(hook, 1)
-        if not impls and is_known and inspect.isroutine(getattr(plugin, hook, None)):
-            raise DebiasQAError(f"Plugin '{name}' defines {hook}() but does not mark it with @hookimpl.")
-        if len(impls) > 1 or any(impl.wrapper or impl.hookwrapper for impl in impls):
-            raise DebiasQAError(f"Plugin '{name}' must implement {hook}() as one plain method.")
-        if impls:
-            [impl] = impls
-            offered = inspect.signature(getattr(hookspecs, hook)).parameters
-            named = inspect.signature(impl.function).parameters
-            keywords = tuple(name for name in offered if name in named and name not in impl.argnames)
-            hooks[hook] = Hook(impl.function, impl.argnames, keywords, impl.trylast - impl.tryfirst)
-    if not hooks:
-        raise DebiasQAError(f"Plugin '{name}' implements no hook, so it would do nothing.")
-    return hooks
+            f"Plugin '{name}' must ask for a pass in calibration() and implement calibrate() and "
+            "calibrated(): all three, or none."
+        )
+    if "measure" in hooks and plugin.measures not in plugin.Options.model_fields:
+        raise DebiasQAError(
+            f"Plugin '{name}' implements measure(), so `measures` must name one of its options."
+        )
+    return loaded
+
+
+def _role(name: str, plugin: Plugin, hooks: Collection[str]) -> Role:
+    """Return a plugin's role, or raise an error if it declares one in a way that would be ignored."""
+    declared = type(plugin).acts_in
+    if declared is None and "embed" in hooks and not getattr(plugin, "embeds_in_training", True):
+        raise DebiasQAError(
+            f"Plugin '{name}' sets embeds_in_training, which debiasqa does not read. Replace it with "
+            'acts_in = "prediction", or with acts_in = "both" if the plugin also changes training.'
+        )
+    with blaming(name, "has no clear role"):
+        return role_of(hooks, declared)
+
+
+def _overridden_defaults(options: PluginOptions) -> dict[str, Any]:
+    """Return the default of each option that has another value."""
+    defaults = {}
+    for option, field in type(options).model_fields.items():
+        has_plain_default = not field.is_required() and field.default_factory is None
+        if has_plain_default and field.default != getattr(options, option):
+            defaults[option] = to_jsonable_python(field.default)
+    return defaults
 
 
 def _describe(loaded: LoadedPlugin) -> dict[str, Any]:
+    """Return a plugin's entry in `list_plugins`."""
     kind = type(loaded.plugin)
     schema = kind.Options.model_json_schema()["properties"]
     return {
         "name": loaded.name,
         "package": loaded.package,
         "version": loaded.version,
-        "interface": kind.interface,
         "summary": (kind.__doc__ or "").strip().partition("\n")[0],
         "hooks": list(loaded.hooks),
         "acts_in": loaded.role.acts_in,

@@ -1,4 +1,4 @@
-"""How a plugin is named in settings: `name`, `path/to/file.py:Class`, or a class or an instance."""
+"""A plugin's spec, which is how settings name it: `name`, `path/to/file.py:Class`, or an object in memory."""
 
 from __future__ import annotations
 
@@ -7,15 +7,19 @@ from typing import Any
 IN_MEMORY = "<in memory>"
 
 
-class Given(str):
-    """Stands for a class or an instance wherever a plugin's spec is shown or stored."""
+class InMemorySpec(str):
+    """The spec of a class or an instance. It reads as `<in memory>:Class`, and carries the object along."""
 
     plugin: Any
 
 
 def as_spec(plugin: object) -> str:
+    """Return the spec for a plugin's name, file, class or instance."""
+    if isinstance(plugin, InMemorySpec):
+        return plugin
     if isinstance(plugin, str):
-        return plugin if isinstance(plugin, Given) else plugin.strip()
-    spec = Given(f"{IN_MEMORY}:{(plugin if isinstance(plugin, type) else type(plugin)).__name__}")
+        return plugin.strip()
+    kind = plugin if isinstance(plugin, type) else type(plugin)
+    spec = InMemorySpec(f"{IN_MEMORY}:{kind.__name__}")
     spec.plugin = plugin
     return spec

@@ -121,12 +121,6 @@ def test_the_command_fails_on_the_broken_rule_alone(invoke, install):
     assert (done.exit_code, re.findall(r"FAILED  (\w+)", done.stdout)) == (1, ["gradients"])
 
 
-def test_a_plugin_for_a_newer_interface_is_explained(install):
-    install(mine=with_hook("loss", lambda self: None, interface=99))
-    with pytest.raises(DebiasQAError, match=r"needs version 99.*has version 4\. Upgrade debiasqa"):
-        load("mine")
-
-
 def test_a_scaffold_has_a_working_plugin_at_its_entry_point(install, tmp_path, monkeypatch):
     folder = debiasqa.new_plugin("my-idea", parent=tmp_path)
     monkeypatch.syspath_prepend(folder)

@@ -20,7 +20,7 @@ REFUSED = {
 
 
 def outputs(system, batch):
-    """The loss, the logits at prediction, and the gradient."""
+    """Return the loss, the logits at prediction, and the gradient."""
     system.model.zero_grad()
     with system.runtime.computing():
         loss = sum(system.losses(batch, 7).values())

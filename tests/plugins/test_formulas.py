@@ -110,12 +110,11 @@ def test_rp_draws_every_sorted_subset_equally_often():
     assert all(150 < count < 250 for count in counts.values())  # 200 expected, with a deviation of 14.
 
 
-def test_rp_keeps_to_its_range_and_to_training():
+def test_rp_keeps_to_its_range():
     plain = Embedding(position_ids=torch.arange(4)[None])
     assert plugin("rp", positions=4).embed(plain, context(mask=[[1] * 4])).position_ids.tolist() == [
         [0, 1, 2, 3]
     ]
-    assert plugin("rp").embed(plain, context("predict")) is None
     with pytest.raises(DebiasQAError, match="between the window's length, 4, and the model's range, 6"):
         plugin("rp", positions=7)
 
@@ -133,7 +132,8 @@ SEEN_MASK = [[1, 1, 1], [1, 1, 0]]
 def test_cfeqa_subtracts_the_mean_logit_at_each_position():
     cfeqa = calibrated(SEEN, context("calibrate", SEEN_MASK), min_count=1)
     # The means are (2, 4, 3) and (1, 2, 6).
-    assert cfeqa.inference(torch.full((1, 2, 3), 10.0)).tolist() == [[[6, 2, 4], [8, 6, -2]]]
+    corrected = cfeqa.inference(torch.full((1, 2, 3), 10.0), context("predict", [[1, 1, 1]]))
+    assert corrected.tolist() == [[[6, 2, 4], [8, 6, -2]]]
 
 
 def test_cfeqa_fills_rare_and_unseen_positions_from_their_neighbours():
@@ -150,7 +150,7 @@ def test_cfeqa_can_count_passage_tokens_alone():
 
 
 def in_sentences(phase, index):
-    """The first token is the question's, and -1 after it is padding."""
+    """Make a context whose first token is the question's. A -1 after it is padding."""
     index = torch.tensor(index)
     return replace(
         context(phase, ((index >= 0) | (torch.arange(index.shape[1]) == 0)).tolist()), sentence_index=index
@@ -181,10 +181,9 @@ def test_cfeqa_levels_a_favoured_sentence_of_any_length_and_a_slope_over_positio
     assert (corrected[..., 1:].abs().max() < 0.05) == is_level
 
 
-def test_cfeqa_takes_the_mean_by_position_for_a_caller_that_gives_no_context():
-    seen = in_sentences("calibrate", [[-1, 0, 1], [-1, 0, -1]])
-    ours, earlier = (calibrated(SEEN, seen, tokens=tokens) for tokens in ("sentences", "passage"))
-    torch.testing.assert_close(ours.inference(LOGITS), earlier.inference(LOGITS))
+def test_cfeqa_has_no_other_formula_for_a_caller_that_gives_no_context():
+    with pytest.raises(TypeError, match="ctx"):
+        plugin("cfeqa").inference(LOGITS)
 
 
 @pytest.mark.parametrize(
@@ -202,5 +201,5 @@ def test_cfeqa_projects_the_null_input_out_of_the_embeddings(null_input, expecte
     plain = Embedding(position_ids=torch.arange(2)[None])
     [change] = cfeqa.embed(plain, context("predict", [[1, 1]]))._changes
     torch.testing.assert_close(change(torch.tensor([[[1.0, 2], [1, 2]]])), torch.tensor([expected]))
-    assert cfeqa.inference(LOGITS) is None
+    assert cfeqa.inference(LOGITS, context("predict")) is None
     assert cfeqa.embed(plain, context("train")) is None

@@ -1,13 +1,10 @@
 """Finding, checking and composing plugins."""
 
-from pathlib import Path
-
 import pytest
 import torch
 
 import debiasqa
-import debiasqa_plugins
-from debiasqa import Calibration, DebiasQAError, Plugin, hookimpl
+from debiasqa import Calibration, DebiasQAError, Plugin, hookimpl, hookspecs
 from debiasqa._model.runtime import Runtime
 from debiasqa._plugins.registry import load
 from debiasqa._store.settings import RunSettings
@@ -140,12 +137,6 @@ def test_evaluation_inputs_are_never_rotated():
     assert not load("cfeqa", {"source": "eval"}).plugin.calibration().rotate
 
 
-@pytest.mark.parametrize("name", ["bp", "cfeqa", "confreg", "er", "lm", "reread", "reweight", "rotate", "rp"])
-def test_a_bundled_plugin_has_a_card_with_every_option(name):
-    card = (Path(debiasqa_plugins.__file__).parent / name / "README.md").read_text(encoding="utf-8")
-    assert [option for option in load(name).options if f"`{name}.{option}`" not in card] == []
-
-
 def test_tryfirst_and_trylast_go_before_the_order(install):
     def made(function, **marks):
         return type("Made", (Plugin,), {"inference": hookimpl(**marks)(function)})
@@ -177,12 +168,37 @@ def test_an_optional_or_keyword_argument_is_passed(install, loss):
 )
 def test_a_plugin_can_declare_its_role(install, acts_in, phases, is_inference):
     seen = set()
-    install(mine=with_hook("embed", lambda self, ctx: seen.add(ctx.phase), interface=2, acts_in=acts_in))
+    install(mine=with_hook("embed", lambda self, ctx: seen.add(ctx.phase), acts_in=acts_in))
     exercise("mine")
     assert (seen, load("mine").role.is_inference) == (phases, is_inference)
 
 
 def test_a_role_that_the_hooks_contradict_is_refused(install):
-    install(mine=with_hook("loss", lambda self: None, interface=2, acts_in="prediction"))
+    install(mine=with_hook("loss", lambda self: None, acts_in="prediction"))
     with pytest.raises(DebiasQAError, match="has a hook for training"):
         load("mine")
+
+
+@pytest.mark.parametrize("hook", hookspecs.__all__)
+def test_no_unmarked_hook_is_ignored(install, hook):
+    marked = "inference" if hook == "loss" else "loss"
+    install(mine=with_hook(marked, lambda self: None, **{hook: lambda self: None}))
+    with pytest.raises(DebiasQAError, match=rf"defines {hook}\(\) but does not mark it.*another name"):
+        load("mine")
+
+
+@pytest.mark.parametrize("interface", [1, 4, 99])
+def test_an_attribute_named_interface_changes_nothing(install, interface):
+    install(mine=with_hook("embed", lambda self: None, acts_in="training", interface=interface))
+    assert load("mine").role.acts_in == "training"
+
+
+def test_embeds_in_training_is_refused_until_the_role_is_declared(install):
+    parts = {"inference": hookimpl(lambda self: None), "embeds_in_training": False}
+    install(
+        undeclared=with_hook("embed", lambda self: None, **parts),
+        declared=with_hook("embed", lambda self: None, acts_in="prediction", **parts),
+    )
+    with pytest.raises(DebiasQAError, match='Replace it with acts_in = "prediction"'):
+        load("undeclared")
+    assert load("declared").role.acts_in == "prediction"

@@ -87,7 +87,7 @@ def test_place_keeps_the_order_for_a_reader_that_errs_at_random():
     def curve(seed):
         draw = random.Random(seed).random
         result = debiasqa.evaluate(
-            lambda *asked: seeing(1, 2, 3)(*asked) * (draw() < 0.5),
+            lambda *asked: seeing(1, 2, 3)(*asked) if draw() < 0.5 else "",
             eval=lists(1, 3),
             plugins="place",
             calibrate=lists(20, 3, first=1),
@@ -138,7 +138,7 @@ def test_an_extractive_model_reads_each_document_alone(finished, recipe, tmp_pat
 
 def test_a_plugin_cannot_see_which_document_is_gold():
     given = []
-    plugin = with_hook("orders", lambda self, example: given.append(example), interface=4)
+    plugin = with_hook("orders", lambda self, example: given.append(example))
     debiasqa.evaluate(seeing(1), eval=lists(1), plugins=[plugin])
     assert {(e.answers, e.position, e.with_gold_at(0)) for e in given} == {((), None, None)}
 
@@ -146,4 +146,4 @@ def test_a_plugin_cannot_see_which_document_is_gold():
 @pytest.mark.parametrize("returned", [[], [[]], [0, 1], [[0, 0]], [[5]], [[-1]], [[0.0]], "01"])
 def test_a_wrong_order_names_its_plugin(returned):
     with pytest.raises(DebiasQAError, match=r"Plugin 'made' returned .* from orders"):
-        orders([with_hook("orders", lambda self: returned, interface=4)])
+        orders([with_hook("orders", lambda self: returned)])

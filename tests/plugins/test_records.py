@@ -49,3 +49,9 @@ def test_a_plugin_may_use_these_names_for_its_own_things(name):
     assert getattr(with_layer, name)(7) == getattr(with_method, name)() == 7
     for plugin in (with_buffer, with_parameter, with_layer, with_method):
         assert described(adopt(plugin)) == ("", "", 1)
+
+
+def test_every_attribute_that_a_plugin_lists_can_be_read():
+    """pluggy 1.6 looks for hooks by reading each of them."""
+    plugin = Bare()
+    assert [name for name in dir(plugin) if not hasattr(plugin, name)] == []

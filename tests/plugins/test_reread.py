@@ -11,7 +11,7 @@ from tests import tiny
 
 
 def read(system, example):
-    """For each window, the logits of its passage's tokens, and of "no answer"."""
+    """Return, for each window, the logits of its passage's tokens, and of "no answer"."""
     [reading] = system.network.read(system.windows([example]), [system.stack])
     return [logits[0][:, np.isfinite(logits[0, 0])] for logits in reading.logits]
 
@@ -115,17 +115,3 @@ def test_wrong_views_are_refused(install, change, message):
         views(tiny.System("wrong"), "Oak. Elm.")
     with pytest.raises(DebiasQAError, match="cannot be combined"):
         tiny.System("wrong,reread")
-
-
-def test_a_plugin_of_interface_1_may_have_a_method_named_like_a_later_hook(install):
-    class Old(Plugin):
-        def views(self, logits):
-            return logits + 1
-
-        @hookimpl
-        def inference(self, logits):
-            return self.views(logits)
-
-    install(old=Old)
-    example = tiny.example("Oak elm.")
-    np.testing.assert_allclose(read(tiny.System("old"), example)[0], read(tiny.System(), example)[0] + 1)

@@ -94,8 +94,6 @@ def test_a_teacher_takes_settings_and_scores_the_training_set(recipe, tmp_path):
     teachers = []
 
     class Twice(Plugin):
-        interface = 4
-
         @hookimpl
         def prepare(self, run):
             teachers.extend(run.teacher(epochs=epochs, lr=1e-2) for epochs in (1, 8))

@@ -20,7 +20,7 @@ class BiasProduct(Plugin):
         prior: Literal["sentence", "word"] = "sentence"
         """Count training answers by sentence or by word position."""
         shortcut: str = "position"
-        """Whose prior to train against, such as overlap."""
+        """The shortcut whose prior to train against, such as overlap."""
         smoothing: PositiveFloat = 0.001
         """Added to p under the logarithm."""
 
@@ -30,11 +30,11 @@ class BiasProduct(Plugin):
         "authors": {"bias": "prob", "prior": "sentence"},
         "clark": {"bias": "log", "prior": "sentence", "smoothing": 0.001},
     }
-    interface = 2
     claims = frozenset({"position prior"})
 
     @hookimpl
     def logits(self, logits: Tensor, ctx: Context) -> Tensor:
+        """Add the prior to the model's log-probabilities."""
         bias = ctx.answer_prior(self.options.prior, self.options.shortcut)
         if self.options.bias == "log":
             bias = (bias + self.options.smoothing).log()

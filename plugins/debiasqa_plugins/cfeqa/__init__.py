@@ -11,19 +11,21 @@ from torch import Tensor, nn
 
 from debiasqa import Calibration, Context, Embedding, ModelInfo, Plugin, PluginOptions, Tuning, hookimpl
 
-_REACH = 8.0
-"""A position's say in a neighbour's fallback shrinks by a factor e over this many tokens."""
+_LENGTH_SCALE = 8.0
+"""Length scale of the exponential smoothing kernel, in tokens."""
 _SENTENCES = 8
-"""Later sentences of a window share the mean of the last of these."""
-_BORROWED = 30
-"""Each sentence's mean counts this many tokens of the one before, in case it is seldom or never seen."""
+"""How many sentences of a window have a mean of their own. Later ones share the last."""
+_BORROWED_TOKENS = 30
+"""A sentence's mean includes this many copies of the previous sentence's, in case it is seldom seen."""
 _ROUNDS = 10
-"""Later sentences lie at later positions, so one round cannot tell the two effects apart."""
+"""Rounds of backfitting. Later sentences lie at later positions, so one round cannot tell the two apart."""
 _ALPHAS = {"logits": [step / 4 for step in range(21)], "embeddings": [0, 0.25, 0.5, 1, 2]}
-"""What `fit` tries, and `auto` up to 3. In embeddings space each value costs an encoder pass."""
+"""The values of alpha that `fit` tries. In embeddings space, each costs an encoder pass."""
+_HIGHEST_AUTO_ALPHA = 3
+"""`auto` tries those values only up to this one."""
 _PAPER_ALPHA = 2.0
-_FIXED = {"alpha": _PAPER_ALPHA, "space": "logits", "min_count": 10}
-_AUTHORS = _FIXED | {"rotate": False, "tokens": "all"}
+_FIXED_ALPHA_FORM = {"alpha": _PAPER_ALPHA, "space": "logits", "min_count": 10}
+_AUTHORS_FORM = _FIXED_ALPHA_FORM | {"rotate": False, "tokens": "all"}
 
 
 class CounterfactualQA(Plugin):
@@ -49,18 +51,20 @@ class CounterfactualQA(Plugin):
 
         @model_validator(mode="before")
         @classmethod
-        def _without_training_data(cls, values: dict[str, Any]) -> dict[str, Any]:
-            return {"alpha": _PAPER_ALPHA} | values if values.get("source") == "eval" else values
+        def _default_alpha(cls, values: dict[str, Any]) -> dict[str, Any]:
+            """Default to the paper's alpha with `source=eval`, which may have no questions to fit it on."""
+            if values.get("source") == "eval":
+                return {"alpha": _PAPER_ALPHA} | values
+            return values
 
     options: Options
     title = "counterfactual inference"
     cost = "calibration"
     forms: ClassVar[Mapping[str, Mapping[str, Any]]] = {
-        "rotated": _FIXED | {"rotate": True, "tokens": "passage"},
-        "authors": _AUTHORS,
-        "paper": _AUTHORS | {"source": "eval"},
+        "rotated": _FIXED_ALPHA_FORM | {"rotate": True, "tokens": "passage"},
+        "authors": _AUTHORS_FORM,
+        "paper": _AUTHORS_FORM | {"source": "eval"},
     }
-    interface = 3
     acts_in = "prediction"
     mean: Tensor
     """[positions, width]: the mean start and end logit, or the mean embedding scaled to unit length."""
@@ -68,6 +72,7 @@ class CounterfactualQA(Plugin):
     """[positions, sentences, 2], with `tokens=sentences`: the mean logits there, given the sentence."""
 
     def calibration(self) -> Calibration:
+        """Ask for a pass over a sample of the training inputs, or over all evaluation inputs."""
         options = self.options
         return Calibration(
             source=options.source,
@@ -77,6 +82,7 @@ class CounterfactualQA(Plugin):
         )
 
     def tuning(self) -> Tuning | None:
+        """Ask for alpha to be chosen, unless it is a number."""
         values = _ALPHAS[self.options.space]
         if self.options.alpha == "fit":
             return Tuning(
@@ -86,93 +92,133 @@ class CounterfactualQA(Plugin):
                 source="train",
                 fallback=_PAPER_ALPHA,
             )
-        return Tuning(option="alpha", values=values[:13]) if self.options.alpha == "auto" else None
+        if self.options.alpha == "auto":
+            return Tuning(option="alpha", values=[alpha for alpha in values if alpha <= _HIGHEST_AUTO_ALPHA])
+        return None
 
     @property
     def _alpha(self) -> float:
+        """Return alpha as a number. Until it has been chosen, it is the paper's."""
         return _PAPER_ALPHA if isinstance(self.options.alpha, str) else self.options.alpha
 
     @property
     def _by_sentence(self) -> bool:
+        """Tell whether the mean depends on a token's sentence as well as its position."""
         return self.options.tokens == "sentences" and self.options.space == "logits"
 
     @hookimpl
     def setup(self, model: ModelInfo) -> None:
-        width = 2
+        """Create the buffers for the means."""
+        width = 2  # A start and an end logit.
         if self.options.space == "embeddings":
-            self.needs, width = frozenset({"embedding layer"}), model.embedding_size
+            self.needs = frozenset({"embedding layer"})
+            width = model.embedding_size
         self.register_buffer("mean", torch.zeros(model.max_positions, width))
         if self._by_sentence:
             self.register_buffer("mean_in_sentence", torch.zeros(model.max_positions, _SENTENCES, width))
 
     @hookimpl
     def calibrate(self, logits: Tensor, ctx: Context) -> dict[str, Tensor]:
-        values = logits.mT if self.options.space == "logits" else ctx.embeddings
-        counted = (ctx.mask if self.options.tokens == "all" else ctx.passage_mask)[..., None]
+        """Add up the logits or embeddings at each position, and count them.
+
+        Both results are [positions, ...], or [positions, sentences, ...] for a mean by sentence.
+        """
+        values = logits.mT if self.options.space == "logits" else ctx.embeddings  # [windows, tokens, width]
+        counted = ctx.mask if self.options.tokens == "all" else ctx.passage_mask
         if self._by_sentence:
-            inside = _sentences(ctx)[..., None] == torch.arange(_SENTENCES, device=logits.device)
-            values, counted = values[:, :, None], (counted & inside)[..., None]
-        to_full_length = (0, 0) * (values.ndim - 2) + (0, len(self.mean) - values.shape[1])
+            in_sentence = _sentences(ctx)[..., None] == torch.arange(_SENTENCES, device=logits.device)
+            counted = counted[..., None] & in_sentence
+            values = values[:, :, None]
+        counted = counted[..., None]
         return {
-            "sum": nn.functional.pad(values.where(counted, 0).sum(0), to_full_length),
-            "count": nn.functional.pad(counted.sum(0), to_full_length),
+            "sum": _padded(values.where(counted, 0).sum(0), len(self.mean)),
+            "count": _padded(counted.sum(0), len(self.mean)),
         }
 
     @hookimpl
     def calibrated(self, totals: Mapping[str, Tensor]) -> None:
+        """Turn the sums into smoothed means."""
         total, count = totals["sum"], totals["count"]
         if self._by_sentence:
             self.mean_in_sentence.copy_(_mean_in_sentence(total, count, self.options.min_count))
             total, count = total.sum(1), count.sum(1)
         mean = _smoothed_mean(total, count, self.options.min_count)
         if self.options.space == "embeddings":
-            shared = self.options.null_input == "shared"
-            mean = nn.functional.normalize(total.sum(0) if shared else mean, dim=-1)
+            direction = total.sum(0) if self.options.null_input == "shared" else mean
+            mean = nn.functional.normalize(direction, dim=-1)
         self.mean.copy_(mean)
 
     @hookimpl
     def embed(self, embedding: Embedding, ctx: Context) -> Embedding | None:
+        """Subtract alpha times each embedding's projection on the average input, in embeddings space."""
         if ctx.phase != "predict" or self.options.space != "embeddings":
             return None
-        null = self.mean[: ctx.mask.shape[1]]
-        return embedding.map(lambda x: x - self._alpha * (x * null).sum(-1, keepdim=True) * null)
+        null_input = self.mean[: ctx.mask.shape[1]]
+
+        def subtract_projection(vectors: Tensor) -> Tensor:
+            length = (vectors * null_input).sum(-1, keepdim=True)
+            return vectors - self._alpha * length * null_input
+
+        return embedding.map(subtract_projection)
 
     @hookimpl
-    def inference(self, logits: Tensor, ctx: Context | None = None) -> Tensor | None:
+    def inference(self, logits: Tensor, ctx: Context) -> Tensor | None:
+        """Subtract alpha times the mean logits, in logits space."""
         if self.options.space != "logits":
             return None
-        if self._by_sentence and ctx is not None:
-            positions = torch.arange(logits.shape[-1], device=logits.device)
-            return logits - self._alpha * self.mean_in_sentence[positions, _sentences(ctx)].transpose(1, 2)
-        return logits - self._alpha * self.mean[: logits.shape[-1]].T
+        tokens = logits.shape[-1]
+        if self._by_sentence:
+            positions = torch.arange(tokens, device=logits.device)
+            mean = self.mean_in_sentence[positions, _sentences(ctx)].transpose(1, 2)
+        else:
+            mean = self.mean[:tokens].T
+        return logits - self._alpha * mean
+
+
+def _padded(values: Tensor, length: int) -> Tensor:
+    """Extend the first axis to `length` with zeros, so that every batch gives the same shape."""
+    zeros = values.new_zeros(length - len(values), *values.shape[1:])
+    return torch.cat([values, zeros])
 
 
 def _sentences(ctx: Context) -> Tensor:
-    """Each token's sentence, counted from the first that the model sees. Outside the passage it is 0."""
+    """Return each token's sentence, counted from the first in its window. Outside the passage it is 0."""
     index = ctx.sentence_index
-    first = index.where(ctx.passage_mask, index.amax(1, keepdim=True)).amin(1, keepdim=True)
+    last = index.amax(1, keepdim=True)
+    first = index.where(ctx.passage_mask, last).amin(1, keepdim=True)
     return (index - first).clamp(0, _SENTENCES - 1)
 
 
 def _mean_in_sentence(total: Tensor, count: Tensor, min_count: int) -> Tensor:
-    """[positions, sentences, 2]: a term for the sentence plus one for the position, found by backfitting."""
-    counts, by_position = count.sum(0), torch.zeros_like(total[:, :1])
+    """Fit the mean logits, [positions, sentences, 2], as a term for the sentence plus one for the position.
+
+    This is backfitting: each term in turn is set to the mean of what the other leaves.
+    """
+    sentence_counts = count.sum(0)
+    position_counts = count.sum(1)
+    by_position = torch.zeros_like(total[:, :1])
     for _ in range(_ROUNDS):
-        sums = (total - count * by_position).sum(0)
-        by_sentence = sums / counts.clamp(min=1)
+        sentence_sums = (total - count * by_position).sum(0)
+        by_sentence = sentence_sums / sentence_counts.clamp(min=1)
         for n in range(1, _SENTENCES):
-            by_sentence[n] = (sums[n] + _BORROWED * by_sentence[n - 1]) / (counts[n] + _BORROWED)
-        by_position = _smoothed_mean((total - count * by_sentence).sum(1), count.sum(1), min_count)[:, None]
+            borrowed = _BORROWED_TOKENS * by_sentence[n - 1]
+            by_sentence[n] = (sentence_sums[n] + borrowed) / (sentence_counts[n] + _BORROWED_TOKENS)
+        position_sums = (total - count * by_sentence).sum(1)
+        by_position = _smoothed_mean(position_sums, position_counts, min_count)[:, None]
     return by_sentence + by_position
 
 
 def _smoothed_mean(total: Tensor, count: Tensor, min_count: int) -> Tensor:
-    """The mean at each position. Missing sightings, up to `min_count`, are filled with the mean nearby."""
-    place = torch.arange(len(count), device=count.device)
-    missing = (min_count - count).clamp(min=0)
-    mean, log_count = total / count.clamp(min=1), count.log().T
+    """Return the mean at each position. A count below `min_count` is made up with the mean nearby."""
+    positions = torch.arange(len(count), device=count.device)
+    mean = total / count.clamp(min=1)
+    log_count = count.log().T
+    nearby_means = []
     # In blocks, because a model can have thousands of positions and the weights are square.
-    nearby = [
-        (log_count - (block[:, None] - place).abs() / _REACH).softmax(-1) @ mean for block in place.split(512)
-    ]
-    return (total + missing * torch.cat(nearby)) / (count + missing)
+    for block in positions.split(512):
+        distances = (block[:, None] - positions).abs()
+        # A position weighs count · exp(-distance / length scale).
+        weights = (log_count - distances / _LENGTH_SCALE).softmax(-1)
+        nearby_means.append(weights @ mean)
+    missing = (min_count - count).clamp(min=0)
+    return (total + missing * torch.cat(nearby_means)) / (count + missing)

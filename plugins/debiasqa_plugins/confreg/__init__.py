@@ -9,6 +9,7 @@ import torch
 from debiasqa import Context, Plugin, PluginOptions, Preparation, Targets, hookimpl
 
 _NEARLY_CERTAIN = 0.9
+"""If the shortcut's mean chance is above this, the targets are too flat to learn from."""
 
 
 class ConfidenceRegularization(Plugin):
@@ -18,17 +19,18 @@ class ConfidenceRegularization(Plugin):
         teacher: str | None = None
         """A run folder or a QA checkpoint. Unset, the model is first trained with no plugin."""
         shortcut: str = "position"
-        """Whose prior to train against, such as overlap."""
+        """The shortcut whose prior to train against, such as overlap."""
 
     options: Options
     title = "confidence regularization"
     cost = "trains a teacher too"
-    interface = 2
     claims = frozenset({"soft targets"})
 
     @hookimpl
     def prepare(self, run: Preparation) -> None:
-        if (chance := float(run.answer_chances(self.options.shortcut).mean())) > _NEARLY_CERTAIN:
+        """Get the teacher, after a warning if the data is too biased for this method."""
+        chance = float(run.answer_chances(self.options.shortcut).mean())
+        if chance > _NEARLY_CERTAIN:
             logging.getLogger("debiasqa").warning(
                 "The shortcut's chance for a training answer is %.2f on average, so the targets of 'confreg' "
                 "are nearly flat, and the model will learn little. It needs more mixed data.",
@@ -38,8 +40,10 @@ class ConfidenceRegularization(Plugin):
 
     @hookimpl
     def targets(self, targets: Targets, ctx: Context) -> Targets:
+        """Aim at the teacher's distribution to the power 1 - β, where β is the prior at the label."""
         assert ctx.labels is not None
-        chance = ctx.answer_prior(shortcut=self.options.shortcut).gather(2, ctx.labels[..., None])
+        prior = ctx.answer_prior(shortcut=self.options.shortcut)
+        chance = prior.gather(2, ctx.labels[..., None])
         # A softmax of scaled logits is the distribution raised to that power, and normalised.
         flattened = ((1 - chance) * self._teacher(ctx)).masked_fill(~ctx.mask[:, None], -torch.inf)
         return targets.with_distribution(flattened.softmax(-1))

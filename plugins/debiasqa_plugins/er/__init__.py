@@ -26,7 +26,8 @@ class EntropyRegularization(Plugin):
 
     @hookimpl
     def loss(self, ctx: Context) -> dict[str, Tensor]:
-        kept = torch.cosine_similarity(ctx.word_embeddings, ctx.hidden, dim=-1)
-        log_share = kept.masked_fill(~ctx.mask, -1e9).log_softmax(-1)
+        """Reward the entropy of how much each hidden state still resembles its word."""
+        similarity = torch.cosine_similarity(ctx.word_embeddings, ctx.hidden, dim=-1)
+        log_share = similarity.masked_fill(~ctx.mask, -1e9).log_softmax(-1)
         entropy = -(log_share.exp() * log_share).sum(-1)
         return {"entropy": -self.options.weight * entropy}

@@ -21,25 +21,28 @@ class GroupDRO(Plugin):
         groups: int = Field(5, ge=2, le=64)
         """How many ranks to tell apart. The last group also holds all later ones."""
         shortcut: str = "position"
-        """Whose ranks form the groups, such as overlap."""
+        """The shortcut whose ranks form the groups, such as overlap."""
 
     options: Options
     title = "group distributionally robust optimization"
-    interface = 4
     shares: Tensor
-    """Of the training answers, by group."""
+    """Each group's share of the training answers."""
     latest: Tensor
     """Each group's mean loss in the last batch that had any of it."""
     log_weights: Tensor
+    """The logarithm of each group's weight, before the weights are normalised."""
 
     @hookimpl
     def setup(self) -> None:
+        """Create the buffers, with equal weights for all groups."""
         for name in ("shares", "latest", "log_weights"):
             self.register_buffer(name, torch.zeros(self.options.groups))
 
     @hookimpl
     def prepare(self, run: Preparation) -> None:
-        self.shares.copy_(self._members(run.answer_ranks(self.options.shortcut)).mean(0))
+        """Count each group's share of the training answers."""
+        membership = self._membership(run.answer_ranks(self.options.shortcut))
+        self.shares.copy_(membership.mean(0))
         if self.shares.count_nonzero() < 2:
             logging.getLogger("debiasqa").warning(
                 "All training answers are in one group, so 'groupdro' changes nothing. It needs mixed data."
@@ -47,25 +50,31 @@ class GroupDRO(Plugin):
 
     @hookimpl
     def targets(self, targets: Targets, ctx: Context) -> Targets:
-        known = self.shares > 0
-        weights = self.log_weights.masked_fill(~known, -torch.inf).softmax(0)
+        """Weight each window by its group's weight over its group's share."""
+        has_answers = self.shares > 0
+        weights = self.log_weights.masked_fill(~has_answers, -torch.inf).softmax(0)
         # Dividing by its share gives each group its weight in the expected loss, whatever a batch holds.
-        factors = (weights / self.shares).where(known, 1)
-        return targets.weighted(1 + self._members(ctx.answer_ranks(self.options.shortcut)) @ (factors - 1))
+        factors = (weights / self.shares).where(has_answers, 1)
+        membership = self._membership(ctx.answer_ranks(self.options.shortcut))
+        # A window gets its group's factor, or 1 if it is in no group.
+        return targets.weighted(1 + membership @ (factors - 1))
 
     @hookimpl
     def tally(self, losses: Tensor, ctx: Context) -> dict[str, Tensor]:
-        members = self._members(ctx.answer_ranks(self.options.shortcut))
-        return {"loss": losses @ members, "count": members.sum(0)}
+        """Add up each group's losses, and count its windows."""
+        membership = self._membership(ctx.answer_ranks(self.options.shortcut))
+        return {"loss": losses @ membership, "count": membership.sum(0)}
 
     @hookimpl
     def step(self, totals: Mapping[str, Tensor]) -> None:
+        """Raise each group's weight by its latest mean loss."""
         loss, count = totals["loss"], totals["count"]
         self.latest.copy_((loss / count).where(count > 0, self.latest))
-        unseen = loss.sum() / count.sum().clamp(min=1)
-        self.log_weights += self.options.eta * self.latest.where(self.latest > 0, unseen)
+        # A group that no batch has held yet counts with the mean loss of this step.
+        mean_loss = loss.sum() / count.sum().clamp(min=1)
+        self.log_weights += self.options.eta * self.latest.where(self.latest > 0, mean_loss)
 
-    def _members(self, ranks: Tensor) -> Tensor:
-        """[windows, groups]. A window without the answer is in none."""
+    def _membership(self, ranks: Tensor) -> Tensor:
+        """Mark each window's group with a 1, as [windows, groups]. A window without the answer has none."""
         groups = torch.arange(self.options.groups, device=ranks.device)
         return (ranks.clamp(max=self.options.groups - 1)[:, None] == groups).float()

@@ -21,7 +21,7 @@ class LearnedMixin(Plugin):
         prior: Literal["sentence", "word"] = "sentence"
         """Count training answers by sentence or by word position."""
         shortcut: str = "position"
-        """Whose prior to train against, such as overlap."""
+        """The shortcut whose prior to train against, such as overlap."""
         smoothing: PositiveFloat = 0.001
         """Added to p under the logarithm."""
         offset: float | None = None
@@ -41,11 +41,11 @@ class LearnedMixin(Plugin):
             "entropy_weight": 0.0,
         },
     }
-    interface = 2
     claims = frozenset({"position prior"})
 
     @hookimpl
     def setup(self, model: ModelInfo) -> None:
+        """Create the gate, which scores each hidden state."""
         self.gate = nn.Linear(model.hidden_size, 1, bias=self.options.offset is not None)
         nn.init.normal_(self.gate.weight, std=0.02)
         if self.options.offset is not None:
@@ -53,10 +53,12 @@ class LearnedMixin(Plugin):
 
     @hookimpl
     def logits(self, logits: Tensor, ctx: Context) -> Tensor:
+        """Add the gated prior to the model's log-probabilities."""
         return logits.log_softmax(-1) + self._gated_bias(ctx)
 
     @hookimpl
     def loss(self, ctx: Context) -> dict[str, Tensor] | None:
+        """Penalise the entropy of the gated prior, which keeps the gate from closing."""
         if not self.options.entropy_weight:
             return None
         log_share = self._gated_bias(ctx).masked_fill(~ctx.mask[:, None], -1e9).log_softmax(-1)
@@ -64,9 +66,11 @@ class LearnedMixin(Plugin):
         return {"entropy": self.options.entropy_weight * entropy.mean(-1)}
 
     def _gated_bias(self, ctx: Context) -> Tensor:
-        """g · b, with one gate for each window, shared by start and end."""
+        """Return g · b, the prior b times the gate g. Each window has one gate, for both start and end."""
         bias = ctx.answer_prior(self.options.prior, self.options.shortcut)
         if self.options.bias == "log":
             bias = (bias + self.options.smoothing).log()
-        strongest = self.gate(ctx.hidden).squeeze(-1).masked_fill(~ctx.mask, -torch.inf).amax(-1)
-        return nn.functional.softplus(strongest)[:, None, None] * bias
+        scores = self.gate(ctx.hidden).squeeze(-1)
+        highest_score = scores.masked_fill(~ctx.mask, -torch.inf).amax(-1)
+        gate = nn.functional.softplus(highest_score)
+        return gate[:, None, None] * bias

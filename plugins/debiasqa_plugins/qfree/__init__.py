@@ -18,11 +18,13 @@ class QuestionFree(Plugin):
     options: Options
     title = "question-free reading"
     cost = "a second reading"
-    interface = 4
 
     @hookimpl
     def inference(self, logits: Tensor, ctx: Context) -> Tensor:
-        # The first token stands for "no answer", and the last before the passage is a separator. Both stay.
-        before = (ctx.passage_mask.long().cumsum(1) == 0) & ctx.mask
-        question = before & before.roll(-1, 1) & (before.long().cumsum(1) > 1)
+        """Subtract the logits of a second reading, in which the question is hidden."""
+        before_passage = (ctx.passage_mask.long().cumsum(1) == 0) & ctx.mask
+        # Of those tokens, the first stands for "no answer" and the last is a separator. Both stay visible.
+        is_not_first = before_passage.long().cumsum(1) > 1
+        is_not_last = before_passage.roll(-1, 1)
+        question = before_passage & is_not_first & is_not_last
         return logits - self.options.alpha * ctx.encode(mask=ctx.mask & ~question)

@@ -21,14 +21,15 @@ class Reorder(Plugin):
 
     options: Options
     title = "a fixed order of documents"
-    interface = 4
     order = -1  # Before plugins that depend on the length of the list.
 
     @hookimpl
     def orders(self, example: Example) -> list[list[int]]:
+        """Cut the list to `top` documents, and put them in the chosen order."""
         kept = list(range(len(example.documents or ())))[: self.options.top]
         match self.options.order:
             case "ends":
+                # The ranks 1 2 3 4 5 become 1 3 5 4 2.
                 kept = kept[::2] + kept[1::2][::-1]
             case "reversed":
                 kept.reverse()

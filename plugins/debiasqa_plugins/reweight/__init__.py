@@ -12,7 +12,7 @@ from torch import Tensor
 from debiasqa import Context, Plugin, PluginOptions, Preparation, Targets, hookimpl
 
 _FLOOR = 1e-3
-"""The least that 1 - β counts as, so that the weights are never all 0."""
+"""The lower limit of 1 - β, so that the weights are never all 0."""
 
 
 class Reweight(Plugin):
@@ -24,15 +24,15 @@ class Reweight(Plugin):
         normalize: bool = True
         """Scale the weights to a mean of 1 over the training set."""
         shortcut: str = "position"
-        """Whose prior to train against, such as overlap."""
+        """The shortcut whose prior to train against, such as overlap."""
 
     options: Options
     title = "reweighting"
     forms: ClassVar[Mapping[str, Mapping[str, Any]]] = {"focal": {"gamma": 2.0, "normalize": False}}
-    interface = 2
 
     @hookimpl
     def prepare(self, run: Preparation) -> None:
+        """Find the mean weight of the training answers, and warn if all weights are about equal."""
         weights = self._weights(run.answer_chances(self.options.shortcut))
         self._mean = float(weights.mean())
         if weights.max() < 1.1 * weights.min():
@@ -43,12 +43,17 @@ class Reweight(Plugin):
 
     @hookimpl
     def targets(self, targets: Targets, ctx: Context) -> Targets:
+        """Weight each window by how unlikely the shortcut finds its answer."""
         assert ctx.labels is not None
         start = ctx.labels[:, 0]
-        chance = ctx.answer_prior(shortcut=self.options.shortcut)[:, 0].gather(1, start[:, None])[:, 0]
+        start_prior = ctx.answer_prior(shortcut=self.options.shortcut)[:, 0]
+        chance = start_prior.gather(1, start[:, None]).squeeze(1)
         # A window without the answer tells nothing about the shortcut, and counts as an average one.
         weights = self._weights(chance).where(start > 0, self._mean)
-        return targets.weighted(weights / self._mean if self.options.normalize else weights)
+        if self.options.normalize:
+            weights = weights / self._mean
+        return targets.weighted(weights)
 
     def _weights(self, chance: Tensor) -> Tensor:
+        """Return (1 - β) to the power γ, for each chance β."""
         return (1 - chance).clamp(min=_FLOOR).pow(self.options.gamma)

@@ -22,9 +22,15 @@ class Rotate(Plugin):
 
     @hookimpl
     def examples(self, examples: Sequence[Example], rng: random.Random) -> list[Example]:
+        """Rotate a random share of the passages."""
         if all(len(example.sentence_starts) == 1 for example in examples):
             raise DebiasQAError(
                 "Plugin 'rotate' would do nothing: no training passage has a second sentence. "
                 "Check --language, or give each row its sentence_starts."
             )
-        return [random_rotation(e, rng) if rng.random() < self.options.share else e for e in examples]
+        changed = []
+        for example in examples:
+            if rng.random() < self.options.share:
+                example = random_rotation(example, rng)
+            changed.append(example)
+        return changed

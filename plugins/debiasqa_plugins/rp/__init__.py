@@ -21,12 +21,12 @@ class RandomPosition(Plugin):
     options: Options
     title = "random position"
     forms: ClassVar[Mapping[str, Mapping[str, Any]]] = {"authors": {"positions": None}}
-    interface = 2
     acts_in = "training"
     needs = frozenset({"position ids"})
 
     @hookimpl
     def setup(self, model: ModelInfo) -> None:
+        """Check that the range of positions holds a whole window, and that the model has it."""
         self.positions = self.options.positions or model.max_positions
         if not model.window_length <= self.positions <= model.max_positions:
             raise DebiasQAError(
@@ -36,8 +36,10 @@ class RandomPosition(Plugin):
 
     @hookimpl
     def embed(self, embedding: Embedding, ctx: Context) -> Embedding:
+        """Draw distinct position ids for each window, and sort them."""
         windows, tokens = ctx.mask.shape
         draws = torch.rand(windows, self.positions, generator=ctx.generator)
-        shuffled = draws.to(ctx.mask.device, non_blocking=True).argsort(dim=-1, stable=True)[:, :tokens]
+        shuffled = draws.to(ctx.mask.device, non_blocking=True).argsort(dim=-1, stable=True)
         # Padding takes the highest position, which sorts it behind the real tokens.
-        return embedding.with_positions(shuffled.masked_fill(~ctx.mask, self.positions - 1).sort().values)
+        chosen = shuffled[:, :tokens].masked_fill(~ctx.mask, self.positions - 1)
+        return embedding.with_positions(chosen.sort().values)
