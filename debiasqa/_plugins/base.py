@@ -177,11 +177,17 @@ class Plugin(nn.Module):
         """Ask for an option to be chosen after training and calibration.
 
         Returns:
-            The request, or None if there is nothing to choose.
+            The request, or None if there is nothing to choose. Once the option has one of the request's
+                values, it must be None.
 
         Example:
             ```python
+            class Options(PluginOptions):
+                alpha: float | None = None
+
             def tuning(self):
+                if self.options.alpha is not None:
+                    return None
                 return Tuning(option="alpha", values=[0, 0.5, 1])
             ```
         """

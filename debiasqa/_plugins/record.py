@@ -24,7 +24,7 @@ class PluginRecord(pydantic.BaseModel, extra="allow"):
     acts_in: ActsIn | None = None
     """If it is None, the role follows from the hooks."""
     code: str | None = None
-    """A hash of its source, where that is known."""
+    """A hash of its source. None if it was not recorded."""
     defaults: dict[str, Any] | None = None
     """The default of each option that was set to something else."""
     title: str = ""

@@ -1,4 +1,4 @@
-"""The examples in the docstrings that a plugin's author reads."""
+"""The examples that a plugin's author reads, in the docstrings and in docs/plugins.md."""
 
 import re
 import textwrap
@@ -8,7 +8,7 @@ import pytest
 import torch
 
 import debiasqa
-from debiasqa import Calibration, Plugin, PluginOptions, hookimpl, hookspecs
+from debiasqa import Calibration, Plugin, hookimpl, hookspecs
 from debiasqa.testing import check_plugin
 
 PACKAGE = Path(debiasqa.__file__).parent
@@ -24,9 +24,6 @@ FILES = [
 
 class Rest(Plugin):
     """The other parts of a plugin that calibrates and tunes, for an example that shows only one part."""
-
-    class Options(PluginOptions):
-        alpha: float = 1.0
 
     def calibration(self):
         return Calibration()
@@ -69,3 +66,15 @@ def test_an_example_runs_and_passes_the_checks(code, tmp_path, monkeypatch):
 def test_a_hook_is_documented_with_an_example_of_itself(hook):
     docstring = getattr(hookspecs, hook).__doc__
     assert re.search(rf"Args:.*Returns:.*Example:.*def {hook}\(self", docstring, re.DOTALL)
+
+
+@pytest.mark.slow
+def test_the_references_examples_pass_the_checks():
+    page = (Path(__file__).parents[2] / "docs" / "plugins.md").read_text(encoding="utf-8")
+    code = "\n".join(re.findall(r"```python\n(.*?)```", page, re.DOTALL))
+    names = {"__name__": __name__}
+    exec(code, names)
+    classes = re.findall(r"^class (\w+)\(Plugin\)", code, re.MULTILINE)
+    assert classes
+    for name in classes:
+        check_plugin(names[name])

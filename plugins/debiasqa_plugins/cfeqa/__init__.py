@@ -126,7 +126,8 @@ class CounterfactualQA(Plugin):
         values = logits.mT if self.options.space == "logits" else ctx.embeddings  # [windows, tokens, width]
         counted = ctx.mask if self.options.tokens == "all" else ctx.passage_mask
         if self._by_sentence:
-            in_sentence = _sentences(ctx)[..., None] == torch.arange(_SENTENCES, device=logits.device)
+            sentences = _sentences(ctx.sentence_index)
+            in_sentence = sentences[..., None] == torch.arange(_SENTENCES, device=logits.device)
             counted = counted[..., None] & in_sentence
             values = values[:, :, None]
         counted = counted[..., None]
@@ -169,7 +170,7 @@ class CounterfactualQA(Plugin):
         tokens = logits.shape[-1]
         if self._by_sentence:
             positions = torch.arange(tokens, device=logits.device)
-            mean = self.mean_in_sentence[positions, _sentences(ctx)].transpose(1, 2)
+            mean = self.mean_in_sentence[positions, _sentences(ctx.sentence_index)].transpose(1, 2)
         else:
             mean = self.mean[:tokens].T
         return logits - self._alpha * mean
@@ -181,12 +182,12 @@ def _padded(values: Tensor, length: int) -> Tensor:
     return torch.cat([values, zeros])
 
 
-def _sentences(ctx: Context) -> Tensor:
+def _sentences(sentence_index: Tensor) -> Tensor:
     """Return each token's sentence, counted from the first in its window. Outside the passage it is 0."""
-    index = ctx.sentence_index
-    last = index.amax(1, keepdim=True)
-    first = index.where(ctx.passage_mask, last).amin(1, keepdim=True)
-    return (index - first).clamp(0, _SENTENCES - 1)
+    in_passage = sentence_index >= 0
+    last = sentence_index.amax(1, keepdim=True)
+    first = sentence_index.where(in_passage, last).amin(1, keepdim=True)
+    return (sentence_index - first).clamp(0, _SENTENCES - 1)
 
 
 def _mean_in_sentence(total: Tensor, count: Tensor, min_count: int) -> Tensor:
