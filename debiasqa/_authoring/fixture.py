@@ -24,7 +24,7 @@ from debiasqa._plugins.discovery import name_of
 from debiasqa._plugins.registry import LoadedPlugin, load, options_by_plugin
 from debiasqa._plugins.specs import as_spec
 from debiasqa._plugins.stack import PluginStack, call, named_tensors
-from debiasqa._runner.calibration import plan_tunings
+from debiasqa._readers.extractive.calibration import plan_tunings
 from debiasqa._training.preparation import preparation, read_epochs
 from debiasqa._windows.batching import Batch, collate
 from debiasqa._windows.windows import WindowShape

@@ -11,6 +11,7 @@ import pydantic
 from torch import nn
 
 from debiasqa._plugins.role import ActsIn
+from debiasqa._util.validation import refuse_boolean_as_number
 
 hookimpl = pluggy.HookimplMarker("debiasqa")
 """The decorator that marks a plugin's method as one of the hooks in `debiasqa.hookspecs`.
@@ -42,6 +43,7 @@ class PluginOptions(pydantic.BaseModel):
     model_config = pydantic.ConfigDict(
         extra="forbid", frozen=True, allow_inf_nan=False, use_attribute_docstrings=True
     )
+    _refuse_booleans = pydantic.field_validator("*", mode="wrap")(refuse_boolean_as_number)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -202,3 +202,15 @@ def test_embeds_in_training_is_refused_until_the_role_is_declared(install):
     with pytest.raises(DebiasQAError, match='Replace it with acts_in = "prediction"'):
         load("undeclared")
     assert load("declared").role.acts_in == "prediction"
+
+
+def test_true_is_no_number():
+    assert load("cfeqa", {"rotate": True, "alpha": "1"}).options["alpha"] == 1
+    with pytest.raises(DebiasQAError, match=r"cfeqa\.alpha cannot be True: It takes a number"):
+        load("cfeqa", {"alpha": True})
+
+
+def test_the_list_of_plugins_gives_an_options_choices_and_description():
+    [lm] = [plugin for plugin in debiasqa.list_plugins() if plugin["name"] == "lm"]
+    assert lm["options"]["bias"]["choices"] == ["prob", "log"]
+    assert "the prior" in lm["options"]["bias"]["description"]
