@@ -10,6 +10,7 @@ from debiasqa._plugins.record import label
 from debiasqa._store.copies import copied_answers, copied_record, seed_fault
 from debiasqa._store.folder import RunFolder
 from debiasqa._store.identity import model_hash, public_name
+from debiasqa._store.private_paths import hide_paths
 from debiasqa._store.result import Result
 from debiasqa._store.settings import RunSettings, Use
 from debiasqa._store.stored import StoredSet
@@ -84,7 +85,7 @@ def _method(result: Result) -> dict[str, Any]:
     parts: dict[str, Any] = {"their plugins": label(result.plugins)}
     for plugin in result.plugins:
         for option, value in plugin.options.items():
-            parts[f"{plugin.name}.{option}"] = value
+            parts[f"{plugin.name}.{option}"] = hide_paths(value)  # As a `bench` cell stores it.
         if plugin.is_bundled:
             parts[f"the revision of {plugin.name}"] = plugin.revision
         else:
@@ -92,14 +93,14 @@ def _method(result: Result) -> dict[str, Any]:
             if plugin.code:
                 parts[f"the code of {plugin.name}"] = plugin.code
     for tuned in result.tuned:  # The value that was chosen depends on the seed.
-        parts[tuned.option] = tuned.asked
+        parts[tuned.option] = hide_paths(tuned.asked)
 
     for role in ("train", "validation", "calibrate"):
         record = result.data.get(role)
         parts[f"their {role} data"] = record.sha256 if record else None
     for name in RunSettings.named(Use.RECIPE):
-        if name in result.config:
-            parts[f"`{name}`"] = result.config[name]
+        if name in result.config:  # An evaluation has no training settings.
+            parts[f"`{name}`"] = hide_paths(result.config[name])
 
     # The model that an evaluation scores differs by seed, and is judged by the rest of its history.
     if result.command == "run" or result.usage:

@@ -19,15 +19,13 @@ from debiasqa._leaderboard.rows import UNKNOWN_SUBSET
 from debiasqa._plugins.record import label
 from debiasqa._store.folder import RunFolder
 from debiasqa._store.identity import digest, public_name
+from debiasqa._store.private_paths import hide_paths
 from debiasqa._store.result import DataRecord, ModelRecord, Result, Usage
 from debiasqa._store.settings import RunSettings, ScoringSettings, Use
 from debiasqa._store.stored import StoredSet, read_sets
 from debiasqa._util.errors import DebiasQAError
 
 K = TypeVar("K", bound=Hashable)
-
-_ADDED_LATER = {name: one.default for name, one in RunSettings.model_fields.items() if not one.default}
-"""An older result lacks the settings that came after it. Each of those is off unless it is set."""
 
 _RUN_FILES = ("result.json", "spans.json", "run.json")
 """A folder with any of these is a run, finished or not."""
@@ -101,7 +99,10 @@ class Entry(StoredSet):
 
     @cached_property
     def options(self) -> dict[str, str]:
-        """Return the plugins' options as text, after the versions of the plugins that are not bundled."""
+        """Return the plugins' options as text, after the versions of the plugins that are not bundled.
+
+        Paths are hidden as in a `bench` cell, so that no page shows one, and a run can share a cell's row.
+        """
         plugins = self.result.plugins
         options: dict[str, Any] = {}
         for plugin in plugins:
@@ -109,13 +110,13 @@ class Entry(StoredSet):
                 options[f"{plugin.name} version"] = plugin.version
         for plugin in plugins:
             for option, value in plugin.options.items():
-                options[f"{plugin.name}.{option}"] = value
+                options[f"{plugin.name}.{option}"] = hide_paths(value)
         if self.is_evaluated_model:  # Only their answers tell two such models of one name apart.
             answers = self.spans.model_dump(exclude=None if self.spans.failed else {"failed"})
             options["model"] = self.model
             options["answers"] = digest(answers)
         for tuned in self.result.tuned:  # The value that was chosen depends on the seed.
-            options[tuned.option] = tuned.asked
+            options[tuned.option] = hide_paths(tuned.asked)
         return {key: _option_text(value) for key, value in options.items()}
 
     @property
@@ -152,24 +153,6 @@ def read_entries(folders: Sequence[Path]) -> tuple[list[Entry], dict[str, str]]:
         reasons = "".join(f"\n  {run}: {reason}" for run, reason in left_out.items())
         raise DebiasQAError(f"There is no result to rank in {', '.join(map(str, folders))}.{reasons}")
     return entries, left_out
-
-
-def with_later_options(entries: Sequence[Entry]) -> list[Entry]:
-    """Give each plugin the defaults of the options that only newer results of it have."""
-    defaults = {}
-    for entry in entries:
-        for plugin in entry.result.plugins:
-            if plugin.defaults is not None:
-                defaults[plugin.name, plugin.is_bundled or plugin.version] = plugin.options | plugin.defaults
-
-    completed = []
-    for entry in entries:
-        plugins = []
-        for plugin in entry.result.plugins:
-            options = defaults.get((plugin.name, plugin.is_bundled or plugin.version), {}) | plugin.options
-            plugins.append(plugin.model_copy(update={"options": options}))
-        completed.append(replace(entry, result=entry.result.model_copy(update={"plugins": plugins})))
-    return completed
 
 
 def with_model_hashes(entries: Sequence[Entry]) -> list[Entry]:
@@ -254,7 +237,7 @@ def _entry(stored: StoredSet) -> Entry:
 def _parse_entry(stored: StoredSet) -> Entry:
     result, name = stored.result, stored.name
     is_trained = result.command == "run"
-    config = _ADDED_LATER | result.config
+    config = result.config
     recipe_keys = _recipe_keys(result)
     keys = [*recipe_keys, *_SUBSET_SETTINGS] if is_trained else recipe_keys
     settings = RunSettings(**{key: config[key] for key in keys if config[key] is not None})

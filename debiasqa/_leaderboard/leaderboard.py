@@ -10,7 +10,7 @@ from typing import Any
 
 from debiasqa._data.memory import Data
 from debiasqa._evaluation.own_slices import OwnSlices, read_slices
-from debiasqa._leaderboard.entries import read_entries, with_later_options, with_model_hashes, with_own_slices
+from debiasqa._leaderboard.entries import read_entries, with_model_hashes, with_own_slices
 from debiasqa._leaderboard.pages import render_pages
 from debiasqa._leaderboard.ranking import rank
 from debiasqa._leaderboard.records import records
@@ -76,7 +76,7 @@ def leaderboard(
     if verify:
         verify_entries(entries, data or {})
 
-    entries = with_model_hashes(with_later_options(entries))
+    entries = with_model_hashes(entries)
     entries = with_own_slices(entries, read_slices(slices))
     boards = rank(entries, lead)
     if methods:

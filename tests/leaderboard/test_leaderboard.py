@@ -15,6 +15,7 @@ import debiasqa
 from debiasqa import DebiasQAError
 from debiasqa._cli import main
 from debiasqa._leaderboard.markup import latex_text, markdown_text
+from debiasqa._store.private_paths import hide_paths
 from tests.helpers import edit
 from tests.suites import reseed
 
@@ -156,6 +157,20 @@ def test_other_options_are_another_method(results):
     debiasqa.leaderboard(results, out=results / "board")
     note = "otherwise: lm.smoothing=0.001. In lm (lm.smoothing=0.5): lm.smoothing=0.5.\n"
     assert note in (results / "board/leaderboard.md").read_text()
+
+
+def test_a_path_among_the_options_is_not_shown_and_matches_its_hidden_form(results, recipe):
+    path = "/home/acme/teacher"
+    for seed, stored in enumerate([path, hide_paths(path)]):
+        file = results / f"dev/k1/lm-seed{seed}/result.json"
+        edit(file, lambda result, stored=stored: result["plugins"][0]["options"].update(shortcut=stored))
+    [row] = [row for row in debiasqa.leaderboard(results)["rows"] if row["plugins"] == "lm"]
+    assert row["seeds"] == 2
+    assert "acme" not in str(row)
+    compared = debiasqa.compare(
+        results / "dev/k1/none-seed0", results / "dev/k1/lm-seed*", data=recipe["eval"]
+    )
+    assert compared["runs"]["b"] == 2
 
 
 def test_another_revision_of_a_bundled_plugin_is_another_method(results):
