@@ -5,7 +5,7 @@ from __future__ import annotations
 import re
 from bisect import bisect_left
 from collections.abc import Callable, Iterator
-from contextlib import suppress
+from functools import lru_cache
 from itertools import islice, pairwise
 from typing import NamedTuple
 from unicodedata import normalize
@@ -19,9 +19,15 @@ NEAR = 5
 """How far off an offset may be, in characters, and still choose among several occurrences."""
 _NEAR_CAUSE = "offset off by a few characters"
 _CASE_CAUSE = "answer's letter case spelled as in the passage"
-_DRIFT_RATIO, _DRIFT_GAP = 5, 50
-"""A further drift chooses the nearest occurrence if the next is this many times, and this much, further."""
+_SPELLING_CAUSE = "answer's white space or accents spelled as in the passage"
 
+# An offset that is further off chooses the nearest occurrence if that lies within _MAX_DRIFT characters,
+# and the next one is both _DRIFT_RATIO times as far and _DRIFT_GAP characters further.
+_MAX_DRIFT = 100
+_DRIFT_RATIO = 5
+_DRIFT_GAP = 50
+
+# A word, a punctuation mark, or the "n't" that tokenizers split off.
 _PIECE = re.compile(r"\bn't|[^\W_]+|\S")
 
 # The length of the text before an answer, as other programs count it.
@@ -36,12 +42,14 @@ _COUNTS: dict[str, Callable[[str], int]] = {
 
 
 class NotInPassage(RowError):
-    pass
+    """The answer's text occurs nowhere in the passage."""
 
 
 class Aligned(NamedTuple):
+    """An answer as it was found in its passage."""
+
     text: str
-    """As the passage spells it, with no white space around it."""
+    """The answer as the passage spells it, with no white space around it."""
     span: Span | None
     """None if there is no offset to choose among several occurrences."""
     repairs: tuple[str, ...] = ()
@@ -50,106 +58,151 @@ class Aligned(NamedTuple):
 def align(answer: Answer, context: str, *, trust_zero: bool = True) -> Aligned:
     """Find an answer in its passage, or raise `RowError`.
 
-    With `trust_zero`, the offset 0 is taken at its word where the passage does open with the answer.
+    With `trust_zero`, the offset 0 counts as right if the passage starts with the answer.
     """
-    text, start = answer.text, answer.start
-    if start is not None and answer.end is not None and text and (shift := _shift(answer, context)):
-        shifted = align(Answer(None, start - shift, answer.end - shift), context)
-        return shifted._replace(repairs=("span counted before the passage was stripped",))
-    if text is None or answer.end is not None:
-        if start is None or answer.end is None or not start <= answer.end <= len(context):
-            raise RowError("span lies outside the passage")
-        text = context[start : answer.end]
+    if answer.text and answer.start is not None and answer.end is not None:
+        shift = _span_shift(answer.text, (answer.start, answer.end), context)
+        if shift:
+            shifted = align(Answer(None, answer.start - shift, answer.end - shift), context)
+            return shifted._replace(repairs=("span counted before the passage was stripped",))
+
+    text = _answer_text(answer, context)
     words = text.strip()
     if not words:
         raise RowError("blank answer")
-    indent = len(text) - len(text.lstrip())
-    if start is not None and (start or trust_zero) and context.startswith(text, start):
-        return Aligned(words, (start + indent, start + indent + len(words)))
 
-    if start and (held := context[start : start + len(text)]).lower() == text.lower():
-        return Aligned(held.strip(), (start + indent, start + indent + len(words)), (_CASE_CAUSE,))
+    start = answer.start
+    if start is not None:
+        indent = len(text) - len(text.lstrip())
+        span = (start + indent, start + indent + len(words))
+        at_offset = context[start : start + len(text)]
+        if at_offset == text and (start or trust_zero):
+            return Aligned(words, span)
+        if start and at_offset.lower() == text.lower():
+            return Aligned(at_offset.strip(), span, (_CASE_CAUSE,))
+    return _repair(text, start, context)
 
-    repairs: tuple[str, ...] = ()
-    spans = list(_occurrences(words, context)) if start else _likeliest(words, context)
-    if not spans:
-        spans = _loose_occurrences(words, context, re.NOFLAG)
-        repairs = ("answer's white space or accents spelled as in the passage",)
-    if not spans:
-        spans = [s for s in _loose_occurrences(words, context, re.IGNORECASE) if not cuts_a_word(s, context)]
-        repairs = (_CASE_CAUSE,)
-    if not spans:
-        raise NotInPassage("answer is not in the passage")
+
+def _answer_text(answer: Answer, context: str) -> str:
+    """Return the text within the answer's span, or its own text if it has no span."""
+    if answer.text is not None and answer.end is None:
+        return answer.text
+    if answer.start is None or answer.end is None or not answer.start <= answer.end <= len(context):
+        raise RowError("span lies outside the passage")
+    return context[answer.start : answer.end]
+
+
+def _repair(text: str, start: int | None, context: str) -> Aligned:
+    """Find an answer whose offset is missing, or does not point at its text."""
+    spans, repairs = _search(text.strip(), context, has_offset=bool(start))
+    first_start, first_end = spans[0]
     if not start and len(spans) > 1:
-        return Aligned(context[slice(*spans[0])], None)
-    if start is None or (start == 0 and spans[0][0] > 0):
-        span, repairs = spans[0], (*repairs, "offset missing, found from the text")
-    elif exact := [span for span in spans if span[0] == start + indent]:
-        span = exact[0]
-    elif exact := [span for span in spans if span[0] == start]:
-        span, repairs = exact[0], (*repairs, _NEAR_CAUSE)  # It skips white space that the text includes.
+        return Aligned(context[first_start:first_end], None)
+
+    indent = len(text) - len(text.lstrip())
+    by_start = {span[0]: span for span in spans}
+    if start is None or (start == 0 and first_start > 0):
+        span = spans[0]
+        repairs.append("offset missing, found from the text")
+    elif start + indent in by_start:
+        span = by_start[start + indent]
+    elif start in by_start:  # The offset skips white space that the text includes.
+        span = by_start[start]
+        repairs.append(_NEAR_CAUSE)
     else:
         span, cause = _choose(spans, start + indent, context)
-        repairs = (*repairs, cause)
-    return Aligned(context[slice(*span)], span, repairs)
+        repairs.append(cause)
+    return Aligned(context[span[0] : span[1]], span, tuple(repairs))
+
+
+def _search(words: str, context: str, *, has_offset: bool) -> tuple[list[Span], list[str]]:
+    """Return the answer's occurrences, and the repair to its spelling that was needed to find them."""
+    spans = list(_occurrences(words, context)) if has_offset else _first_two_occurrences(words, context)
+    if spans:
+        return spans, []
+    spans = _loose_occurrences(words, context, re.NOFLAG)
+    if spans:
+        return spans, [_SPELLING_CAUSE]
+    spans = list(_mentions(words, context))
+    if spans:
+        return spans, [_CASE_CAUSE]
+    raise NotInPassage("answer is not in the passage")
 
 
 def first_mention(words: str, text: str) -> Span | None:
-    """Where a text first has these whole words, in any letter case, spacing or form of accents."""
-    # The first test is far quicker, and rules out most documents.
-    if not (pieces := _PIECE.findall(normalize("NFC", words))) or (
-        pieces[0].isascii() and pieces[0].lower() not in text.lower()
-    ):
+    """Find where a text first has these whole words, in any letter case, spacing or form of accents."""
+    pieces = _PIECE.findall(normalize("NFC", words))
+    if not pieces:
         return None
-    return next((s for s in _loose_occurrences(words, text, re.IGNORECASE) if not cuts_a_word(s, text)), None)
+    # This test is far quicker than the search, and rules out most documents.
+    if pieces[0].isascii() and pieces[0].lower() not in text.lower():
+        return None
+    return next(_mentions(words, text), None)
 
 
-def _shift(answer: Answer, context: str) -> int:
-    """How far a span lies to the right of its text, as it does once a passage has lost its indent.
+def _mentions(words: str, text: str) -> Iterator[Span]:
+    """Yield the occurrences of these whole words, in any letter case, spacing or form of accents."""
+    for span in _loose_occurrences(words, text, re.IGNORECASE):
+        if not cuts_a_word(span, text):
+            yield span
+
+
+def _span_shift(text: str, span: Span, context: str) -> int:
+    """Return how far a span lies to the right of its text, as it does once a passage has lost its indent.
 
     MRQA's spans match their texts only up to letter case, punctuation and articles.
     """
-    text, start, end = answer.text or "", answer.start or 0, answer.end or 0
+    start, end = span
 
     def fit(shift: int) -> tuple[bool, bool]:
-        held = context[start - shift : end - shift]
-        whole = end - shift <= len(context) and held == held.strip()
-        return whole and held.lower() == text.lower(), whole and _bare_words(held) == _bare_words(text)
+        found = context[start - shift : end - shift]
+        if end - shift > len(context) or found != found.strip():
+            return False, False
+        return found.lower() == text.lower(), _bare_words(found) == _bare_words(text)
 
     return max(range(min(start, NEAR) + 1), key=fit)
 
 
 def _bare_words(text: str) -> list[str]:
-    return [word for word in re.sub(r"[^\w\s]", "", text.lower()).split() if word not in ("a", "an", "the")]
+    """Return a text's words in lower case, without punctuation or articles."""
+    words = re.sub(r"[^\w\s]", "", text.lower()).split()
+    return [word for word in words if word not in ("a", "an", "the")]
 
 
 def cuts_a_word(span: Span, context: str) -> bool:
-    """Only in the scripts that have letter case, and in digits. Others join particles, or have no spaces."""
+    """Tell whether a span starts or ends inside a word or a number.
+
+    Only scripts with letter case count. The others join particles to their words, or have no spaces.
+    """
 
     def is_inside(offset: int) -> bool:
         pair = context[max(0, offset - 1) : offset + 1]
-        return len(pair) == 2 and all(c.isdigit() or c.lower() != c.upper() for c in pair)
+        return len(pair) == 2 and all(char.isdigit() or char.lower() != char.upper() for char in pair)
 
-    return any(map(is_inside, span))
+    start, end = span
+    return is_inside(start) or is_inside(end)
 
 
-def _likeliest(words: str, context: str) -> list[Span]:
-    """Up to two occurrences, which is enough to tell that the place is unknown. Whole words go first."""
+def _first_two_occurrences(words: str, context: str) -> list[Span]:
+    """Return up to two occurrences, preferring whole words. Two show that the answer's place is unknown."""
     spans = list(islice(_occurrences(words, context), 2))
-    if len(spans) > 1:
-        with suppress(RowError):
-            return (
-                list(islice((s for s in _occurrences(words, context) if not cuts_a_word(s, context)), 2))
-                or spans
-            )
-    return spans
+    if len(spans) < 2:
+        return spans
+    whole_words = (span for span in _occurrences(words, context) if not cuts_a_word(span, context))
+    try:
+        return list(islice(whole_words, 2)) or spans
+    except RowError:  # The search ran into its limit.
+        return spans
 
 
 def _occurrences(words: str, context: str) -> Iterator[Span]:
-    start, steps = context.find(words), 0
+    """Yield the exact occurrences, overlapping ones included."""
+    steps = 0
+    start = context.find(words)
     while start >= 0:
         yield start, start + len(words)
-        _check_steps(steps := steps + len(words))
+        steps += len(words)
+        _check_steps(steps)
         start = context.find(words, start + 1)
 
 
@@ -161,24 +214,33 @@ def _check_steps(steps: int) -> None:
 def _loose_occurrences(words: str, context: str, flags: re.RegexFlag) -> list[Span]:
     """Search with any white space between words or around punctuation, and accents composed or decomposed."""
     # A search can run the answer's length from each place where its first word stands.
-    _check_steps(len(words) * max(len(words), context.lower().count(_PIECE.findall(words)[0].lower())))
+    first_word = _PIECE.findall(words)[0].lower()
+    _check_steps(len(words) * max(len(words), context.lower().count(first_word)))
+    return [match.span() for match in re.finditer(_loose_pattern(words), context, flags)]
+
+
+@lru_cache(maxsize=64)  # One answer is looked for in many documents.
+def _loose_pattern(words: str) -> str:
+    """Build a regular expression for every spelling of an answer."""
     # Label Studio writes a line break within an answer as a backslash and an n.
     spellings = (words, normalize("NFC", words), normalize("NFD", words), words.replace("\\n", "\n"))
-    patterns = [_pattern(pieces) for s in dict.fromkeys(spellings) if (pieces := _PIECE.findall(s))]
-    return [match.span() for match in re.finditer("|".join(patterns), context, flags)]
+    split_spellings = [_PIECE.findall(spelling) for spelling in dict.fromkeys(spellings)]
+    return "|".join(_join_pieces(pieces) for pieces in split_spellings if pieces)
 
 
-def _pattern(pieces: list[str]) -> str:
-    """Words need white space between them, except where a tokenizer has split "don't"."""
-    gaps = [
-        r"\s+" if a[-1].isalnum() and b[0].isalnum() and b != "n't" else r"\s*" for a, b in pairwise(pieces)
-    ]
-    return "".join(gap + re.escape(piece) for gap, piece in zip(["", *gaps], pieces, strict=True))
+def _join_pieces(pieces: list[str]) -> str:
+    """Join pieces into a pattern. Words need white space between them, except in a split "don't"."""
+    parts = [re.escape(pieces[0])]
+    for before, piece in pairwise(pieces):
+        needs_space = before[-1].isalnum() and piece[0].isalnum() and piece != "n't"
+        parts.append(r"\s+" if needs_space else r"\s*")
+        parts.append(re.escape(piece))
+    return "".join(parts)
 
 
 def _choose(spans: list[Span], offset: int, context: str) -> tuple[Span, str]:
     """Return the occurrence that a wrong offset means, and why the offset was wrong."""
-    readings: dict[Span, str] = {}
+    readings: dict[Span, str] = {}  # The occurrences that the offset could mean, each with the cause.
     for cause, count in _COUNTS.items():
         index = bisect_left(spans, offset, key=lambda span: count(context[: span[0]]))
         if index < len(spans) and count(context[: spans[index][0]]) == offset:
@@ -189,7 +251,10 @@ def _choose(spans: list[Span], offset: int, context: str) -> tuple[Span, str]:
         return readings.popitem()
     if len(spans) == 1:
         return spans[0], "offset wrong, found from the text"
-    (near, span), (far, _) = sorted((abs(span[0] - offset), span) for span in spans)[:2]
-    if not readings and near <= _DRIFT_GAP * 2 and far >= max(_DRIFT_RATIO * near, near + _DRIFT_GAP):
-        return span, "offset drifted, moved to the nearest occurrence"
+
+    nearest, second = sorted(spans, key=lambda span: abs(span[0] - offset))[:2]
+    near = abs(nearest[0] - offset)
+    far = abs(second[0] - offset)
+    if not readings and near <= _MAX_DRIFT and far >= max(_DRIFT_RATIO * near, near + _DRIFT_GAP):
+        return nearest, "offset drifted, moved to the nearest occurrence"
     raise RowError("offset is wrong, and the answer occurs more than once")

@@ -6,6 +6,7 @@ import logging
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
+from functools import cache
 from typing import Literal
 
 from debiasqa._data.align import Aligned, NotInPassage, align
@@ -42,9 +43,9 @@ class Corpus:
     name: str
     examples: list[Example]
     repairs: dict[str, int]
-    """Questions by cause. One question can have several."""
+    """The number of repaired questions, by cause. One question can have several causes."""
     repaired: int
-    """Questions with at least one repair."""
+    """The number of questions with at least one repair."""
     invalid: list[Invalid]
 
 
@@ -65,19 +66,19 @@ def load(
         columns: The user's column name for any of our fields, such as `{"context": "Passage"}`.
         on_invalid: Whether rows that cannot be repaired raise an error, or go into `Corpus.invalid`.
         labelled: If false, answers are neither needed nor read.
-        encoding: That of a text file. Unless given, it is detected.
+        encoding: The encoding of a text file. Unless given, it is detected.
     """
     if on_invalid not in ("stop", "skip"):
         raise DebiasQAError(f"Unknown on_invalid '{on_invalid}'. {choices(on_invalid, ('stop', 'skip'))}")
     source = as_source(source)
-    known = Columns(columns)
+    column_names = Columns(columns)
     try:
-        name, records = open_source(source, known, encoding)
-        rows = _merged(read_rows(records, known, labelled=labelled))
+        name, records = open_source(source, column_names, encoding)
+        rows = _merge_repeats(read_rows(records, column_names, labelled=labelled))
     except DebiasQAError as error:
         raise DebiasQAError(f"Cannot read {source}: {error}") from error
 
-    examples, repairs, refused = _check(rows, language)
+    examples, repairs, refused = _make_examples(rows, language)
     if on_invalid == "stop" and any(row.fault != REJECTED for row in refused):
         raise DebiasQAError(
             f"{source}: {len(refused):,} of {len(rows):,} questions cannot be used.\n{_listing(refused)}\n"
@@ -96,90 +97,109 @@ def load(
         logger.warning(
             f"{name}: repaired {corpus.repaired:,} of {len(examples):,} questions: {_tally(corpus.repairs)}."
         )
-    own_sentences = all(row.sentence_starts for row in rows)
-    for doubt in label_warnings(examples, language, own_sentences) if labelled else ():
-        logger.warning(f"{name}: {doubt}")
+    if labelled:
+        own_sentences = all(row.sentence_starts for row in rows)
+        for warning in label_warnings(examples, language, own_sentences):
+            logger.warning(f"{name}: {warning}")
     return corpus
 
 
-def _merged(rows: Sequence[Row]) -> list[Row]:
-    """Rows with one id, question and passage are one question, with each distinct answer."""
+def _merge_repeats(rows: Sequence[Row]) -> list[Row]:
+    """Merge the rows that have the same id, question and passage into one question."""
     merged: dict[object, Row] = {}
     for number, row in enumerate(rows):
-        key = number if row.fault else (row.id, row.question, row.context, row.sentence_starts, _texts(row))
-        first = merged.setdefault(key, row)
-        if first is not row:
-            answers = first.answers + tuple(answer for answer in row.answers if answer not in first.answers)
-            cause = (
-                "a repeated row counted once"
-                if answers == first.answers
-                else "several rows joined as one question"
-            )
-            if bool(first.answers) != bool(row.answers):
-                cause = 'an answer kept over another row\'s "no answer"'
-            references = tuple(dict.fromkeys(first.references + row.references))
-            documents = first.documents and tuple(
-                max(pair, key=lambda d: d.gold)
-                for pair in zip(first.documents, row.documents or (), strict=True)
-            )
-            merged[key] = first._replace(
-                answers=answers,
-                references=references,
-                documents=documents,
-                repairs=(*{*first.repairs, cause},),
-            )
+        if row.fault:
+            merged[number] = row
+            continue
+        texts = tuple(document.text for document in row.documents or ())
+        key = (row.id, row.question, row.context, row.sentence_starts, texts)
+        merged[key] = _merge(merged[key], row) if key in merged else row
     return list(merged.values())
 
 
-def _texts(row: Row) -> tuple[str, ...]:
-    return tuple(document.text for document in row.documents or ())
+def _merge(first: Row, repeat: Row) -> Row:
+    """Join two rows of one question. It gets each distinct answer, and the gold documents of both."""
+    new_answers = tuple(answer for answer in repeat.answers if answer not in first.answers)
+    if bool(first.answers) != bool(repeat.answers):
+        cause = 'an answer kept over another row\'s "no answer"'
+    elif new_answers:
+        cause = "several rows joined as one question"
+    else:
+        cause = "a repeated row counted once"
+
+    documents = first.documents
+    if documents:
+        pairs = zip(documents, repeat.documents or (), strict=True)
+        documents = tuple(max(pair, key=lambda document: document.gold) for pair in pairs)
+    return first._replace(
+        answers=first.answers + new_answers,
+        references=tuple(dict.fromkeys(first.references + repeat.references)),
+        documents=documents,
+        repairs=tuple({*first.repairs, cause}),
+    )
 
 
-def _aligned(row: Row, trust_zero: bool) -> list[Aligned]:
-    """Beside an answer that is in the passage, another wording that is not still counts in scoring."""
-    aligned, missing = [], None
+def _align_answers(row: Row, trust_zero: bool) -> list[Aligned]:
+    """Find a row's answers in its passage. If one is there, those that are not still count in scoring."""
+    aligned = []
+    not_found = []
     for answer in row.answers:
         try:
             aligned.append(align(answer, row.context, trust_zero=trust_zero))
         except NotInPassage as error:
-            missing = error
+            not_found.append(error)
             aligned.append(Aligned((answer.text or "").strip(), None, (_EXTRA_WORDING,)))
-    if missing and all(_EXTRA_WORDING in answer.repairs for answer in aligned):
-        raise missing
+    if not_found and len(not_found) == len(aligned):
+        raise not_found[-1]
     return aligned
 
 
-def _check(rows: Sequence[Row], language: str) -> tuple[list[Example], list[list[str]], list[Row]]:
+def _make_examples(rows: Sequence[Row], language: str) -> tuple[list[Example], list[list[str]], list[Row]]:
     """Return the examples, the causes of repair for each one repaired, and the rows refused."""
-    uses = Counter(row.id for row in rows if row.fault != REJECTED)
+    id_uses = Counter(row.id for row in rows if row.fault != REJECTED)
     trust_zero = not _zero_is_placeholder(rows)
-    sentences: dict[tuple[str, tuple[int, ...] | None], tuple[int, ...]] = {}
-    examples, repairs, refused = [], [], []
+    split_sentences = cache(sentence_starts)  # Many questions share a passage.
+    examples = []
+    repairs = []
+    refused = []
     for row in rows:
+        if row.fault or id_uses[row.id] > 1:
+            refused.append(row._replace(fault=row.fault or "id is used more than once"))
+            continue
         try:
-            if row.fault or uses[row.id] > 1:
-                raise RowError(row.fault or "id is used more than once")
-            aligned = _aligned(row, trust_zero) if row.documents is None else []
+            aligned = _align_answers(row, trust_zero) if row.documents is None else []
         except RowError as error:
             refused.append(row._replace(fault=str(error)))
             continue
-        passage = row.context, row.sentence_starts
-        if passage not in sentences:
-            sentences[passage] = row.sentence_starts or sentence_starts(row.context, language)
-        answers = row.references or tuple([answer.text for answer in aligned])
-        spans = tuple([answer.span for answer in aligned if answer.span])
-        example = Example(row.id, row.question, row.context, sentences[passage], answers, spans)
-        examples.append(example if row.documents is None else example.with_documents(row.documents))
-        if causes := {*row.repairs, *(cause for answer in aligned for cause in answer.repairs)}:
+
+        example = Example(
+            id=row.id,
+            question=row.question,
+            context=row.context,
+            sentence_starts=row.sentence_starts or split_sentences(row.context, language),
+            answers=row.references or tuple(answer.text for answer in aligned),
+            spans=tuple(answer.span for answer in aligned if answer.span),
+        )
+        if row.documents is not None:
+            example = example.with_documents(row.documents)
+        examples.append(example)
+
+        causes = set(row.repairs)
+        for answer in aligned:
+            causes.update(answer.repairs)
+        if causes:
             repairs.append(sorted(causes))
+
     if any(example.documents is not None for example in examples):
-        examples = [as_list_of_one(e) if e.documents is None else e for e in examples]
+        examples = [as_list_of_one(example) if example.documents is None else example for example in examples]
     return examples, repairs, refused
 
 
 def _zero_is_placeholder(rows: Sequence[Row]) -> bool:
-    """Whether no offset is above 0, although some answer with the offset 0 does not open its passage."""
-    return not any(answer.start for row in rows for answer in row.answers) and any(
+    """Tell whether the offset 0 means "unknown" in a file: no offset is above 0, and some 0 is wrong."""
+    if any(answer.start for row in rows for answer in row.answers):
+        return False
+    return any(
         answer.start == 0 and not row.context.startswith(answer.text or "")
         for row in rows
         for answer in row.answers
@@ -187,8 +207,13 @@ def _zero_is_placeholder(rows: Sequence[Row]) -> bool:
 
 
 def _listing(refused: Sequence[Row]) -> str:
-    lines = [f"  {row.id[:80]}{row.place and f' ({row.place})'}: {row.fault}" for row in refused[:_LISTED]]
-    if rest := Counter(str(row.fault) for row in refused[_LISTED:]):
+    """List the first refused rows, and count the rest by cause."""
+    lines = []
+    for row in refused[:_LISTED]:
+        place = f" ({row.place})" if row.place else ""
+        lines.append(f"  {row.id[:80]}{place}: {row.fault}")
+    rest = Counter(str(row.fault) for row in refused[_LISTED:])
+    if rest:
         lines.append(f"  and {rest.total():,} more: {_tally(dict(rest.most_common(_LISTED)))}")
     return "\n".join(lines)
 

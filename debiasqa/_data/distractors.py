@@ -5,7 +5,7 @@ from __future__ import annotations
 from collections.abc import Sequence
 from itertools import islice
 
-from debiasqa._data.documents import as_list_of_one, has_documents, with_answer
+from debiasqa._data.documents import answer_span, has_documents, passage_as_document
 from debiasqa._data.example import Document, Example
 from debiasqa._data.similarity import PassageIndex
 from debiasqa._util.errors import DebiasQAError
@@ -28,13 +28,17 @@ def with_distractors(
     index = PassageIndex(passages, depth)
     numbers = {passage: number for number, passage in enumerate(passages)}
     most_tried = None if depth is None else depth + count
-    made = []
+
+    lists = []
     for example in examples:
-        own = numbers[example.context]
-        ranked = islice(index.search(example.question), most_tried)
-        others = ((n, with_answer(Document(passages[n]), example.answers)) for n in ranked if n != own)
-        chosen = dict(islice((pair for pair in others if not pair[1].gold), count))
-        [chosen[own]] = as_list_of_one(example).documents or ()
-        order = sorted(chosen, key=lambda n: -index.similarity[n])
-        made.append(example.with_documents(chosen[n] for n in order))
-    return made
+        own_number = numbers[example.context]
+        chosen: dict[int, Document] = {}
+        for number in islice(index.search(example.question), most_tried):
+            if len(chosen) == count:
+                break
+            if number != own_number and answer_span(passages[number], example.answers) is None:
+                chosen[number] = Document(passages[number])
+        chosen[own_number] = passage_as_document(example)
+        order = sorted(chosen, key=lambda number: -index.similarity[number])
+        lists.append(example.with_documents(chosen[number] for number in order))
+    return lists

@@ -7,11 +7,15 @@ from collections.abc import Iterator
 from itertools import zip_longest
 
 from debiasqa._data import limits
-from debiasqa._data.columns import fold
+from debiasqa._data.columns import first_present, fold
 from debiasqa._data.records import Answer, RowError
 from debiasqa._data.values import as_flag, as_list, as_offset, as_text, unpack
 
 _USUAL_KEYS = {"text", "answer_start"}
+# The names of an answer's parts, as `fold` spells them. The first one present counts.
+_TEXT_KEYS = ("text", "answer", "answertext")
+_START_KEYS = ("answerstart", "start", "startoffset", "startchar", "begin")
+_END_KEYS = ("answerend", "end", "endoffset", "endchar")
 _MARKER = re.compile(
     r"\W*(can ?not[ _]?answer|answer[ _]?not[ _]?found|no[ _-]?answer([ _](found|present))?|unanswerable)\W*",
     re.IGNORECASE,
@@ -19,21 +23,27 @@ _MARKER = re.compile(
 
 
 def is_marker(text: str | None, context: str) -> bool:
-    """Whether an answer means "no answer". Some data sets append such a word to each passage."""
+    """Tell whether an answer, such as CANNOTANSWER, means "no answer"."""
     words = (text or "").strip()
     if len(words) > 40 or not _MARKER.fullmatch(words):
         return False
+    if words not in context:
+        return True
+    # Some data sets append the marker to each passage. Ordinary words, such as "no answer", are an answer.
     is_prose = words.replace(" ", "").isalpha() and words[1:].islower()
-    return words not in context or (not is_prose and context.rstrip().endswith(words))
+    return not is_prose and context.rstrip().endswith(words)
 
 
 def read_pair(value: object, context: str) -> object:
-    """Two whole numbers are a span, unless the passage has both as words: they are then two answers."""
+    """Turn two whole numbers into a list of one span, and return any other value as it is.
+
+    If the passage has both numbers in its text, they are two answers, and are left alone.
+    """
     match value:
-        case [int(start), int(end)] if not all(
-            re.search(rf"(?<!\d){n}(?!\d)", context) for n in (start, end)
-        ):
-            return [[start, end]]
+        case [int(start), int(end)]:
+            are_answers = all(re.search(rf"(?<!\d){number}(?!\d)", context) for number in (start, end))
+            if not are_answers:
+                return [[start, end]]
     return value
 
 
@@ -44,8 +54,10 @@ def read_answers(value: object, start: object = None, depth: int = 0) -> list[An
     if isinstance(value, dict):
         return _read_object(value, start, depth)
     match value:
-        case [int(first), int(end)] | [int(first), int(end), str()] if depth or len(value) == 3:
-            return [Answer(None, as_offset(first), end)]  # The third is Doccano's label.
+        case [int(first), int(end)] if depth:  # At the top, `read_pair` has told a span from two answers.
+            return [Answer(None, as_offset(first), end)]
+        case [int(first), int(end), str()]:  # Doccano's span has a label.
+            return [Answer(None, as_offset(first), end)]
     starts = as_list(start)
     if not isinstance(value, list):
         return [Answer(as_text(value, "answer"), as_offset(offset)) for offset in starts or [None]]
@@ -60,6 +72,7 @@ def read_answers(value: object, start: object = None, depth: int = 0) -> list[An
 
 
 def _read_object(value: dict[str, object], start: object, depth: int) -> list[Answer]:
+    """Read an answer that is given as an object. `start` is the offset to use if it has none of its own."""
     if value.keys() == _USUAL_KEYS:
         return read_answers(value["text"], value["answer_start"], depth + 1)
     fields = fold(value)
@@ -67,19 +80,16 @@ def _read_object(value: dict[str, object], start: object, depth: int) -> list[An
         return []
     if {"value", "aliases"} <= fields.keys():  # TriviaQA.
         return read_answers([fields["value"], *as_list(fields["aliases"])], None, depth + 1)
-    text = _first(fields, "text", "answer", "answertext")
-    start = _first(fields | {"": start}, "answerstart", "start", "startoffset", "startchar", "begin", "")
+    text = first_present(fields, _TEXT_KEYS)
+    start = first_present(fields, _START_KEYS, default=start)
+    end = first_present(fields, _END_KEYS)
     if text is not None:
         return read_answers(text, start, depth + 1)
-    if (end := _first(fields, "answerend", "end", "endoffset", "endchar")) is not None:
+    if end is not None:
         return [Answer(None, as_offset(start), as_offset(end))]
     if fields:
         raise RowError("answer has no text")
     return []
-
-
-def _first(fields: dict[str, object], *names: str) -> object:
-    return next((fields[name] for name in names if name in fields), None)
 
 
 def read_mrqa_spans(detected: object) -> Iterator[Answer]:
@@ -88,14 +98,23 @@ def read_mrqa_spans(detected: object) -> Iterator[Answer]:
         if not isinstance(answer, dict):
             raise RowError("detected_answers is not a list of objects")
         fields = fold(answer)
-        spans, texts = as_list(fields.get("charspans")), fields.get("text")
-        texts = texts if isinstance(texts, list) and len(texts) == len(spans) else [texts] * len(spans)
+        spans = as_list(fields.get("charspans"))
+        texts = fields.get("text")
+        if not isinstance(texts, list) or len(texts) != len(spans):
+            texts = [texts] * len(spans)
         for span, text in zip(spans, texts, strict=True):
-            match span:
-                case [start, end] | {"start": start, "end": end}:
-                    for first, last in zip_longest(as_list(start), as_list(end)):
-                        if (stop := as_offset(last)) is None or (begin := as_offset(first)) is None:
-                            raise RowError("span lies outside the passage")
-                        yield Answer(text if isinstance(text, str) else None, begin, stop + 1)
-                case _:
-                    raise RowError("char_spans is not a list of [start, end] pairs")
+            yield from _read_mrqa_span(span, text if isinstance(text, str) else None)
+
+
+def _read_mrqa_span(span: object, text: str | None) -> Iterator[Answer]:
+    """Read one item of `char_spans`, whose start and end may each be a list."""
+    match span:
+        case [starts, ends] | {"start": starts, "end": ends}:
+            for given_start, given_end in zip_longest(as_list(starts), as_list(ends)):
+                start = as_offset(given_start)
+                last = as_offset(given_end)
+                if start is None or last is None:
+                    raise RowError("span lies outside the passage")
+                yield Answer(text, start, last + 1)
+        case _:
+            raise RowError("char_spans is not a list of [start, end] pairs")

@@ -1,4 +1,4 @@
-"""What is readable in labelled data, and may still mislead."""
+"""Warnings about labelled data that can be read, but may give misleading results."""
 
 from __future__ import annotations
 
@@ -7,14 +7,15 @@ from collections.abc import Iterator, Sequence
 from debiasqa._data.align import cuts_a_word
 from debiasqa._data.documents import has_documents
 from debiasqa._data.example import Example
-from debiasqa._data.sentences import weakness
+from debiasqa._data.sentences import splitter_weakness
 from debiasqa._util.errors import clipped, some
 
 _LONG_SENTENCE = 300
-"""The characters past which a passage is unlikely to be one sentence."""
+"""The mean length of a sentence, in characters, past which sentence ends were probably missed."""
 
 
 def label_warnings(examples: Sequence[Example], language: str, own_sentences: bool) -> Iterator[str]:
+    """Yield the warnings about a source. `own_sentences` says that every row gave its sentence_starts."""
     if examples and not any(example.answers for example in examples):
         yield "every question has an empty list of answers, so all count as unanswerable."
     if not has_documents(examples):
@@ -23,20 +24,30 @@ def label_warnings(examples: Sequence[Example], language: str, own_sentences: bo
 
 def _about_positions(examples: Sequence[Example], language: str, own_sentences: bool) -> Iterator[str]:
     total = len(examples)
-    if unplaced := [example.id for example in examples if example.answers and not example.spans]:
+    unplaced = [example.id for example in examples if example.answers and not example.spans]
+    if unplaced:
         yield (
             f"for {len(unplaced):,} of {total:,} questions, such as {clipped(unplaced[0])}, no offset "
             "says which words of the passage are the answer. They count for EM and F1, but not for training "
             "or for scores by position. Give their answer_start to use them fully."
         )
-    if cut := [e.id for e in examples if e.spans and cuts_a_word(e.spans[0], e.context)]:
+
+    placed = [example for example in examples if example.spans]
+    cut = [example.id for example in placed if cuts_a_word(example.spans[0], example.context)]
+    if cut:
         yield f"{len(cut):,} of {total:,} answers start or end inside a word, and are kept so: {some(cut)}."
-    if sum(len(e.context) > _LONG_SENTENCE * len(e.sentence_starts) for e in examples) > total / 2:
+
+    unsplit = sum(
+        len(example.context) > _LONG_SENTENCE * len(example.sentence_starts) for example in examples
+    )
+    if unsplit > total / 2:
         yield (
             "most passages have few or no sentence marks, as is usual in Thai, so too many answers "
             "seem to lie in sentence 1. Check `language`, or give each row its sentence_starts."
         )
-    if not own_sentences and (fault := weakness(language)):
+
+    fault = splitter_weakness(language)
+    if fault and not own_sentences:
         yield (
             f"sentence ends in the language '{language}' are unreliable, because the splitter {fault}. "
             "Positions are then rough. For exact ones, give each row its sentence_starts."

@@ -12,9 +12,10 @@ from debiasqa._util.errors import DebiasQAError
 
 Record = dict[str, object]
 
-_VERDICTS = ("accept", "reject", "ignore")
 _ID_NAMES = {"id", "qid"}
-_STATUS = ".responses.status"
+_PRODIGY_VERDICTS = ("accept", "reject", "ignore")
+_ARGILLA_STATUS = ".responses.status"
+_LABEL_STUDIO_KEYS = {"annotations", "completions", "id"}
 
 
 def flatten(value: object, columns: Columns, depth: int = 0) -> Iterator[Record | Unreadable]:
@@ -29,42 +30,53 @@ def flatten(value: object, columns: Columns, depth: int = 0) -> Iterator[Record 
         yield value
     elif not isinstance(value, dict):
         yield Unreadable("not an object with named fields")
-    elif value.get("answer") in _VERDICTS and ("spans" in value or "_task_hash" in value):
-        yield _prodigy(value)
-    elif any(name.endswith(_STATUS) for name in value):
-        yield _argilla(value, columns)
+    elif value.get("answer") in _PRODIGY_VERDICTS and ("spans" in value or "_task_hash" in value):
+        yield _read_prodigy(value)
+    elif any(name.endswith(_ARGILLA_STATUS) for name in value):
+        yield _read_argilla(value, columns)
     elif columns.is_header(value) and isinstance(value.get("question"), str):
         yield value  # The common case, which needs no closer look.
-    elif "qas" in (fields := fold(value)):
-        yield from _passage(value, "qas")
-    elif key := _questions_key(value, fields, columns):
-        yield from _passage(value, key)
-    elif isinstance(data := fields.get("data"), dict) and fields.keys() & {
-        "annotations",
-        "completions",
-        "id",
-    }:
-        yield _label_studio(fields, data)
-    elif (inner := _unwrap(value, fields, columns)) is not None:
-        yield from flatten(inner, columns, depth + 1)
-    elif fields.keys() != {"header"}:  # MRQA's first line.
-        yield value
+    else:
+        yield from _flatten_nested(value, columns, depth)
+
+
+def _flatten_nested(record: Record, columns: Columns, depth: int) -> Iterator[Record | Unreadable]:
+    """Yield the questions of an object that may hold them further down."""
+    fields = fold(record)
+    key = _questions_key(record, fields, columns)
+    if key:
+        yield from _questions_of_passage(record, key)
+        return
+    data = fields.get("data")
+    if isinstance(data, dict) and fields.keys() & _LABEL_STUDIO_KEYS:
+        yield _read_label_studio(fields, data)
+        return
+    rows = _unwrap(record, fields, columns)
+    if rows is not None:
+        yield from flatten(rows, columns, depth + 1)
+    elif fields.keys() != {"header"}:  # MRQA's first line holds no question.
+        yield record
 
 
 def _questions_key(record: Record, fields: Record, columns: Columns) -> str | None:
-    """Under which name a passage lists its questions: "questions", or else its only list of them."""
+    """Return the name under which a passage lists its questions, or None if the record is no such passage."""
+    if "qas" in fields:
+        return "qas"
     matched = columns.match(record)
     if "context" not in matched:
         return None
     if _objects(unpack(fields.get("questions"))):
         return "questions"
-    keys = [
-        name
-        for name, cell in (() if "question" in matched else fields.items())
-        if isinstance(items := unpack(cell), list)
-        and any(isinstance(item, dict) and "question" in columns.match(item) for item in items)
-    ]
+    if "question" in matched:
+        return None
+    keys = [name for name, cell in fields.items() if _lists_questions(unpack(cell), columns)]
     return keys[0] if len(keys) == 1 else None
+
+
+def _lists_questions(value: object, columns: Columns) -> bool:
+    if not isinstance(value, list):
+        return False
+    return any(isinstance(item, dict) and "question" in columns.match(item) for item in value)
 
 
 def _unwrap(record: Record, fields: Record, columns: Columns) -> object:
@@ -75,23 +87,30 @@ def _unwrap(record: Record, fields: Record, columns: Columns) -> object:
         if len(tags) > 1 and all(tag in ("B", "I", "O") for tag in tags):
             raise DebiasQAError(f"its words are tagged B, I and O, as in MultiSpanQA. {SEVERAL_SPANS}")
         shape = type(picked["question"])
-        return _transpose(record) if shape in (list, dict) and type(picked.get("context")) is shape else None
+        is_by_column = shape in (list, dict) and type(picked.get("context")) is shape
+        return _transpose(record) if is_by_column else None
+
     match fields:
         case {"columns": list(names), "data": list(rows)}:  # pandas, orient="split".
             return [record_from(list(zip(map(str, names), as_list(row), strict=False))) for row in rows]
         case {"paragraphs": list(inner) | dict(inner)} | {"data": list(inner) | dict(inner)}:
             return inner
+
+    # Rows by id: {id: row}.
     if record and all(isinstance(row, dict) and columns.is_header(row) for row in record.values()):
         return [_with_id(row, key) for key, row in record.items() if isinstance(row, dict)]
+
+    # One list of objects under any name, in an object that has no field of a row, apart from an id.
     lists = [
         rows for rows in record.values() if isinstance(rows, list) and rows and isinstance(rows[0], dict)
     ]
-    return lists[0] if len(lists) == 1 and not picked.keys() - {"id"} else None
+    return lists[0] if len(lists) == 1 and picked.keys() <= {"id"} else None
 
 
 def _transpose(table: Record) -> object:
     """Turn `{column: [values]}`, or pandas' `{column: {index: value}}`, into rows."""
-    if indexed := {name: column for name, column in table.items() if isinstance(column, dict)}:
+    indexed = {name: column for name, column in table.items() if isinstance(column, dict)}
+    if indexed:
         indices = dict.fromkeys(index for column in indexed.values() for index in column)
         return [{name: column.get(index) for name, column in indexed.items()} for index in indices]
     lists = {name: column for name, column in table.items() if isinstance(column, list)}
@@ -101,60 +120,79 @@ def _transpose(table: Record) -> object:
 
 
 def _with_id(row: Record, key: str) -> Record:
+    """Give a row the key that it is stored under as its id, unless it has an id."""
     return row if _ID_NAMES & fold(row).keys() else {**row, "id": key}
 
 
-def _passage(passage: Record, key: str) -> Iterator[Record | Unreadable]:
-    """SQuAD, MRQA, Haystack and simpletransformers: a passage with a list of questions under `key`."""
+def _questions_of_passage(passage: Record, key: str) -> Iterator[Record | Unreadable]:
+    """Yield the questions that a passage lists under `key`, each with the passage's other fields.
+
+    This is the layout of SQuAD, MRQA, Haystack and simpletransformers.
+    """
     shared = {name: value for name, value in passage.items() if fold_name(name) not in {key, *_ID_NAMES}}
     for question in as_list(unpack(fold(passage)[key])):
-        yield (
-            shared | question if isinstance(question, dict) else Unreadable(f"{key} is not a list of objects")
-        )
+        if isinstance(question, dict):
+            yield shared | question
+        else:
+            yield Unreadable(f"{key} is not a list of objects")
 
 
-def _prodigy(task: Record) -> Record:
-    """Its "answer" is the verdict on the task, and the gold answers are its spans."""
-    rejected = Unreadable(REJECTED.removeprefix("answer: "))
-    spans = (task.get("spans") or []) if task["answer"] == "accept" else rejected
+def _read_prodigy(task: Record) -> Record:
+    """Read a Prodigy task. Its "answer" is the annotator's verdict, and the gold answers are its spans."""
+    if task["answer"] == "accept":
+        spans = task.get("spans") or []
+    else:
+        spans = Unreadable(REJECTED.removeprefix("answer: "))
     return task | {"answer": spans, "spans": spans}
 
 
-def _argilla(record: Record, columns: Columns) -> Record:
-    """Each annotator has a response and a status. Only what was submitted is gold."""
+def _read_argilla(record: Record, columns: Columns) -> Record:
+    """Read an Argilla record. Each annotator has a response and a status, and only submitted ones count."""
     row = dict(record)
-    for name in (name.removesuffix(".status") for name in record if name.endswith(_STATUS)):
-        responses, statuses = (as_list(unpack(record.get(key))) for key in (name, f"{name}.status"))
-        submitted = [one for one, status in zip(responses, statuses, strict=False) if status == "submitted"]
-        answers = [answer for one in submitted for answer in as_list(one)]
-        row[name] = (
-            answers if any(one is not None for one in submitted) else Unreadable("no response was submitted")
-        )
-        has_spans = any(one == [] or any("start" in span for span in _objects(one)) for one in responses)
-        if "answer" not in columns.match(row) and (has_spans or fold_name(name).startswith("answer")):
+    for status_name in record:
+        if not status_name.endswith(_ARGILLA_STATUS):
+            continue
+        name = status_name.removesuffix(".status")
+        responses = as_list(unpack(record.get(name)))
+        statuses = as_list(unpack(record[status_name]))
+        pairs = zip(responses, statuses, strict=False)
+        submitted = [response for response, status in pairs if status == "submitted"]
+        if any(response is not None for response in submitted):
+            row[name] = [answer for response in submitted for answer in as_list(response)]
+        else:
+            row[name] = Unreadable("no response was submitted")
+
+        holds_answers = any(map(_is_span_list, responses)) or fold_name(name).startswith("answer")
+        if holds_answers and "answer" not in columns.match(row):
             row["answers"] = row[name]
     return row
 
 
-def _label_studio(task: Record, data: Record) -> Record:
-    """A task's gold answers are the spans of its annotations that were not cancelled.
+def _is_span_list(response: object) -> bool:
+    return response == [] or any("start" in span for span in _objects(response))
+
+
+def _read_label_studio(task: Record, data: Record) -> Record:
+    """Read a Label Studio task. Its gold answers are the spans of the annotations that were not cancelled.
 
     If all of those were submitted with nothing marked, the question is unanswerable.
     """
-    annotations = _objects(task.get("annotations", task.get("completions")))
-    results = [a.get("result") for a in annotations if not (a.get("wascancelled") or a.get("skipped"))]
-    spans = [
-        value
-        for result in results
-        for mark in _objects(result)
-        for value in _objects(mark.get("value"))
-        if "start" in value
-    ]
-    unanswerable = results and all(result == [] for result in results)
-    own: Record = {"answers": spans if spans or unanswerable else Unreadable("no span was annotated")}
-    own |= {"id": task["id"]} if "id" in task else {}
-    return {name: value for name, value in data.items() if fold_name(name) not in own} | own
+    results = []
+    for annotation in _objects(task.get("annotations", task.get("completions"))):
+        if not (annotation.get("wascancelled") or annotation.get("skipped")):
+            results.append(annotation.get("result"))
+    spans = []
+    for result in results:
+        for mark in _objects(result):
+            spans += [value for value in _objects(mark.get("value")) if "start" in value]
+
+    unanswerable = bool(results) and all(result == [] for result in results)
+    labels: Record = {"answers": spans if spans or unanswerable else Unreadable("no span was annotated")}
+    if "id" in task:
+        labels["id"] = task["id"]
+    return {name: value for name, value in data.items() if fold_name(name) not in labels} | labels
 
 
 def _objects(value: object) -> list[Record]:
+    """Return the objects in a list, with their names folded."""
     return [fold(item) for item in as_list(value) if isinstance(item, dict)]

@@ -13,25 +13,30 @@ from debiasqa._util.errors import DebiasQAError
 Data: TypeAlias = str | os.PathLike[str] | Iterable[Any]
 """A file, a Hub data set, a pandas DataFrame, a `datasets.Dataset` or a list of dicts."""
 
-_DEEPEST = 64
+_MAX_DEPTH = 64
+"""How deep `plain` goes. This ends the recursion in a value that contains itself."""
 
 
 class InMemory(str):
-    """Stands for its table wherever a source's name is shown or stored."""
+    """The name under which a table in memory is shown and stored. It carries the table itself."""
 
     table: Any
 
     @classmethod
     def of(cls, table: Any) -> Self:
+        """Name a table by its type."""
         source = cls(f"<{type(table).__name__} in memory>")
         source.table = table
         return source
 
 
 def as_source(data: object) -> str:
+    """Return the name of a source: a path or a Hub name as it is, and a table as an `InMemory`."""
+    if isinstance(data, InMemory):
+        return data
     if isinstance(data, str | os.PathLike):
-        return str(os.fspath(data)) if not isinstance(data, InMemory) else data
-    if _is(data, "DatasetDict"):
+        return str(os.fspath(data))
+    if _is_library_type(data, "DatasetDict"):
         raise DebiasQAError('A DatasetDict has several splits. Pass one, such as data["train"].')
     if isinstance(data, bytes) or not isinstance(data, Iterable):
         raise DebiasQAError(
@@ -41,24 +46,32 @@ def as_source(data: object) -> str:
 
 
 def read_memory(table: Any) -> Records:
-    if _is(table, "Dataset") and hasattr(table, "with_format"):
+    """Read a `datasets.Dataset`, a DataFrame, a mapping or any other iterable of rows."""
+    if _is_library_type(table, "Dataset") and hasattr(table, "with_format"):
         return read_dataset(table)
-    if _is(table, "DataFrame"):
-        named = [name for name in table.index.names if name is not None and name not in table.columns]
-        frame = table.reset_index(named) if named else table
-        names = list(map(str, frame.columns))
-        table = (
-            record_from(list(zip(names, map(plain, row), strict=True)))
-            for row in frame.itertuples(index=False, name=None)
-        )
+    rows: Iterable[object]
+    if _is_library_type(table, "DataFrame"):
+        rows = _frame_rows(table)
+    elif isinstance(table, Mapping):
+        rows = [plain(table)]
     else:
-        table = map(plain, [table] if isinstance(table, Mapping) else table)
-    return ((f"row {number}", row) for number, row in enumerate(table, 1))
+        rows = map(plain, table)
+    return ((f"row {number}", row) for number, row in enumerate(rows, 1))
+
+
+def _frame_rows(frame: Any) -> Iterator[dict[str, object]]:
+    """Yield a DataFrame's rows. A named index counts as a column."""
+    named_indexes = [name for name in frame.index.names if name is not None and name not in frame.columns]
+    if named_indexes:
+        frame = frame.reset_index(named_indexes)
+    names = [str(name) for name in frame.columns]
+    for row in frame.itertuples(index=False, name=None):
+        yield record_from([(name, plain(value)) for name, value in zip(names, row, strict=True)])
 
 
 def plain(value: Any, depth: int = 0) -> Any:
-    """What the value would be after a trip through JSON."""
-    if type(value) in (str, int, float, bool, type(None)) or depth > _DEEPEST:
+    """Convert a value to the types that JSON has."""
+    if type(value) in (str, int, float, bool, type(None)) or depth > _MAX_DEPTH:
         return value
     if isinstance(value, Mapping):
         return {str(key): plain(item, depth + 1) for key, item in value.items()}
@@ -70,11 +83,12 @@ def plain(value: Any, depth: int = 0) -> Any:
 
 
 def is_pandas(value: object) -> bool:
-    return _is(value, "NDFrame")
+    """Tell whether a value is a DataFrame or a Series."""
+    return _is_library_type(value, "NDFrame")
 
 
-def _is(value: object, name: str) -> bool:
-    """By name, so that neither pandas nor datasets is imported for a file."""
+def _is_library_type(value: object, name: str) -> bool:
+    """Tell whether a value is of the named class of pandas or datasets, without importing either."""
     return any(
         kind.__name__ == name and kind.__module__.startswith(("pandas", "datasets"))
         for kind in type(value).__mro__

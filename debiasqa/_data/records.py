@@ -9,11 +9,11 @@ from typing import NamedTuple, TypeAlias
 from debiasqa._data.example import Document
 
 Records: TypeAlias = Iterator[tuple[str, object]]
-"""JSON-like values, each after its place in the file ("line 7"), which may be empty."""
+"""Pairs of a place in the file, such as "line 7", and the JSON-like value there. The place may be empty."""
 
 
 REJECTED = "answer: the annotator rejected the task"
-"""A cause for which a row is left out and recorded, but stops nothing."""
+"""The fault of a row that is left out and recorded, but does not stop the command."""
 
 SEVERAL_SPANS = (
     "Questions that need several spans at once (multi-span QA) are not supported: each gold answer here is "
@@ -27,7 +27,7 @@ class RowError(Exception):
 
 @dataclass(frozen=True, slots=True)
 class Unreadable:
-    """Stands in for a record or a value that could not be read. It is a fault only where it is needed."""
+    """A stand-in for a record or a value that could not be read. It is a fault only if it is needed."""
 
     cause: str
 
@@ -38,7 +38,7 @@ class Answer(NamedTuple):
     text: str | None
     start: int | None = None
     end: int | None = None
-    """Exclusive. With it the span is the answer, and a text only serves to check the span."""
+    """The exclusive end. If it is set, the span is the answer, and the text only serves to check the span."""
 
 
 class Row(NamedTuple):
@@ -55,11 +55,11 @@ class Row(NamedTuple):
     fault: str | None = None
     repairs: tuple[str, ...] = ()
     documents: tuple[Document, ...] | None = None
-    """In place of `context`."""
+    """The documents of a question that has them in place of a `context`."""
 
 
 def record_from(pairs: Sequence[tuple[str, object]]) -> dict[str, object]:
-    """Like `dict`, except that a name given twice does not silently keep its last value."""
+    """Build a dict in which a name that has two different values gets an `Unreadable` in their place."""
     record = dict(pairs)
     if len(record) < len(pairs):
         for name, value in pairs:

@@ -9,23 +9,23 @@ import sentencex
 _MRQA_MARKER = re.compile(r"\[(?:DOC|PAR|SEP|TLE)\]")
 _PARAGRAPH_BREAK = " \n\n  "  # As long as a marker, so that offsets stay put.
 
-
+# The languages that write an ordinal number with a full stop.
 _ORDINAL_DOT = re.compile("bs|cs|da|de|et|fi|fo|hr|hu|is|lv|nb|nn|no|pl|sk|sl|sr|tr")
 
 
 def primary_language(language: str) -> str:
+    """Return the language of a tag without its region: "pt" for "pt-BR"."""
     return re.split("[-_]", language)[0].lower()
 
 
-def weakness(language: str) -> str | None:
-    """What sentencex is known to get wrong in a language."""
-    if _ORDINAL_DOT.fullmatch(code := primary_language(language)):
+def splitter_weakness(language: str) -> str | None:
+    """Say what sentencex is known to get wrong in a language, if anything."""
+    code = primary_language(language)
+    if _ORDINAL_DOT.fullmatch(code):
         return "can take the full stop of an ordinal number or an abbreviation for one"
-    return (
-        "misses the full stop written as ፡፡, and splits after quoted questions"
-        if code in ("am", "ti")
-        else None
-    )
+    if code in ("am", "ti"):
+        return "misses the full stop written as ፡፡, and splits after quoted questions"
+    return None
 
 
 def sentence_starts(text: str, language: str = "en") -> tuple[int, ...]:
@@ -33,8 +33,10 @@ def sentence_starts(text: str, language: str = "en") -> tuple[int, ...]:
 
     White space and MRQA's markers belong to the sentence before them, so no sentence is blank.
     """
-    spans = sentencex.get_sentence_boundaries(
-        primary_language(language), _MRQA_MARKER.sub(_PARAGRAPH_BREAK, text)
-    )
-    starts = [span["end_index"] - len(words) for span in spans if (words := span["text"].lstrip())]
+    text = _MRQA_MARKER.sub(_PARAGRAPH_BREAK, text)
+    starts = []
+    for sentence in sentencex.get_sentence_boundaries(primary_language(language), text):
+        words = sentence["text"].lstrip()
+        if words:
+            starts.append(sentence["end_index"] - len(words))
     return (0, *starts[1:])

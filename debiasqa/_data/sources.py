@@ -41,7 +41,8 @@ def open_source(source: str, columns: Columns, encoding: str | None) -> tuple[st
     folder, _, split = path.rpartition(":")
     if folder and os.path.exists(Path(folder, "dataset_dict.json")):  # noqa: PTH110
         return f"{Path(folder).resolve().name}:{split}", read_saved_dataset(Path(folder), split)
-    if (hub := _HUB.fullmatch(source)) and not _SUFFIXES.search(hub["name"]):
+    hub = _HUB.fullmatch(source)
+    if hub and not _SUFFIXES.search(hub["name"]):
         return source, read_hub(hub["name"], hub["config"], hub["split"])
     if source.endswith(" in memory>"):
         raise DebiasQAError("it was in the memory of another call. Pass the data again.")
@@ -49,7 +50,9 @@ def open_source(source: str, columns: Columns, encoding: str | None) -> tuple[st
 
 
 def is_local(source: str) -> bool:
-    """Whether a source can be read from this machine's disk."""
+    """Tell whether a source can be read without the Hub."""
+    if isinstance(source, InMemory):
+        return True
     path = os.path.expanduser(DEMO.get(source, source))  # noqa: PTH111
-    places = path, str(Path(path.rpartition(":")[0], "dataset_dict.json"))
-    return isinstance(source, InMemory) or any(map(os.path.exists, places))
+    folder = path.rpartition(":")[0]
+    return os.path.exists(path) or os.path.exists(Path(folder, "dataset_dict.json"))  # noqa: PTH110

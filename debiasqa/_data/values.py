@@ -21,6 +21,7 @@ _ITEM_AND_GAP = re.compile(r"""('(?:[^'\\]|\\.)*+'?|"(?:[^"\\]|\\.)*+"?|[\d.}\])
 
 
 def is_missing(value: object) -> bool:
+    """Tell whether a value is None, NaN or blank."""
     if isinstance(value, str):
         return not value or value.isspace()
     return value is None or (isinstance(value, float) and math.isnan(value))
@@ -40,7 +41,7 @@ def as_text(value: object, what: str) -> str:
 
 
 def whole_text(value: object, what: str) -> str:
-    """`as_text`, for text that will be encoded again."""
+    """Read text as `as_text` does, and refuse a lone surrogate, which could not be encoded again."""
     text = as_text(value, what)
     if not text.isascii() and _SURROGATE.search(text):
         raise RowError(f"{what} holds half of a Unicode surrogate pair")
@@ -48,21 +49,27 @@ def whole_text(value: object, what: str) -> str:
 
 
 def as_offset(value: object) -> int | None:
-    """Read 29, 29.0 or 1,029. A missing or negative offset is None."""
+    """Read an offset such as 29, 29.0 or 1,029. A missing or negative offset is None."""
     if type(value) is not int:
         text = as_text(value, "offset").strip()
         if text.lower() in _NOTHING:
             return None
-        if _GROUPED.fullmatch(text) and not text.endswith(".000"):
-            value = int(re.sub(r"\D", "", text))
-        elif _NUMBER.fullmatch(text) and (number := float(text.replace(",", "."))).is_integer():
-            value = int(number)
-        else:
-            raise RowError("offset is not a whole number")
+        value = _whole_number(text)
     return value if value >= 0 else None
 
 
+def _whole_number(text: str) -> int:
+    if _GROUPED.fullmatch(text) and not text.endswith(".000"):
+        return int(re.sub(r"\D", "", text))
+    if _NUMBER.fullmatch(text):
+        number = float(text.replace(",", "."))
+        if number.is_integer():
+            return int(number)
+    raise RowError("offset is not a whole number")
+
+
 def as_flag(value: object, what: str) -> bool | None:
+    """Read true or false, also when spelled as yes, no, 1 or 0. A missing value is None."""
     if value is None or isinstance(value, bool):
         return value
     text = as_text(value, what).strip().lower().removesuffix(".0")
@@ -87,14 +94,21 @@ def unpack(value: object) -> object:
         return value
     with suppress(ValueError, RecursionError):
         return json.loads(value)
-    source = _ITEM_AND_GAP.sub(lambda match: match[1] + ("," if match[2] else ""), value.strip())
+    source = _ITEM_AND_GAP.sub(_with_comma, value.strip())
     with suppress(ValueError, SyntaxError, RecursionError, MemoryError), warnings.catch_warnings():
         warnings.simplefilter("ignore")  # About backslashes that escape nothing.
         return _literal(ast.parse(source, mode="eval").body)
     return value
 
 
+def _with_comma(match: re.Match[str]) -> str:
+    """Put a comma after an item that only white space parts from the next one."""
+    item, gap = match.groups()
+    return f"{item}," if gap else item
+
+
 def _literal(node: ast.expr | None) -> object:
+    """Return the value of a Python literal, which may hold NumPy's arrays and `nan`."""
     match node:
         case ast.Constant(str() | int() | float() | None as value):
             return value

@@ -1,4 +1,4 @@
-"""Scripts, as ranges for a character class."""
+"""Unicode ranges of writing systems, for the character classes of regular expressions."""
 
 THAI = r"\u0e00-\u0e7f"
 LAO = r"\u0e80-\u0eff"
@@ -10,4 +10,4 @@ HAN = r"\u3005-\u3007\u3400-\u4dbf\u4e00-\u9fff\uf900-\ufaff\U00020000-\U000323a
 HANGUL = r"\uac00-\ud7a3"
 
 UNSPACED = THAI + LAO + TIBETAN + MYANMAR + KHMER + KANA + HAN
-"""Those that set no space between words."""
+"""The scripts that put no space between words."""

@@ -1,3 +1,5 @@
+import re
+
 import pytest
 from hypothesis import HealthCheck, given, settings
 from hypothesis import strategies as st
@@ -40,6 +42,16 @@ def test_the_first_accent_may_come_late(tmp_path, encoding):
     english = [["It stands by the river. " * 100, "Where?", "the river"]] * 200
     text = as_csv([["context", "question", "answer"], *english, TEXTS["cp1252"]])
     assert read(tmp_path, text.encode(encoding)).examples[-1].context == TEXTS["cp1252"][0]
+
+
+@pytest.mark.parametrize("encoding", TEXTS)
+def test_a_mostly_english_file_names_the_guess_and_reads_right_once_told(tmp_path, caplog, encoding):
+    english = [["It stands by the river.", "Where?", "the river"]] * 30
+    content = as_csv([["context", "question", "answer"], *english, TEXTS[encoding]]).encode(encoding)
+    assert read(tmp_path, content, encoding=encoding).examples[-1].context == TEXTS[encoding][0]
+    assert "was read as" not in caplog.text
+    read(tmp_path, content)
+    assert re.search(r"was read as \S+\. If that is wrong, pass `encoding`", caplog.text)
 
 
 @settings(suppress_health_check=[HealthCheck.function_scoped_fixture])

@@ -34,10 +34,19 @@ def test_a_depth_keeps_the_passages_in_which_a_word_weighs_most():
     assert np.flatnonzero(index.similarity).tolist() == [1, 3]
 
 
+@pytest.mark.parametrize(("passages", "found"), [(20, 20), (40, 10), (100, 4), (1000, 2)])
+def test_past_the_depth_a_more_common_word_finds_fewer_passages(passages, found):
+    index = PassageIndex([f"oak w{n}" for n in range(passages)], depth=20)
+    index.search("oak")
+    assert np.count_nonzero(index.similarity) == found
+
+
 @pytest.mark.parametrize("answer", ["code{}", "site"], ids=["own answers", "one answer in every passage"])
 def test_an_audits_work_grows_in_step_with_the_rows(monkeypatch, answer):
     monkeypatch.setattr("debiasqa._audit.audit._SEARCH_DEPTH", 10)
-    work, passages_with, with_answer = [], PassageIndex._passages_with, distractors.with_answer
+    work = []
+    passages_with = PassageIndex._passages_with
+    answer_span = distractors.answer_span
 
     def counted(index, word):
         numbers, weights = passages_with(index, word)
@@ -45,7 +54,7 @@ def test_an_audits_work_grows_in_step_with_the_rows(monkeypatch, answer):
         return numbers, weights
 
     monkeypatch.setattr(PassageIndex, "_passages_with", counted)
-    monkeypatch.setattr(distractors, "with_answer", lambda *given: work.append(1) or with_answer(*given))
+    monkeypatch.setattr(distractors, "answer_span", lambda *given: work.append(1) or answer_span(*given))
 
     def work_for(count):
         work.clear()

@@ -22,11 +22,13 @@ from debiasqa._data.formats.xlsx import read_xlsx
 from debiasqa._data.records import Records
 from debiasqa._util.errors import DebiasQAError, first_line
 
-# A comment or a Markdown fence at the top is refused, but as a fault in JSON rather than in CSV.
+# The start of a JSON file. It may follow comments or a Markdown fence, so that the error for those
+# speaks of JSON rather than of CSV.
 _JSON = re.compile(r'(\s*+(#|//|/\*|```).*+)*+\s*+(\{|\[\s*([\[\]{"]|$))')
 
 
 def read_file(path: Path, columns: Columns, encoding: str | None) -> Records:
+    """Yield the records of a file, in whichever format its first bytes show."""
     try:
         with unpacked(path) as stream:
             magic = stream.read(8)
@@ -38,17 +40,23 @@ def read_file(path: Path, columns: Columns, encoding: str | None) -> Records:
             elif magic.startswith(b"PK\x03\x04"):
                 yield from read_xlsx(stream, columns, path.name)
             else:
-                with decode(stream, path.name, encoding) as text:
-                    is_json = _JSON.match(text.read(limits.MIB))
-                    long = count_lines(text) >= limits.QUESTIONS
-                    if is_json:
-                        yield from read_json(text, long)
-                    else:
-                        yield from read_delimited(text, columns, path.name, long)
+                yield from _read_text(stream, columns, path.name, encoding)
     except (gzip.BadGzipFile, EOFError, zlib.error) as error:
         raise DebiasQAError(f"the gzip file is damaged ({first_line(error)}). Get a fresh copy.") from error
     except OSError as error:
         raise DebiasQAError(f"{error.strerror or error}. Check the file and its permissions.") from error
+
+
+def _read_text(stream: IO[bytes], columns: Columns, name: str, encoding: str | None) -> Records:
+    """Yield the records of a JSON, JSON Lines, CSV or TSV file."""
+    with decode(stream, name, encoding) as text:
+        is_json = _JSON.match(text.read(limits.MIB))
+        # A file that may hold too many questions has its rows counted before any is read.
+        count_first = count_lines(text) >= limits.QUESTIONS
+        if is_json:
+            yield from read_json(text, count_first)
+        else:
+            yield from read_delimited(text, columns, name, count_first)
 
 
 @contextmanager
@@ -56,8 +64,9 @@ def unpacked(path: Path) -> Iterator[IO[bytes]]:
     """Open a file, a pipe or a gzip file as a seekable stream of a size within the limits."""
     with ExitStack() as stack:
         stream: IO[bytes] = stack.enter_context(path.open("rb"))
-        if not path.is_file():
-            pipe, stream = stream, stack.enter_context(tempfile.TemporaryFile())
+        if not path.is_file():  # A pipe can be read only once, so it is copied.
+            pipe = stream
+            stream = stack.enter_context(tempfile.TemporaryFile())
             while stream.write(pipe.read(limits.MIB)):
                 limits.check_size(stream.tell(), limits.DOCUMENT_BYTES)
         size = stream.seek(0, io.SEEK_END)
@@ -68,7 +77,7 @@ def unpacked(path: Path) -> Iterator[IO[bytes]]:
         if is_gzip:
             packed = stream
             stream = cast(IO[bytes], stack.enter_context(gzip.GzipFile(fileobj=packed)))
-            while stream.read(limits.MIB):
+            while stream.read(limits.MIB):  # Unpack it once, only to check its size.
                 limits.check_expansion(packed.tell(), stream.tell())
                 limits.check_size(stream.tell(), limits.FILE_BYTES)
             stream.seek(0)

@@ -15,23 +15,27 @@ _BATCH_ROWS = 256
 
 
 def read_parquet(stream: IO[bytes]) -> Records:
+    """Yield the rows of a Parquet file."""
     import pyarrow.parquet
 
     with _explained("Parquet file"):
         file = pyarrow.parquet.ParquetFile(stream)
         limits.check_count(file.metadata.num_rows, limits.QUESTIONS, "questions")
-        groups = list(map(file.metadata.row_group, range(file.num_row_groups)))
+        groups = [file.metadata.row_group(number) for number in range(file.num_row_groups)]
         limits.check_size(sum(group.total_byte_size for group in groups), limits.FILE_BYTES)
-        # Values that the file stores once stay so until their size in all has been checked.
+        # The file may store a repeated text once. Keep it so until the size of all its copies is checked.
         chunks = [group.column(number) for group in groups for number in range(group.num_columns)]
         shared = {
-            c.path_in_schema for c in chunks if c.physical_type == "BYTE_ARRAY" and c.has_dictionary_page
+            chunk.path_in_schema
+            for chunk in chunks
+            if chunk.physical_type == "BYTE_ARRAY" and chunk.has_dictionary_page
         }
         file = pyarrow.parquet.ParquetFile(stream, read_dictionary=sorted(shared))
         yield from _records(file.iter_batches(_BATCH_ROWS, use_threads=False))
 
 
 def read_arrow(stream: IO[bytes]) -> Records:
+    """Yield the rows of an Arrow file."""
     with _explained("Arrow file"):
         yield from _records(_batches(stream))
 
@@ -45,7 +49,8 @@ def read_saved_dataset(folder: Path, split: str | None = None) -> Records:
     with _explained("save_to_disk folder"):
         saved = datasets.load_from_disk(folder)
     if isinstance(saved, datasets.DatasetDict):
-        split = next(iter(saved)) if split is None and len(saved) == 1 else split
+        if split is None and len(saved) == 1:
+            split = next(iter(saved))
         if split not in saved:
             raise DebiasQAError(f"name one of its splits, as {folder}:SPLIT. {choices(split or '', saved)}")
         saved = saved[split]
@@ -61,6 +66,7 @@ def read_dataset(dataset: Any) -> Records:
 
 
 def _batches(stream: IO[bytes]) -> Iterator[Any]:
+    """Yield the record batches of either of Arrow's formats, the file or the stream."""
     import pyarrow.ipc
 
     is_indexed = stream.read(6) == b"ARROW1"
@@ -73,22 +79,24 @@ def _batches(stream: IO[bytes]) -> Iterator[Any]:
 
 
 def _records(batches: Iterable[Any]) -> Records:
-    number = size = 0
+    """Yield the rows of record batches, and check their size before they become Python objects."""
+    number = 0
+    total_size = 0
     for batch in batches:
         batch.validate(full=True)  # pyarrow trusts the offsets in a damaged file, and would crash.
         for start in range(0, len(batch), _BATCH_ROWS):
             rows = batch.slice(start, _BATCH_ROWS)
-            held = sum(map(_unpacked_size, rows.columns))
-            size += held
-            limits.check_size(held, limits.DOCUMENT_BYTES)
-            limits.check_size(size, limits.FILE_BYTES)
+            size = sum(_unpacked_size(column) for column in rows.columns)
+            total_size += size
+            limits.check_size(size, limits.DOCUMENT_BYTES)
+            limits.check_size(total_size, limits.FILE_BYTES)
             for row in rows.to_pylist():
                 number += 1
                 yield f"row {number}", row
 
 
 def _unpacked_size(array: Any) -> int:
-    """The bytes of an array once each repeat of a value is a copy."""
+    """Return an array's size in bytes, with each repeat of a value counted in full."""
     import pyarrow.compute
     from pyarrow import types
 
@@ -106,6 +114,7 @@ def _unpacked_size(array: Any) -> int:
 
 @contextmanager
 def _explained(what: str) -> Iterator[None]:
+    """Turn whatever pyarrow raises on damaged data into an error that names `what`."""
     import pyarrow
 
     try:

@@ -23,21 +23,27 @@ _DELIMITERS = ",\t;|"
 
 
 def read_delimited(text: IO[str], columns: Columns, name: str, count_first: bool) -> Records:
+    """Yield the rows of a CSV or TSV file. With `count_first`, check their number before reading them."""
     with _long_cells():
-        if not (detected := _find_header(text, columns)):
+        header = _find_header(text, columns)
+        if header is None:
             return
-        skip, dialect = detected
+        skip, dialect = header
         if dialect["delimiter"] == "\t" and _is_unquoted(text, skip):
             logger.warning(
                 f"{name} does not quote its cells as CSV does, so quotation marks were read as text."
             )
             dialect["quoting"] = csv.QUOTE_NONE
         if count_first:
-            text.seek(0)
-            with suppress(csv.Error):  # Reading the rows will say where.
-                rows = sum(map(any, csv.reader(islice(text, skip + 1, None), **dialect)))
-                limits.check_count(rows, limits.QUESTIONS, "questions")
+            _check_row_count(text, skip, dialect)
         yield from read_table(_rows(text, skip, **dialect), columns)
+
+
+def _check_row_count(text: IO[str], skip: int, dialect: dict[str, Any]) -> None:
+    text.seek(0)
+    with suppress(csv.Error):  # Reading the rows will say where the fault is.
+        rows = csv.reader(islice(text, skip + 1, None), **dialect)
+        limits.check_count(sum(any(cells) for cells in rows), limits.QUESTIONS, "questions")
 
 
 @shared_override
@@ -49,7 +55,7 @@ def _long_cells() -> Iterator[None]:
 
 
 def _find_header(text: IO[str], columns: Columns) -> tuple[int, dict[str, Any]] | None:
-    """Return the lines above the header and the dialect. The header, unlike prose, shows the delimiter."""
+    """Return the number of lines above the header, and the dialect under which that line is a header."""
     candidates = []
     for number, line in enumerate(islice(lines(text), HEADER_ROWS)):
         for delimiter in _DELIMITERS:
@@ -66,6 +72,7 @@ def _find_header(text: IO[str], columns: Columns) -> tuple[int, dict[str, Any]] 
 
 
 def _rows(text: IO[str], skip: int, **dialect: Any) -> Iterator[tuple[str, list[str]]]:
+    """Yield each row after the first `skip` lines, with the line on which it starts."""
     reader = csv.reader(islice(lines(text), skip, None), strict=True, **dialect)
     line = skip + 1
     try:
@@ -81,7 +88,7 @@ def _rows(text: IO[str], skip: int, **dialect: Any) -> Iterator[tuple[str, list[
 
 
 def _is_unquoted(text: IO[str], skip: int) -> bool:
-    """Whether a TSV file has rows of one width only if quotation marks are read as text."""
+    """Tell whether a TSV file has rows of one width only if quotation marks are read as text."""
     with suppress(DebiasQAError):
         if _is_even(text, skip, csv.QUOTE_MINIMAL):
             return False
@@ -89,4 +96,6 @@ def _is_unquoted(text: IO[str], skip: int) -> bool:
 
 
 def _is_even(text: IO[str], skip: int, quoting: int) -> bool:
-    return len({len(cells) for _, cells in _rows(text, skip, delimiter="\t", quoting=quoting) if cells}) == 1
+    """Tell whether all rows of a TSV file have the same number of cells."""
+    widths = {len(cells) for _, cells in _rows(text, skip, delimiter="\t", quoting=quoting)}
+    return len(widths) == 1

@@ -9,6 +9,7 @@ from debiasqa._util.hub import explain, pinned
 
 
 def read_hub(name: str, config: str | None, split: str) -> Records:
+    """Load one split of a Hub data set, or its cached copy, and return its rows."""
     import datasets
 
     repository, revision = pinned(name)
@@ -27,7 +28,8 @@ def read_hub(name: str, config: str | None, split: str) -> Records:
             f"the Hub did not give this data set ({first_line(error).rstrip('.')}). "
             "Write it as NAME:SPLIT or NAME:CONFIG:SPLIT"
         )
-        cause = cause.replace("SOURCE", ":".join(filter(None, (name, config, split))))
+        source = ":".join(part for part in (name, config, split) if part)
+        cause = cause.replace("SOURCE", source)
         raise DebiasQAError(f"{cause}, or pass a local file instead.") from error
     return read_dataset(dataset)
 

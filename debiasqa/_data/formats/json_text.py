@@ -18,23 +18,28 @@ _VALUE_START = re.compile(r"[^\s\ufeff]")
 
 
 def read_json(text: IO[str], count_first: bool) -> Records:
+    """Yield the values of a JSON or JSON Lines file. With `count_first`, check the number of lines first."""
     try:
-        yield from (
-            _read_lines(text, count_first)
-            if _is_json_lines(text)
-            else (("", document) for document in documents(text, _DECODER))
-        )
+        if _is_json_lines(text):
+            yield from _read_lines(text, count_first)
+        else:
+            for document in documents(text, _DECODER):
+                yield "", document
     except RecursionError:
         raise limits.too_deep() from None
 
 
 def _is_json_lines(text: IO[str]) -> bool:
-    """Whether the first two lines each open a value, the first at the margin, and one of them closes it."""
+    """Tell JSON Lines from one JSON document, by the first two lines that are not blank."""
     head = list(islice((line for line in lines(text) if not line.isspace()), 2))
     if len(head) < 2 or not all(line.startswith(("{", "[")) for line in head):
         return False
-    first, second = (not isinstance(_parse(line), Unreadable) for line in head)
-    return first or (second and head[0].startswith("{") and not head[0].rstrip().endswith(("[", ":")))
+    first, second = head
+    if not isinstance(_parse(first), Unreadable):
+        return True
+    # The first line is either a damaged row, or the opening of a document that goes on in the second.
+    opens_a_document = first.startswith("[") or first.rstrip().endswith(("[", ":"))
+    return not opens_a_document and not isinstance(_parse(second), Unreadable)
 
 
 def _read_lines(text: IO[str], count_first: bool) -> Records:
@@ -46,7 +51,7 @@ def _read_lines(text: IO[str], count_first: bool) -> Records:
 
 
 def _check_values(content: str) -> None:
-    """A few bytes of JSON can stand for a hundred of memory."""
+    """Refuse JSON with too many values. A few bytes of JSON can take a hundred bytes of memory."""
     if len(content) > limits.JSON_VALUES:
         limits.check_count(sum(map(content.count, ",[{")), limits.JSON_VALUES, "JSON values")
 

@@ -8,6 +8,7 @@ from decimal import Decimal
 from debiasqa._data.records import Unreadable
 from debiasqa._util.errors import clipped
 
+# A quoted text, a part in brackets, an escaped or padding character, "General", digits, or any one character.
 _TOKEN = re.compile(r'"[^"]*"|\[[^\]]*\]|[\\_*].|general|[0#?][0#?,]*(?:\.[0#?]*,*)?|\.[0#?]+|.', re.I | re.S)
 _DIGITS = re.compile(r"(?P<whole>[#?,]*[0,]*?)(?P<point>\.(?P<places>0*[#?]*))?(?P<thousands>,*)")
 _COLOUR = re.compile(r"\[(black|blue|cyan|green|magenta|red|white|yellow|color ?\d+)\]", re.I)
@@ -38,9 +39,11 @@ def _text(value: str, sections: list[list[str]]) -> str:
     """Apply the last section, if it is the one for text."""
     if len(sections) < 4 and "@" not in sections[-1]:
         return value
-    return "".join(
-        value if token == "@" or token.lower() == "general" else _literal(token) for token in sections[-1]
-    )
+    parts = []
+    for token in sections[-1]:
+        stands_for_value = token == "@" or token.lower() == "general"
+        parts.append(value if stands_for_value else _literal(token))
+    return "".join(parts)
 
 
 def _number(value: float, sections: list[list[str]]) -> str:
@@ -49,34 +52,36 @@ def _number(value: float, sections: list[list[str]]) -> str:
         raise _Unshown("has a condition, which is not supported")
     sections = [section for section in sections[:3] if "@" not in section] or [["General"]]
     if value < 0 and len(sections) > 1:
-        sign, tokens = "", sections[1]
+        tokens = sections[1]
     elif value == 0 and len(sections) > 2:
-        sign, tokens = "", sections[2]
+        tokens = sections[2]
     else:
-        sign, tokens = "-" if value < 0 else "", sections[0]
+        tokens = sections[0]
+    sign = "-" if value < 0 and len(sections) == 1 else ""  # A section for negative numbers has its own sign.
 
     # A spreadsheet keeps 15 digits. Any further ones are the noise of binary fractions.
     number = Decimal(abs(value)) if isinstance(value, int) else Decimal(f"{abs(value):.15g}")
     number = number.scaleb(2 * tokens.count("%"))
-    places = [n for n, token in enumerate(tokens) if token.lower() == "general" or _has_digits(token)]
-    if len(places) > 1 or not number.is_finite():
+    if sum(_stands_for_number(token) for token in tokens) > 1 or not number.is_finite():
         raise _Unshown("is not supported")
-    parts = [_digits(number, token) if n in places else _literal(token) for n, token in enumerate(tokens)]
+    parts = [_digits(number, token) if _stands_for_number(token) else _literal(token) for token in tokens]
     return sign + "".join(parts).strip()
 
 
-def _has_digits(token: str) -> bool:
-    return token.lstrip(".").startswith(("0", "#", "?"))
+def _stands_for_number(token: str) -> bool:
+    return token.lower() == "general" or token.lstrip(".").startswith(("0", "#", "?"))
 
 
 def _digits(number: Decimal, pattern: str) -> str:
     """Write a number that is not negative by a pattern such as `#,##0.00`."""
     if pattern.lower() == "general":
         return f"{number.normalize():f}"
-    if not (style := _DIGITS.fullmatch(pattern)):
+    style = _DIGITS.fullmatch(pattern)
+    if style is None:
         raise _Unshown("is not supported")
     # Each comma after the last digit divides by a thousand.
-    number = number.scaleb(-3 * (len(pattern) - len(pattern.rstrip(","))))
+    trailing_commas = len(pattern) - len(pattern.rstrip(","))
+    number = number.scaleb(-3 * trailing_commas)
     whole, _, fraction = f"{number.normalize():f}".partition(".")
     places = style["places"] or ""
     if len(fraction) > len(places):

@@ -14,14 +14,18 @@ HEADER_ROWS = 100
 
 
 def names(cells: Sequence[object]) -> list[str]:
+    """Read a row's cells as column names. A cell that is not text names nothing."""
     return [cell if isinstance(cell, str) else "" for cell in cells]
 
 
 def likeliest_header(rows: Iterable[Sequence[object]], columns: Columns) -> list[str]:
-    """Pick the row to quote when none is a header."""
-    return max(
-        map(names, rows), key=lambda row: (len(columns.match(row)), sum(map(bool, row)) > 1), default=[]
-    )
+    """Pick the row that an error should quote when none is a header."""
+
+    def likelihood(row: list[str]) -> tuple[int, bool]:
+        filled = [name for name in row if name]
+        return len(columns.match(row)), len(filled) > 1
+
+    return max((names(row) for row in rows), key=likelihood, default=[])
 
 
 def read_table(rows: Iterable[tuple[str, Sequence[object]]], columns: Columns) -> Records:
@@ -29,7 +33,8 @@ def read_table(rows: Iterable[tuple[str, Sequence[object]]], columns: Columns) -
     header: list[str] = []
     for place, cells in rows:
         if not header:
-            header = names(cells) if columns.is_header(names(cells)) else []
+            if columns.is_header(names(cells)):
+                header = names(cells)
         elif all(map(is_missing, cells)) or names(cells) == header:
             continue
         elif not all(map(is_missing, cells[len(header) :])):

@@ -24,12 +24,14 @@ def decode(stream: IO[bytes], name: str, encoding: str | None) -> Iterator[IO[st
     stream.seek(0)
     try:
         codec = codecs.lookup(chosen).name
-        text = io.TextIOWrapper(stream, "utf-8-sig" if codec in ("utf-8", "ascii") else codec, newline="")
+        if codec in ("utf-8", "ascii"):
+            codec = "utf-8-sig"  # This drops a byte-order mark, if there is one.
+        text = io.TextIOWrapper(stream, codec, newline="")
     except LookupError as error:
         raise DebiasQAError(
             f"there is no encoding named '{chosen}'. Pass one such as gbk or cp1252."
         ) from error
-    if not (encoding or codec.startswith(("utf-8", "ascii"))):
+    if not encoding and codec != "utf-8-sig":
         logger.warning(f"{name} was read as {chosen}. If that is wrong, pass `encoding`.")
     try:
         yield text
@@ -38,6 +40,7 @@ def decode(stream: IO[bytes], name: str, encoding: str | None) -> Iterator[IO[st
 
 
 def _guess(stream: IO[bytes]) -> str:
+    """Ask chardet for a file's encoding."""
     stream.seek(0)
     content = stream.read(limits.DOCUMENT_BYTES)
     guess = chardet.detect(
@@ -62,7 +65,7 @@ def lines(text: IO[str]) -> Iterator[str]:
 
 
 def count_lines(text: IO[str]) -> int:
-    """Count in bulk, so that a file over the limit is refused before it is read line by line."""
+    """Count the lines in bulk, so that a file over the limit is refused before it is read line by line."""
     text.seek(0)
     count = 0
     while chunk := text.read(limits.MIB):

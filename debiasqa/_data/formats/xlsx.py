@@ -27,7 +27,7 @@ _ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-Fa-f])_")
 
 def read_xlsx(stream: IO[bytes], columns: Columns, name: str) -> Records:
     """Read every visible sheet that has a header."""
-    sheets, unread = _load(stream)
+    sheets, hidden = _load(stream)
     heads = {title: [cells for _, cells in islice(rows, HEADER_ROWS)] for title, rows in sheets.items()}
     tables = [title for title, head in heads.items() if any(columns.is_header(names(row)) for row in head)]
     if not tables and any(heads.values()):
@@ -38,7 +38,9 @@ def read_xlsx(stream: IO[bytes], columns: Columns, name: str) -> Records:
                 f"the sheet {title} seems to hold questions, but has no header that names a question and a "
                 "passage column. Give it one, or hide the sheet to leave it out."
             )
-    if unread := [*unread, *(title for title in sheets if heads[title] and title not in tables)]:
+
+    unread = hidden + [title for title in sheets if heads[title] and title not in tables]
+    if unread:
         logger.warning(f"{name}: did not read sheets that are hidden or have no header: {', '.join(unread)}.")
     for title in tables:
         prefix = f"sheet {title}, " if len(sheets) > 1 else ""
@@ -66,7 +68,9 @@ def _load(stream: IO[bytes]) -> tuple[dict[str, list[tuple[int, list[object]]]],
         with warnings.catch_warnings():
             warnings.simplefilter("ignore")  # About styles and extensions, which do not matter here.
             book = openpyxl.load_workbook(stream, read_only=True, data_only=True, keep_links=False)
-            visible = {s.title: list(_rows(s)) for s in book.worksheets if s.sheet_state == "visible"}
+            visible = {
+                sheet.title: list(_rows(sheet)) for sheet in book.worksheets if sheet.sheet_state == "visible"
+            }
         return visible, [sheet.title for sheet in book.worksheets if sheet.title not in visible]
     except DebiasQAError:
         raise
@@ -78,10 +82,12 @@ def _load(stream: IO[bytes]) -> tuple[dict[str, list[tuple[int, list[object]]]],
 
 
 def _rows(sheet: Any) -> Iterator[tuple[int, list[object]]]:
+    """Yield the number and the cells of each row that is not empty."""
     sheet.reset_dimensions()  # Some programs write wrong ones, and rows past them would be lost.
     # openpyxl fills each row up to its last cell, however far out. Past the header, no column has a name.
     head = sheet.iter_rows(max_row=HEADER_ROWS, max_col=_SHEET_COLUMNS, values_only=True)
-    width = max((n for row in head for n, value in enumerate(row, 1) if value is not None), default=1)
+    used_columns = (column for row in head for column, value in enumerate(row, 1) if value is not None)
+    width = max(used_columns, default=1)
     for number, row in enumerate(sheet.iter_rows(max_col=width), 1):
         if number > _SHEET_ROWS:
             raise ValueError(f"a sheet has more than {_SHEET_ROWS:,} rows")
