@@ -23,27 +23,30 @@ def analyse(
     scorer: str,
     scores: Mapping[str, float] | None = None,
 ) -> Rows:
-    """`scores` are the model's own, by id."""
-    return [
-        {
-            "set": name,
-            "id": example.id,
-            "question": example.question,
-            "answers": list(example.answers),
-            "prediction": predictions.get(example.id),
-            "em": 100 * em,
-            "f1": 100 * f1,
-            "answer_sentence": example.position,
-            "score": (scores or {}).get(example.id),
-            "passage": passage,
-        }
-        for example, (em, f1), passage in zip(
-            examples, by_question(examples, predictions, scorer), passage_numbers(examples), strict=True
+    """Return one row for each question of the set `name`. `scores` are the model's own scores, by id."""
+    scores = scores or {}
+    results = by_question(examples, predictions, scorer)
+    rows = []
+    for example, (em, f1), passage in zip(examples, results, passage_numbers(examples), strict=True):
+        rows.append(
+            {
+                "set": name,
+                "id": example.id,
+                "question": example.question,
+                "answers": list(example.answers),
+                "prediction": predictions.get(example.id),
+                "em": 100 * em,
+                "f1": 100 * f1,
+                "answer_sentence": example.position,
+                "score": scores.get(example.id),
+                "passage": passage,
+            }
         )
-    ]
+    return rows
 
 
 def write_rows(path: Path, rows: Rows) -> None:
+    """Write the rows as JSON Lines if the path ends in .jsonl, and otherwise as CSV."""
     if path.suffix.lower() == ".jsonl":
         write_text(path, "".join(json.dumps(row, ensure_ascii=False) + "\n" for row in rows))
         return
@@ -52,5 +55,6 @@ def write_rows(path: Path, rows: Rows) -> None:
 
 
 def is_rows_file(path: Path) -> bool:
+    """Tell whether a file starts as those of `write_rows` do."""
     with path.open("rb") as file:
         return file.read(40).startswith((b'{"set": ', "\ufeffset,id,question,answers,prediction".encode()))

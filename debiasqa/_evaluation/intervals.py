@@ -33,35 +33,40 @@ class Bootstrap:
         sizes = np.bincount(groups).astype(np.float64)
         totals = np.stack([np.bincount(groups, weights=column) for column in rows.T], axis=1)
         self.means: Floats = rows.mean(axis=0)
+
+        # One row for each resample: how far its means lie from the real ones.
         self._errors = np.empty((_RESAMPLES, rows.shape[1]))
         generator = np.random.default_rng(0)
-        for error in self._errors:
-            draws = np.bincount(generator.integers(len(sizes), size=len(sizes)), minlength=len(sizes))
-            error[:] = draws @ totals / (draws @ sizes) - self.means
+        for resample in range(_RESAMPLES):
+            drawn = generator.integers(len(sizes), size=len(sizes))
+            times_drawn = np.bincount(drawn, minlength=len(sizes))
+            self._errors[resample] = times_drawn @ totals / (times_drawn @ sizes) - self.means
+
         # Kish's effective count: a few passages that hold most questions weigh as few passages.
         self._passages = float(sizes.sum() ** 2 / (sizes**2).sum())
 
-    def interval(self, norm: Callable[[Floats], Floats]) -> Interval:
-        """Bound `norm(means)`, where `norm` is a seminorm over the last axis with values up to 100.
+    def interval(self, statistic: Callable[[Floats], Floats]) -> Interval:
+        """Return a 95% interval for a statistic of the column means, such as best minus worst.
 
-        By the triangle inequality, the estimate is off by at most the norm of the means' error. So the bounds
-        hold for a statistic that picks its own columns, such as the best position less the worst.
+        The statistic must be a seminorm over the last axis, with values up to 100. By the triangle
+        inequality, it is then off by at most the same statistic of the means' errors. So the interval holds
+        even though the statistic picks its own columns.
         """
-        value = float(norm(self.means))
-        margin = self._widen(float(np.quantile(norm(self._errors), _CONFIDENCE)))
+        value = float(statistic(self.means))
+        margin = self._margin(statistic(self._errors))
         return Interval(value, max(value - margin, 0.0), min(value + margin, 100.0))
 
     def column(self, index: int) -> Interval:
-        """Bound the mean of one column."""
+        """Return a 95% interval for the mean of one column."""
         return self.interval(lambda means: np.abs(means[..., index]))
 
     def margin(self, index: int) -> float:
-        """Half the width of one column's interval. The column may be a difference, and so negative."""
-        return self._widen(float(np.quantile(np.abs(self._errors[:, index]), _CONFIDENCE)))
+        """Return half the width of one column's interval. The column may be a difference, and so negative."""
+        return self._margin(np.abs(self._errors[:, index]))
 
     def differences(self) -> list[Interval]:
-        """Bound columns that are differences of scores, all at once, to allow for picking the best."""
-        margin = self._widen(float(np.quantile(np.abs(self._errors).max(axis=1), _CONFIDENCE)))
+        """Return an interval for each column of score differences, corrected for being tested together."""
+        margin = self._margin(np.abs(self._errors).max(axis=1))
         if self._passages < 2:
             margin = math.inf
         return [
@@ -69,13 +74,15 @@ class Bootstrap:
             for mean in self.means.tolist()
         ]
 
-    def _widen(self, margin: float) -> float:
-        """Correct for the bootstrap's overconfidence on few passages."""
+    def _margin(self, errors: Floats) -> float:
+        """Return the 95th percentile of the errors, widened as the bootstrap is too sure on few passages."""
         from scipy.special import ndtri, stdtrit  # Answering from an export does without scipy.
 
-        n, tail = self._passages, (1 + _CONFIDENCE) / 2
+        n = self._passages
         if n < 2:
             return 100.0
+        margin = float(np.quantile(errors, _CONFIDENCE))
+        tail = (1 + _CONFIDENCE) / 2
         student = float(stdtrit(n - 1, tail) / ndtri(tail)) * math.sqrt(n / (n - 1))
         # The rule of three: what none of n passages shows may still be true of 3 in n.
         return max(margin * student, 300 / n)

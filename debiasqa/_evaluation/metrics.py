@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import unicodedata
 from collections import Counter
-from collections.abc import Callable, Mapping, Sequence
+from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from statistics import fmean
 from typing import Any
@@ -34,16 +34,19 @@ def has_unanswerable(examples: Sequence[Example]) -> bool:
 
 
 def by_question(examples: Sequence[Example], predictions: Mapping[str, str], scorer: str) -> list[Score]:
-    """A question with no prediction scores 0."""
+    """Score each question. One with no prediction scores 0."""
     squad_v2 = has_unanswerable(examples)
-    return [
-        _score(predictions[e.id], e.answers, scorer, squad_v2) if e.id in predictions else (0.0, 0.0)
-        for e in examples
-    ]
+    scores = []
+    for example in examples:
+        if example.id in predictions:
+            scores.append(_score(predictions[example.id], example.answers, scorer, squad_v2))
+        else:
+            scores.append((0.0, 0.0))
+    return scores
 
 
 def f1_by_question(examples: Sequence[Example], predictions: Mapping[str, str], scorer: str) -> list[float]:
-    """In percent, to two decimals."""
+    """Return each question's F1 in percent, to two decimals."""
     return [round(100 * f1, 2) for _, f1 in by_question(examples, predictions, scorer)]
 
 
@@ -53,9 +56,13 @@ def score_examples(
     scorer: str = "en",
     own: Mapping[str, list[int]] | None = None,
 ) -> dict[str, Any]:
-    """Score one evaluation set, in percent. A question with no prediction scores 0."""
+    """Score one evaluation set in percent, overall and by slice.
+
+    A question with no prediction scores 0. `own` gives the numbers of the questions in the user's slices.
+    """
     scores = by_question(examples, predictions, scorer)
-    positions, answerable = [e.position for e in examples], [bool(e.answers) for e in examples]
+    positions = [example.position for example in examples]
+    answerable = [bool(example.answers) for example in examples]
     return by_slice(positions, answerable, lambda numbers: _summary([scores[n] for n in numbers]), own)
 
 
@@ -70,21 +77,33 @@ def _score(prediction: str, golds: tuple[str, ...], scorer: str, squad_v2: bool)
         if not targets:
             return float(not predicted), float(not predicted)
     if scorer == CONTAINS:
-        return (float(any(_contains(prediction, gold) for gold in golds)),) * 2
-    units: Callable[[Sequence[str]], Sequence[str]] = "".join if rules.f1_by_character else tuple
-    return float(predicted in targets), max(_f1(units(predicted), units(target)) for target in targets)
+        found = float(any(_contains(prediction, gold) for gold in golds))
+        return found, found
+    if rules.f1_by_character:
+        f1 = max(_f1("".join(predicted), "".join(target)) for target in targets)
+    else:
+        f1 = max(_f1(predicted, target) for target in targets)
+    return float(predicted in targets), f1
 
 
 def _contains(reply: str, gold: str) -> bool:
-    """As whole words. Punctuation counts as nothing, as in "U.S.", or as a space, as in "Ann's"."""
-    tokens = scorer_for(CONTAINS).tokens
-    spaced = [
-        "".join(" " if unicodedata.category(c)[0] == "P" else c for c in text) for text in (reply, gold)
-    ]
-    return any(
-        tokens(part) and f" {' '.join(tokens(part))} " in f" {' '.join(tokens(whole))} "
-        for whole, part in ((reply, gold), spaced)
-    )
+    """Tell whether a reply holds a gold answer as whole words.
+
+    Punctuation counts as nothing, as in "U.S.", or as a space, as in "Ann's".
+    """
+    return _has_tokens(reply, gold) or _has_tokens(_punctuation_to_space(reply), _punctuation_to_space(gold))
+
+
+def _has_tokens(whole: str, part: str) -> bool:
+    """Tell whether the tokens of `part` occur in a row among those of `whole`."""
+    rules = scorer_for(CONTAINS)
+    wanted = " ".join(rules.tokens(part))
+    present = " ".join(rules.tokens(whole))
+    return bool(wanted) and f" {wanted} " in f" {present} "
+
+
+def _punctuation_to_space(text: str) -> str:
+    return "".join(" " if unicodedata.category(char).startswith("P") else char for char in text)
 
 
 def _f1(predicted: Sequence[str], target: Sequence[str]) -> float:

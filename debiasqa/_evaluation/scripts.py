@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
+from typing import NamedTuple
 
 from debiasqa._data.example import Example
 from debiasqa._data.writing_systems import HAN, HANGUL, KANA, KHMER, LAO, MYANMAR, THAI, TIBETAN
@@ -14,19 +15,29 @@ from debiasqa._util.errors import DebiasQAError
 _TOLERATED = 0.01
 """The share of a set's questions that may be on such passages. They move its F1 by one point at most."""
 
-# By language code: its name, its letters, and two of those to try a scorer on.
+
+class _Script(NamedTuple):
+    """A script in which rules that split at spaces cannot find the words."""
+
+    language: str
+    letters: str
+    """The ranges of its letters, for a character class."""
+    sample: str
+    """Two of its letters, to try a scorer on."""
+
+
 _SCRIPTS = {
-    "zh": ("Chinese", HAN, "中文"),
-    "ja": ("Japanese", KANA, "かな"),
-    "ko": ("Korean", HANGUL, "한글"),
-    "th": ("Thai", THAI, "กข"),
-    "lo": ("Lao", LAO, "ກຂ"),
-    "bo": ("Tibetan", TIBETAN, "ཀཁ"),
-    "my": ("Burmese", MYANMAR, "ကခ"),
-    "km": ("Khmer", KHMER, "កខ"),
+    "zh": _Script("Chinese", HAN, "中文"),
+    "ja": _Script("Japanese", KANA, "かな"),
+    "ko": _Script("Korean", HANGUL, "한글"),
+    "th": _Script("Thai", THAI, "กข"),
+    "lo": _Script("Lao", LAO, "ກຂ"),
+    "bo": _Script("Tibetan", TIBETAN, "ཀཁ"),
+    "my": _Script("Burmese", MYANMAR, "ကခ"),
+    "km": _Script("Khmer", KHMER, "កខ"),
 }
-_LETTERS = {code: re.compile(f"[{letters}]") for code, (_, letters, _) in _SCRIPTS.items()}
-_ANY_OF_THEM = re.compile("[" + "".join(letters for _, letters, _ in _SCRIPTS.values()) + "]")
+_LETTERS = {code: re.compile(f"[{script.letters}]") for code, script in _SCRIPTS.items()}
+_ANY_OF_THEM = re.compile("[" + "".join(script.letters for script in _SCRIPTS.values()) + "]")
 
 
 def check_script(name: str, examples: Sequence[Example], language: str, scorer: str | None) -> None:
@@ -46,8 +57,8 @@ def check_script(name: str, examples: Sequence[Example], language: str, scorer: 
     [(code, count)] = unsuited.most_common(1)
     rules = scorer_for(language).name
     raise DebiasQAError(
-        f"{name}: {count:,} of {len(examples):,} questions are on text that looks {_SCRIPTS[code][0]}, "
-        f"and the rules for '{language}' would score their answers far too low. "
+        f"{name}: {count:,} of {len(examples):,} questions are on text that looks "
+        f"{_SCRIPTS[code].language}, and the rules for '{language}' would score their answers far too low. "
         f"Pass `language='{code}'`, or `scorer='{rules}'` to keep those rules."
     )
 
@@ -61,10 +72,10 @@ def _language_of(passage: str) -> str | None:
         return None
     if 4 * counts["ja"] > counts["zh"]:  # Japanese is written with Chinese characters too.
         counts["ja"] += counts.pop("zh")
-    return max(counts, key=counts.__getitem__)
+    return max(counts, key=lambda code: counts[code])
 
 
 def _suits(language: str, code: str) -> bool:
     """Tell whether a language's scorer gives credit for a part of a word in another's script."""
     rules = scorer_for(language)
-    return rules.f1_by_character or len(rules.tokens(_SCRIPTS[code][2])) > 1
+    return rules.f1_by_character or len(rules.tokens(_SCRIPTS[code].sample)) > 1

@@ -14,7 +14,10 @@ def by_slice(
     summary: Callable[[list[int]], Any],
     own: Mapping[str, list[int]] | None = None,
 ) -> dict[str, Any]:
-    """`summary` gets the numbers of the questions in each slice. `own` has those of the user's slices."""
+    """Summarise each slice of the questions: all of them, those at each position, and the user's own.
+
+    `summary` is called with the numbers of a slice's questions. `own` has those of the user's slices.
+    """
 
     def at(*wanted: str | None) -> Any:
         return summary([number for number, position in enumerate(positions) if position in wanted])
@@ -25,12 +28,16 @@ def by_slice(
         "later": at(*POSITIONS[1:]),
         "by_sentence": {position: at(position) for position in POSITIONS},
     }
-    for name, wanted in () if all(answerable) else (("answerable", True), ("unanswerable", False)):
-        slices[name] = summary([number for number, has in enumerate(answerable) if has == wanted])
-    return slices | ({"slices": {name: summary(numbers) for name, numbers in own.items()}} if own else {})
+    if not all(answerable):
+        everyone = range(len(answerable))
+        slices["answerable"] = summary([number for number in everyone if answerable[number]])
+        slices["unanswerable"] = summary([number for number in everyone if not answerable[number]])
+    if own:
+        slices["slices"] = {name: summary(numbers) for name, numbers in own.items()}
+    return slices
 
 
 def flat(slices: Mapping[str, Any]) -> dict[str, Any]:
-    """By "all", "first", "later" and each position."""
+    """Return the slices "all", "first" and "later" and those of each position, in one mapping."""
     by_position = {position: slices["by_sentence"][position] for position in POSITIONS}
     return {name: slices[name] for name in ("all", "first", "later")} | by_position

@@ -20,7 +20,8 @@ def best_null_threshold(
     answer when its margin is above the threshold. Of equally good thresholds, the one nearest 0 is returned.
     """
     squad_v2 = has_unanswerable(examples)
-    gains: defaultdict[float, float] = defaultdict(float)  # of answering over abstaining, by margin
+    # By margin, the F1 that answering gains over abstaining.
+    gains: defaultdict[float, float] = defaultdict(float)
     for example, text, margin in zip(examples, texts, margins, strict=True):
         if math.isfinite(margin):  # No finite threshold changes the other questions' answers.
             _, answered = score_answer(text, example.answers, scorer, squad_v2=squad_v2)
@@ -28,12 +29,15 @@ def best_null_threshold(
             gains[float(margin)] += answered - abstained
     if not gains:
         return 0.0
+
+    # Try one threshold below all the margins, one between each two, and one above them all.
     levels = sorted(gains)
     below = min(levels[0] - 1, math.nextafter(levels[0], -math.inf))
-    thresholds = [below, *(_midpoint(low, high) for low, high in pairwise(levels)), levels[-1] + 1]
-    totals = accumulate((gains[level] for level in levels), initial=0.0)
-    _, best = max(zip(totals, thresholds, strict=True), key=lambda pair: (round(pair[0], 9), -abs(pair[1])))
-    return best
+    between = [_midpoint(low, high) for low, high in pairwise(levels)]
+    thresholds = [below, *between, levels[-1] + 1]
+    totals = list(accumulate((gains[level] for level in levels), initial=0.0))
+    best = max(range(len(thresholds)), key=lambda n: (round(totals[n], 9), -abs(thresholds[n])))
+    return thresholds[best]
 
 
 def _midpoint(low: float, high: float) -> float:

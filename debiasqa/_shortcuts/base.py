@@ -19,31 +19,56 @@ class Wording(NamedTuple):
     """How tables, verdicts and reports speak of a shortcut. In any of these, {name} stands for its name."""
 
     order: str = ", with sentences ranked by {name}"
-    """Follows a title."""
+    """The end of a title, which says how sentences are ordered."""
     unit: str = "rank"
     """What a row of scores by position counts."""
     part: str = "Sentence {}, when ranked by {name},"
+    """One part of a passage, as the subject of a sentence."""
     condition: str = "condition"
+    """The noun for a condition of the test."""
     label: str = "{}"
-    """Of one condition."""
+    """The label of one condition."""
     last: str = LAST
-    """The label of that condition."""
+    """The label of the condition `LAST`."""
     under: str = "with"
-    """Comes before that label in a sentence."""
+    """The words before a condition's label in a sentence."""
     heading: str = "Passage"
-    """Of the column or the axis that lists the conditions."""
+    """The heading of the column or the axis that lists the conditions."""
     change: str = "changing the passage"
+    """What the test does, as in "What ... does to the model"."""
     changed: str = "Changed"
+    """The plot's label for the changed passages."""
     method: str = "The same questions are asked under each condition, and keep their answers."
+    """The report's description of the test."""
     possible: str = "passage can be changed"
+    """What the test needs, as in the error "No ..."."""
     data_advice: str = "A model trained on it is likely to learn that. " + _TRAIN_AGAINST
+    """What to do about skewed data."""
     model_advice: str = _TRAIN_AGAINST
+    """What to do about a model that leans on the shortcut."""
 
 
 class Shortcut(ABC):
     """A way to pick the answer's sentence without understanding the question.
 
-    Name a subclass in the entry-point group `debiasqa.shortcuts`.
+    Write a subclass, and name it in the entry-point group `debiasqa.shortcuts`.
+
+    Example:
+        ```python
+        from dataclasses import replace
+
+        from debiasqa import Shortcut
+
+
+        class Digits(Shortcut):
+            def scores(self, example):
+                return [sum(map(str.isdigit, sentence)) for sentence in example.sentences]
+
+            def variants(self, example):
+                starts = (*example.sentence_starts, len(example.context) + 1)
+                longer = replace(example, context=example.context + " See 4711.", sentence_starts=starts)
+                return {"as written": example, "number added": longer}
+        ```
     """
 
     _wording: ClassVar[Wording] = Wording()
@@ -54,34 +79,67 @@ class Shortcut(ABC):
 
     @abstractmethod
     def scores(self, example: Example) -> Sequence[float]:
-        """How strongly the shortcut points to each sentence. Priors, slices and subsets follow from this."""
+        """Say how strongly the shortcut points to each sentence. Priors, slices and subsets follow from this.
+
+        Args:
+            example: The question and its passage.
+
+        Returns:
+            One score for each of `example.sentences`. The shortcut picks the sentence with the highest.
+
+        Example:
+            ```python
+            def scores(self, example):
+                return [len(sentence) for sentence in example.sentences]
+            ```
+        """
 
     @abstractmethod
     def variants(self, example: Example) -> Mapping[str, Example] | str:
-        """The causal test: the question under two named conditions or more, or why it cannot be changed.
+        """Build the causal test: the same question under two or more named conditions.
 
-        The conditions differ in what the shortcut picks, and not in the answer. The example has a span.
+        The conditions must differ in what the shortcut picks, and not in the answer.
+
+        Args:
+            example: The question and its passage. It has at least one span.
+
+        Returns:
+            The changed examples by the name of their condition. If this question cannot be changed, a
+                string that says why.
+
+        Example:
+            ```python
+            def variants(self, example):
+                if len(example.sentences) < 2:
+                    return "passage of one sentence"
+                rotated = debiasqa.random_rotation(example, random.Random(example.id))
+                return {"as written": example, "rotated": rotated}
+            ```
         """
 
     def _limit(self, measure: Measure, ceiling: float = 100) -> Limit | None:
-        """None if the measure says nothing of this shortcut. On the data at hand it cannot pass `ceiling`."""
+        """Return the value from which a measure counts as a bias, or None if the measure does not apply.
+
+        `ceiling` is the highest value that the measure can reach on the data at hand.
+        """
         return {"skew_by_sentence": Limit(30), "gap": Limit(10)}.get(measure)
 
     def _shortfall(self, example: Example) -> str:
+        """Say why a question that reaches too few conditions is left out."""
         return "cannot take two conditions"
 
     def _reach(self, example: Example) -> tuple[str, ...] | None:
-        """The keys of its variants, where those are known without making them."""
+        """Return the names of a question's conditions, if those are known without making its variants."""
         return None
 
     def _tested(self, conditions: Sequence[str]) -> Sequence[str]:
-        """Those worth their calls, of the conditions that enough questions can take."""
+        """Choose the conditions that are worth asking, of those that enough questions can take."""
         return conditions
 
     def _references(self, example: Example) -> Mapping[str, Example]:
-        """Easier and harder forms of the question, between which its variants should lie."""
+        """Return easier and harder forms of the question, between which its variants should score."""
         return {}
 
     def _alternatives(self, example: Example) -> Mapping[str, Example]:
-        """Changes that a user could make without knowing the answer."""
+        """Return the question under changes that a user could make without knowing the answer."""
         return {}

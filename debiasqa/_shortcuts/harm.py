@@ -18,7 +18,7 @@ import numpy as np
 Measure = Literal["skew_by_sentence", "skew_by_fifth", "gap"]
 
 LOSS_THAT_MATTERS = 2.0
-"""In F1. A smaller difference between two trained models can come from their seeds."""
+"""The smallest loss of F1 that counts. A smaller one between two trained models can come from their seeds."""
 
 _LIMIT_STEP = 5
 
@@ -32,12 +32,13 @@ class Harm:
 
     @classmethod
     def through(cls, points: Iterable[tuple[float, float]]) -> Harm:
-        """From pairs of measure and loss. A gain, or a loss that falls again, is taken for noise."""
+        """Build the curve from pairs of measure and loss. A gain, or a loss that falls again, is noise."""
         measured, losses = zip(*sorted(points), strict=True)
-        return cls(measured, tuple(accumulate((max(loss, 0.0) for loss in losses), max)))
+        without_gains = [max(loss, 0.0) for loss in losses]
+        return cls(measured, tuple(accumulate(without_gains, max)))
 
     def within(self, ceiling: float) -> Harm:
-        """The curve for data on which the measure cannot pass `ceiling`, shrunk so that it ends there."""
+        """Shrink the curve so that it ends at `ceiling`, for data on which the measure cannot go higher."""
         scale = min(1.0, ceiling / self.measured[-1])
         return Harm(tuple(scale * value for value in self.measured), self.losses)
 
@@ -47,13 +48,13 @@ class Harm:
 
     @property
     def limit(self) -> int:
-        """Where the loss starts to matter. It is rounded down, as a few runs fix it only roughly."""
+        """Return the value from which the loss matters, rounded down, as a few runs fix it only roughly."""
         crossing = float(np.interp(LOSS_THAT_MATTERS, self.losses, self.measured))
         return _LIMIT_STEP * int(crossing // _LIMIT_STEP)
 
 
 class Limit(NamedTuple):
-    """From where a measure counts as a bias."""
+    """The value from which a measure counts as a bias."""
 
     value: float
     harm: Harm | None = None
@@ -62,5 +63,6 @@ class Limit(NamedTuple):
 
 @cache
 def harm(measure: Measure) -> Harm:
+    """Load the curve of our runs for one measure."""
     subsets = json.loads((files("debiasqa._shortcuts") / "harm.json").read_text(encoding="utf-8"))
     return Harm.through((subset[measure], subset["loss"]) for subset in subsets)

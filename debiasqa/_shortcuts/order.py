@@ -14,7 +14,8 @@ _MOST_PLACES = 10
 class Order(Shortcut):
     """Answer from the same place in every list of documents."""
 
-    _follows_text = _on_documents = True
+    _follows_text = True
+    _on_documents = True
     _wording = Wording(
         order="",
         part="Document {}",
@@ -33,28 +34,39 @@ class Order(Shortcut):
     )
 
     def scores(self, example: Example) -> list[float]:
+        """Rank the documents in the order of the list."""
         return [-place for place in range(len(example.sentence_starts))]
 
     def variants(self, example: Example) -> dict[str, Example]:
-        keys, last = self._reach(example), len(example.sentence_starts) - 1
-        moved = (example.with_gold_at(last if key == LAST else int(key) - 1) for key in keys)
-        return {key: variant for key, variant in zip(keys, moved, strict=True) if variant}
+        """Move the gold document to each place of the list."""
+        last_place = len(example.sentence_starts) - 1
+        variants = {}
+        for condition in self._reach(example):
+            moved = example.with_gold_at(last_place if condition == LAST else int(condition) - 1)
+            if moved is not None:
+                variants[condition] = moved
+        return variants
 
     def _reach(self, example: Example) -> tuple[str, ...]:
         count = len(example.sentence_starts)
-        return (*map(str, range(1, count + 1)), LAST) if count > 1 and example.with_gold_at(0) else ()
+        if count < 2 or example.with_gold_at(0) is None:
+            return ()
+        places = [str(place) for place in range(1, count + 1)]
+        return (*places, LAST)
 
     def _shortfall(self, example: Example) -> str:
         return "no distractor" if example.position else "no gold document"
 
     def _tested(self, conditions: Sequence[str]) -> list[str]:
-        """Evenly spaced places, with the first and the last among them."""
+        """Choose evenly spaced places, with the first and the last among them."""
         *places, last = conditions
         count = min(len(places), _MOST_PLACES)
-        return [*(places[round(k * (len(places) - 1) / (count - 1))] for k in range(count)), last]
+        chosen = [places[round(step * (len(places) - 1) / (count - 1))] for step in range(count)]
+        return [*chosen, last]
 
     def _references(self, example: Example) -> dict[str, Example]:
-        gold = [d for d in example.documents or () if d._needed or d is example._gold_document]
+        main = example._gold_document
+        gold = [document for document in example.documents or () if document._needed or document is main]
         return {"gold alone": example.with_documents(gold), "no documents": example.with_documents(())}
 
     def _alternatives(self, example: Example) -> dict[str, Example]:

@@ -24,12 +24,15 @@ class Placements:
     """
 
     originals: list[Example]
+    """The questions as they were written."""
     by_position: dict[str, list[Example | None]]
-    """By condition. Every question takes the first, and has None for any that it cannot take."""
+    """The questions under each condition. All take the first, and have None for any that they cannot take."""
     left_out: dict[str, int]
     """How many of the other questions there are, by cause."""
     references: dict[str, list[Example]] = field(default_factory=dict)
+    """Easier and harder forms of the questions, by name."""
     alternatives: dict[str, list[Example]] = field(default_factory=dict)
+    """The questions under changes that a user could make, by name."""
 
     def only(self, kept: Sequence[int], cause: str) -> Placements:
         """Keep the questions with these numbers, and count the others as left out for `cause`."""
@@ -37,11 +40,11 @@ class Placements:
             return self
         by_position = {key: [column[n] for n in kept] for key, column in self.by_position.items()}
         return Placements(
-            [self.originals[n] for n in kept],
-            {key: column for key, column in by_position.items() if any(column)},
-            self.left_out | {cause: len(self.originals) - len(kept)},
-            {name: [column[n] for n in kept] for name, column in self.references.items()},
-            {name: [column[n] for n in kept] for name, column in self.alternatives.items()},
+            originals=[self.originals[n] for n in kept],
+            by_position={key: column for key, column in by_position.items() if any(column)},
+            left_out=self.left_out | {cause: len(self.originals) - len(kept)},
+            references={name: [column[n] for n in kept] for name, column in self.references.items()},
+            alternatives={name: [column[n] for n in kept] for name, column in self.alternatives.items()},
         )
 
 
@@ -53,10 +56,13 @@ def place(
 ) -> Placements:
     """Put a sample of the questions under as many conditions as their passages or lists allow."""
     loaded = load_shortcut(name)
-    shortcut, reach = loaded.shortcut, [_reach(loaded, example) for example in examples]
-    common = _common([keys for keys in reach if not isinstance(keys, str) and len(keys) > 1])
+    shortcut = loaded.shortcut
+    reach = [_reach(loaded, example) for example in examples]
+    common = _common_conditions([keys for keys in reach if not isinstance(keys, str) and len(keys) > 1])
     conditions = shortcut._tested(common) if common else ()
-    usable, left_out = [], Counter[str]()
+
+    usable = []
+    left_out = Counter[str]()
     for example, keys in zip(examples, reach, strict=True):
         if isinstance(keys, str):
             left_out[keys] += 1
@@ -70,57 +76,83 @@ def place(
             f"No question's {loaded.say('possible')} ({causes}). Test the model on answerable "
             "questions with several sentences or documents, or audit this data without `model`."
         )
+
     if max_calls is not None:
-        conditions = list(_placed(loaded, sample(usable, max_questions), conditions))
-        each = 1 + len([*conditions, *shortcut._references(usable[0]), *shortcut._alternatives(usable[0])])
-        if not (affordable := max(max_calls, 0) // each):
-            raise DebiasQAError(f"`max_calls` is {max_calls}, and one question takes {each}.")
+        conditions = list(_by_condition(loaded, sample(usable, max_questions), conditions))
+        affordable = _affordable_questions(loaded, usable[0], conditions, max_calls)
         max_questions = min(affordable, max_questions or affordable)
     asked = sample(usable, max_questions)
     if len(asked) < len(usable):
         left_out["not in the sample"] = len(usable) - len(asked)
     return Placements(
-        asked,
-        _placed(loaded, asked, conditions),
-        dict(left_out.most_common()),
-        _by_name(shortcut._references, asked),
-        _by_name(shortcut._alternatives, asked),
+        originals=asked,
+        by_position=_by_condition(loaded, asked, conditions),
+        left_out=dict(left_out.most_common()),
+        references=_by_name(shortcut._references, asked),
+        alternatives=_by_name(shortcut._alternatives, asked),
     )
 
 
-def _reach(shortcut: LoadedShortcut, example: Example) -> tuple[str, ...] | str:
-    """The conditions that a question can take, or why it can take none."""
+def _affordable_questions(
+    loaded: LoadedShortcut, example: Example, conditions: Sequence[str], max_calls: int
+) -> int:
+    """Return how many questions like this one fit in `max_calls`. Stop if none does."""
+    references = loaded.shortcut._references(example)
+    alternatives = loaded.shortcut._alternatives(example)
+    calls_each = 1 + len(conditions) + len(references) + len(alternatives)  # The 1 is for the original.
+    if max_calls < calls_each:
+        raise DebiasQAError(f"`max_calls` is {max_calls}, and one question takes {calls_each}.")
+    return max_calls // calls_each
+
+
+def _reach(loaded: LoadedShortcut, example: Example) -> tuple[str, ...] | str:
+    """Return the conditions that a question can take, or a string that says why it can take none."""
     if not example.answers:
         return "unanswerable"
-    if (known := shortcut.shortcut._reach(example)) is not None:
+    known = loaded.shortcut._reach(example)
+    if known is not None:
         return known
-    variants = shortcut.variants(example) if example.spans else "answer's place unknown"
+    if not example.spans:
+        return "answer's place unknown"
+    variants = loaded.variants(example)
     return variants if isinstance(variants, str) else tuple(variants)
 
 
-def _common(reach: Sequence[tuple[str, ...]]) -> list[str]:
+def _common_conditions(reach: Sequence[tuple[str, ...]]) -> list[str]:
+    """Return the conditions that enough questions can take, ordered as in the question that takes most."""
     counts = Counter(key for keys in sorted(reach, key=len, reverse=True) for key in keys)
     return [key for key, count in counts.items() if count > _MIN_REACH * (len(reach) - 1)]
 
 
-def _placed(
-    shortcut: LoadedShortcut, examples: Sequence[Example], conditions: Sequence[str]
+def _by_condition(
+    loaded: LoadedShortcut, examples: Sequence[Example], conditions: Sequence[str]
 ) -> dict[str, list[Example | None]]:
-    rows = [
-        list(map(row.get, conditions)) for e in examples if not isinstance(row := shortcut.variants(e), str)
-    ]
-    columns = dict(zip(conditions, zip(*rows, strict=True), strict=True))
-    if LAST in columns and list(columns.values()).count(columns[LAST]) > 1:  # All are of one length.
+    """Return the questions under each condition that any can take, with the condition in their ids."""
+    columns: dict[str, list[Example | None]] = {condition: [] for condition in conditions}
+    for example in examples:
+        variants = loaded.variants(example)
+        if not isinstance(variants, str):
+            for condition, column in columns.items():
+                column.append(variants.get(condition))
+
+    # If all passages or lists have one length, the last place repeats a numbered one.
+    if LAST in columns and any(column == columns[LAST] for key, column in columns.items() if key != LAST):
         del columns[LAST]
-    return {
-        key: [example and replace(example, id=f"{example.id}@{key}") for example in column]
-        for key, column in columns.items()
-        if any(column)
-    }
+
+    labelled = {}
+    for condition, column in columns.items():
+        if any(column):
+            labelled[condition] = [_with_condition_in_id(variant, condition) for variant in column]
+    return labelled
+
+
+def _with_condition_in_id(variant: Example | None, condition: str) -> Example | None:
+    return None if variant is None else replace(variant, id=f"{variant.id}@{condition}")
 
 
 def _by_name(
     change: Callable[[Example], Mapping[str, Example]], examples: Sequence[Example]
 ) -> dict[str, list[Example]]:
-    rows = list(map(change, examples))
+    """Change every question, and gather the results under the names that `change` gives them."""
+    rows = [change(example) for example in examples]
     return {name: [row[name] for row in rows] for name in rows[0]}

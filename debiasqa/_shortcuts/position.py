@@ -38,23 +38,31 @@ class Position(Shortcut):
     )
 
     def scores(self, example: Example) -> list[float]:
+        """Rank the sentences in the order of the text."""
         return [-sentence for sentence in range(len(example.sentence_starts))]
 
     def variants(self, example: Example) -> dict[str, Example] | str:
-        """Rotations that put the answer in each position that the passage has, and in its last sentence."""
+        """Rotate the passage to put the answer in each position that it has, and in its last sentence."""
         starts = example.sentence_starts
-        sentence, *others = {bisect_right(starts, start) - 1 for start, _ in example.spans}
-        if others:
+        answer_sentences = {bisect_right(starts, start) - 1 for start, _ in example.spans}
+        if len(answer_sentences) > 1:
             return "gold answers in different sentences"
-        by_position: list[list[int]] = [[] for _ in POSITIONS]
-        for first in openings(example):
-            by_position[min((sentence - first) % len(starts), len(POSITIONS) - 1)].append(first)
+        [answer_sentence] = answer_sentences
+
+        # For each position, the sentences at which the passage can start to put the answer there.
+        possible = openings(example)
+        candidates: dict[str, list[int]] = {position: [] for position in POSITIONS}
+        for first in possible:
+            moved_to = (answer_sentence - first) % len(starts)
+            candidates[POSITIONS[min(moved_to, len(POSITIONS) - 1)]].append(first)
+
         # Only 5+ offers a choice: any sentence from the fifth to the last.
-        choose = random.Random(example.id.encode(errors="replace")).choice
-        reached = {key: choose(firsts) for key, firsts in zip(POSITIONS, by_position, strict=True) if firsts}
-        if len(starts) > 1 and (after := (sentence + 1) % len(starts)) in openings(example):
-            reached[LAST] = after
-        return {key: rotate(example, first) for key, first in reached.items()}
+        rng = random.Random(example.id.encode(errors="replace"))
+        chosen = {position: rng.choice(firsts) for position, firsts in candidates.items() if firsts}
+        after_answer = (answer_sentence + 1) % len(starts)
+        if len(starts) > 1 and after_answer in possible:
+            chosen[LAST] = after_answer
+        return {position: rotate(example, first) for position, first in chosen.items()}
 
     def _limit(self, measure: Measure, ceiling: float = 100) -> Limit:
         curve = harm(measure)

@@ -30,9 +30,11 @@ def rotate(example: Example, first: int) -> Example:
         return example
     cut = starts[first]
     # The old opening now ends the passage, so it sheds the white space that no answer or sentence needs.
-    needed = max([starts[first - 1] + 1, *(end for start, end in example.spans if start < cut)])
-    kept = max(needed, len(example.context[:cut].rstrip()))
-    head, gap, tail = example.context[:kept], example.context[kept:cut], example.context[cut:]
+    answer_ends = [end for start, end in example.spans if start < cut]
+    kept = max(len(example.context[:cut].rstrip()), starts[first - 1] + 1, *answer_ends)
+    head = example.context[:kept]
+    gap = example.context[kept:cut]
+    tail = example.context[cut:]
     tail += _seam(tail, head, gap)
 
     def shift(offset: int) -> int:
@@ -47,7 +49,27 @@ def rotate(example: Example, first: int) -> Example:
 
 
 def random_rotation(example: Example, rng: random.Random) -> Example:
-    """Start the passage at a random sentence, its first included, and wrap round. No answer is split."""
+    """Start the passage at a random sentence, its first included, and wrap round. No answer is split.
+
+    Args:
+        example: The question and its passage.
+        rng: The generator that picks the sentence.
+
+    Returns:
+        The question on the rotated passage. Its spans and sentence starts have moved with their text.
+
+    Example:
+        ```python
+        import random
+
+        from debiasqa import Example, random_rotation
+
+        example = Example("q1", "When?", "It seats 40. It opened in 1969.", (0, 13), ("1969",), ((26, 30),))
+        rotated = random_rotation(example, random.Random(0))
+        start, end = rotated.spans[0]
+        assert rotated.context[start:end] == "1969"
+        ```
+    """
     return rotate(example, rng.choice(openings(example)))
 
 
@@ -55,7 +77,9 @@ def _seam(before: str, after: str, gap: str) -> str:
     """Choose what goes between the old end and the old start. `gap` is what stood at the cut."""
     if not before or before[-1].isspace() or after[0].isspace():
         return ""
-    return gap or ("" if _is_wide_punctuation(before[-1]) else " ")
+    if gap:
+        return gap
+    return "" if _is_wide_punctuation(before[-1]) else " "
 
 
 def _is_wide_punctuation(character: str) -> bool:
