@@ -1,7 +1,8 @@
-"""Is this data skewed, and does this model lean on a shortcut?"""
+"""The `audit` command: whether data is skewed, and whether a model leans on a shortcut."""
 
 from __future__ import annotations
 
+import inspect
 import logging
 import os
 from collections.abc import Mapping, MutableMapping
@@ -16,22 +17,19 @@ from debiasqa._audit.probe import Probe, probe
 from debiasqa._data.corpus import Corpus, Invalid, load
 from debiasqa._data.distractors import with_distractors
 from debiasqa._data.documents import has_documents, on_gold_document
+from debiasqa._data.example import Example
 from debiasqa._data.memory import Data, InMemory, as_source
 from debiasqa._evaluation.scorers import choose_scorer
 from debiasqa._evaluation.scripts import check_script
 from debiasqa._readers.function import FunctionModel
-from debiasqa._readers.model import PostprocessedReader
+from debiasqa._readers.model import Model, PostprocessedReader
 from debiasqa._readers.open import open_model
 from debiasqa._readers.reader import Request
 from debiasqa._readers.text import TextModel
 from debiasqa._shortcuts.placement import Placements, place
-from debiasqa._shortcuts.registry import (
-    DEFAULT_FOR_DOCUMENTS,
-    LoadedShortcut,
-    load_shortcut,
-)
+from debiasqa._shortcuts.registry import DEFAULT_FOR_DOCUMENTS, LoadedShortcut, load_shortcut
 from debiasqa._store.folder import output_path
-from debiasqa._store.seen import Seen, read_seen
+from debiasqa._store.seen import read_seen
 from debiasqa._store.settings import Settings
 from debiasqa._util.errors import DebiasQAError
 from debiasqa._util.files import write_text
@@ -40,7 +38,7 @@ from debiasqa._util.validation import public, warn_unused
 DEFAULT_MAX_EVAL = 300
 
 _SEARCH_DEPTH = 1000
-"""Every question gets a list, so the search for one must not grow with the data."""
+"""The most passages that one word finds in the search for distractors, which runs for every question."""
 
 _log = logging.getLogger("debiasqa")
 
@@ -78,7 +76,7 @@ def audit(
         data: A file, a Hub data set with a split, or a table. Invalid rows are reported, and stop nothing.
         model: A run folder, an export, a Hugging Face QA checkpoint, a loaded model, `openai:NAME`, or a
             function from a question and a passage (or a list of them) to the answer's text.
-        tokenizer: That of a loaded model.
+        tokenizer: The tokenizer of a loaded model.
         report: Where to write a self-contained HTML page.
         language: The language of the text. Unless given, a run folder's own, or else English.
         columns: The data's own column names, by field.
@@ -88,7 +86,7 @@ def audit(
         device: Where the model runs.
         precision: The model's floating-point precision.
         scorer: Another scorer than the language's, such as "squad".
-        encoding: That of the data's file. Unless given, it is detected.
+        encoding: The encoding of the data's file. Unless given, it is detected.
         shortcut: What to audit for, such as "overlap". Unless given, "position", or "order" for documents.
         max_calls: The most questions to put to the model in all. It lowers `max_eval`.
         answers: A function's answers from an earlier call. New ones are added as they come.
@@ -105,21 +103,26 @@ def audit(
 
     Raises:
         DebiasQAError: The data, the model or an argument cannot be used.
+
+    Example:
+        ```python
+        import debiasqa
+
+        findings = debiasqa.audit("demo:train", report="audit.html")
+        print(findings["conclusion"]["headline"])
+        ```
     """
-    if max_eval is not None and max_eval < 1:
-        raise DebiasQAError(f"`max_eval` is {max_eval}. Ask for at least 1 question.")
-    if distractors is not None and distractors < 1:
-        raise DebiasQAError(f"`distractors` is {distractors}. Ask for at least 1.")
-    if max_gap is not None and not 0 < (max_gap := float(max_gap)) <= 100:
-        raise DebiasQAError(f"`max_gap` is {max_gap:g}. Pass points of F1, above 0 and up to 100.")
-    if model is None and (plugins or options):
-        raise DebiasQAError("`plugins` and `options` apply to a model. Add `model`, or leave them out.")
-    defaults = {
-        "device": (device, "auto"),
-        "precision": (precision, "auto"),
-        "max_eval": (max_eval, DEFAULT_MAX_EVAL),
+    max_gap = None if max_gap is None else float(max_gap)
+    _check_ranges(max_eval, distractors, max_gap)
+
+    # The arguments as the user gave them. The commands in the advice repeat them.
+    data_flags = {
+        "language": language,
+        "columns": columns,
+        "encoding": encoding,
+        "scorer": scorer,
+        "distractors": distractors,
     }
-    testing: dict[str, Any] = {name: value for name, (value, default) in defaults.items() if value != default}
     asking = {
         "max_answer": max_answer,
         "prompt": prompt,
@@ -127,94 +130,169 @@ def audit(
         "concurrency": concurrency,
         "timeout": timeout,
     }
-    testing |= {name: value for name, value in (asking | {"max_gap": max_gap}).items() if value is not None}
+    test_flags = _not_default(
+        device=device, precision=precision, max_eval=max_eval, **asking, max_gap=max_gap
+    )
     if model is None:
+        if plugins or options:
+            raise DebiasQAError("`plugins` and `options` apply to a model. Add `model`, or leave them out.")
         unused = {"scorer": scorer, "max_calls": max_calls, "answers": answers is not None}
-        warn_unused(dict.fromkeys(testing, True) | unused, "without `model`")
+        warn_unused(dict.fromkeys(test_flags, True) | unused, "without `model`")
+
+    # Find the mistakes in the other arguments before any data is read.
     page = None if report is None else _report_path(report)
-    reading: dict[str, Any] = {
-        "language": language,
-        "columns": columns,
-        "encoding": encoding,
-        "scorer": scorer,
-    }
-    reading |= {"distractors": distractors}
     opened = None if model is None else open_model(model, tokenizer, answers)
     load_shortcut(shortcut)
     if opened:
-        given = {"plugins": plugins, "options": options, "device": device, "precision": precision}
-        bound = {"max_calls": max(max_calls, 0)} if max_calls and isinstance(opened, TextModel) else {}
-        settings = opened.settings(Settings, given | asking | bound | {"language": language})
-        language, scorer = settings.language, scorer or opened.scorer
+        given = {"plugins": plugins, "options": options, "device": device, "precision": precision, **asking}
+        if max_calls and isinstance(opened, TextModel):
+            given["max_calls"] = max(max_calls, 0)
+        settings = opened.settings(Settings, given | {"language": language})
+        language = settings.language
+        scorer = scorer or opened.scorer
     language = "en" if language is None else language
-    named_scorer = scorer
-    scorer = choose_scorer(language, named_scorer)
+    scorer_in_use = choose_scorer(language, scorer)
 
     source = as_source(data)
     corpus = load(source, language=language, columns=columns, on_invalid="skip", encoding=encoding)
     if opened:
-        check_script(corpus.name, corpus.examples, language, named_scorer)
+        check_script(corpus.name, corpus.examples, language, scorer)
     if distractors:
         lists = with_distractors(corpus.examples, distractors, corpus.examples, _SEARCH_DEPTH)
         corpus = replace(corpus, examples=lists)
-    audited = load_shortcut(shortcut or (DEFAULT_FOR_DOCUMENTS if has_documents(corpus.examples) else None))
-    corpus = _suited(corpus, audited, language)
-    shown = "FILE" if isinstance(source, InMemory) else source
+    audited = _choose_shortcut(shortcut, corpus)
+    corpus = _fit_to_shortcut(corpus, audited, language)
+
+    shown_source = "FILE" if isinstance(source, InMemory) else source
+    shown_language = None if language == "en" else language
     findings = data_findings(
-        corpus, shown, language, reading | {"language": language != "en" and language}, audited
+        corpus, shown_source, language, data_flags | {"language": shown_language}, audited
     )
+
     if opened:
-        seen = read_seen(os.fspath(model)) if isinstance(model, str | os.PathLike) else Seen()
-        # A run may know the answers to its own questions by heart, in any position.
-        unseen = [e for e in corpus.examples if not (seen.questions and seen.has_question(e))]
-        placements = place(unseen or corpus.examples, max_eval, audited.name, max_calls)
-        if 0 < len(unseen) < len(corpus.examples):
-            known = {"trained or calibrated on": len(corpus.examples) - len(unseen)}
-            placements = replace(placements, left_out=known | placements.left_out)
-        questions, ways = len(placements.originals), len(placements.by_position)
-        _log.info("Asking %s questions in up to %d ways each.", f"{questions:,}", ways)
-        measured = _probe(opened.load(settings), placements, scorer, audited)
-        flags = reading | testing | {"plugins": settings.plugins, "options": options}
-        has_command = not isinstance(opened, FunctionModel) if audited.on_documents else opened.takes_plugins
-        name = os.fspath(model) if isinstance(model, str | os.PathLike) else opened.name
+        path = os.fspath(model) if isinstance(model, str | os.PathLike) else None
+        unseen = _unseen_questions(corpus.examples, path)
+        placements = _place_questions(corpus.examples, unseen, audited, max_eval, max_calls)
+        measured = _probe_model(opened.load(settings), placements, scorer_in_use, audited)
         findings["model"] = model_findings(
-            measured, name, scorer, audited, shown if has_command else None, flags, all_seen=not unseen
+            measured,
+            model=path or opened.name,
+            scorer=scorer_in_use,
+            shortcut=audited,
+            source=shown_source if _command_can_mend(opened, audited) else None,
+            flags=data_flags | test_flags | {"plugins": settings.plugins, "options": options},
+            all_seen=not unseen,
         )
     findings["conclusion"] = conclusion(findings)
     if page is not None:
-        from debiasqa._audit.report.page import render  # Imports matplotlib.
-
-        write_text(page, render(findings))
-        _log.info("Wrote the report to %s.", page)
+        _write_report(page, findings)
     return findings
 
 
-def _suited(corpus: Corpus, shortcut: LoadedShortcut, language: str) -> Corpus:
-    """A shortcut among sentences is audited on the gold document of each list."""
+def _check_ranges(max_eval: int | None, distractors: int | None, max_gap: float | None) -> None:
+    if max_eval is not None and max_eval < 1:
+        raise DebiasQAError(f"`max_eval` is {max_eval}. Ask for at least 1 question.")
+    if distractors is not None and distractors < 1:
+        raise DebiasQAError(f"`distractors` is {distractors}. Ask for at least 1.")
+    if max_gap is not None and not 0 < max_gap <= 100:
+        raise DebiasQAError(f"`max_gap` is {max_gap:g}. Pass points of F1, above 0 and up to 100.")
+
+
+def _not_default(**arguments: Any) -> dict[str, Any]:
+    """Keep the arguments of `audit` that differ from their defaults."""
+    parameters = inspect.signature(audit).parameters
+    return {name: value for name, value in arguments.items() if value != parameters[name].default}
+
+
+def _choose_shortcut(name: str | None, corpus: Corpus) -> LoadedShortcut:
+    """Load the shortcut that the user named, or the default one for this kind of data."""
+    if not name and has_documents(corpus.examples):
+        name = DEFAULT_FOR_DOCUMENTS
+    return load_shortcut(name)
+
+
+def _fit_to_shortcut(corpus: Corpus, shortcut: LoadedShortcut, language: str) -> Corpus:
+    """Give the data the shape that the shortcut needs. One among sentences gets each list's gold document."""
     if has_documents(corpus.examples) == shortcut.on_documents or not corpus.examples:
         return corpus
     if shortcut.on_documents:
         raise DebiasQAError(
             f"The questions of {corpus.name} have one passage each, and so no order. Pass `distractors`."
         )
-    singles = {example.id: on_gold_document(example, language) for example in corpus.examples}
-    lost = [
-        Invalid(id_, "no gold document holds the answer") for id_, single in singles.items() if not single
-    ]
-    return replace(corpus, examples=list(filter(None, singles.values())), invalid=corpus.invalid + lost)
+    examples = []
+    invalid = list(corpus.invalid)
+    for example in corpus.examples:
+        on_one_passage = on_gold_document(example, language)
+        if on_one_passage is None:
+            invalid.append(Invalid(example.id, "no gold document holds the answer"))
+        else:
+            examples.append(on_one_passage)
+    return replace(corpus, examples=examples, invalid=invalid)
 
 
-def _probe(
+def _unseen_questions(examples: list[Example], model_path: str | None) -> list[Example]:
+    """Leave out what a run was trained or calibrated on. It may know those answers by heart, in any place."""
+    if model_path is None:
+        return examples
+    seen = read_seen(model_path)
+    if not seen.questions:
+        return examples
+    return [example for example in examples if not seen.has_question(example)]
+
+
+def _place_questions(
+    examples: list[Example],
+    unseen: list[Example],
+    shortcut: LoadedShortcut,
+    max_eval: int | None,
+    max_calls: int | None,
+) -> Placements:
+    """Choose the questions of the model's test among the unseen ones, or among all if none is unseen."""
+    placements = place(unseen or examples, max_eval, shortcut.name, max_calls)
+    if 0 < len(unseen) < len(examples):
+        seen = {"trained or calibrated on": len(examples) - len(unseen)}
+        placements = replace(placements, left_out=seen | placements.left_out)
+    questions = f"{len(placements.originals):,}"
+    _log.info("Asking %s questions in up to %d ways each.", questions, len(placements.by_position))
+    return placements
+
+
+def _probe_model(
     model: PostprocessedReader, placements: Placements, scorer: str, shortcut: LoadedShortcut
 ) -> Probe:
-    request, without = Request(label="Answering"), None
-    # Where the test only reorders, a plugin that does the same is judged by what it gains.
-    hook = "views" if not shortcut.on_documents else None if model.reader.has_logits else "orders"
-    for plugin in model.reader.describe().plugins if shortcut.follows_text else ():
-        if hook in plugin.hooks:
-            once = model._replace(reader=model.reader.without_rereading())
-            without = plugin.name, partial(once.answer, request=request)
+    """Run the test. A plugin that reorders, as the test does, is judged by what it gains instead."""
+    request = Request(label="Answering")
+    without = None
+    plugin = _reordering_plugin(model, shortcut)
+    if plugin is not None:
+        reading_once = model._replace(reader=model.reader.without_rereading())
+        without = plugin, partial(reading_once.answer, request=request)
     return probe(placements, partial(model.answer, request=request), scorer, without)
+
+
+def _reordering_plugin(model: PostprocessedReader, shortcut: LoadedShortcut) -> str | None:
+    """Name the model's plugin that chooses the very order that the shortcut's test changes, if it has one."""
+    if not shortcut.follows_text:
+        return None
+    if shortcut.on_documents and model.reader.has_logits:
+        return None  # An extractive model reads each document alone, so no plugin orders them.
+    hook = "orders" if shortcut.on_documents else "views"
+    names = [plugin.name for plugin in model.reader.describe().plugins if hook in plugin.hooks]
+    return names[-1] if names else None
+
+
+def _command_can_mend(model: Model, shortcut: LoadedShortcut) -> bool:
+    """Tell whether a command line can give this model a plugin against the shortcut."""
+    if shortcut.on_documents:
+        return not isinstance(model, FunctionModel)  # Only Python can pass a function.
+    return model.takes_plugins
+
+
+def _write_report(path: Path, findings: dict[str, Any]) -> None:
+    from debiasqa._audit.report.page import render  # Imports matplotlib.
+
+    write_text(path, render(findings))
+    _log.info("Wrote the report to %s.", path)
 
 
 def _report_path(report: str | os.PathLike[str]) -> Path:

@@ -16,6 +16,7 @@ from debiasqa._shortcuts.placement import Placements
 from debiasqa._util.errors import DebiasQAError
 
 _WORST_CASES = 10
+"""How many questions the report shows."""
 _MOST_FAILED = 1 / 5
 """The share of the questions that may be left out for a failed reply."""
 
@@ -59,7 +60,7 @@ class Alternative:
 
     f1: Interval
     gain: Interval
-    """Over the retriever's order. The intervals of all alternatives hold together."""
+    """The gain over the retriever's order. Its interval is corrected for testing several orders together."""
 
 
 @dataclass(frozen=True, slots=True)
@@ -72,7 +73,7 @@ class Probe:
     em: dict[str, float]
     f1: dict[str, Interval]
     f1_as_written: Interval
-    """On the passages before rotation, which shows what rotation itself costs."""
+    """F1 on the unchanged passages, which shows what the change itself costs."""
     gap: Interval
     """F1 in the best position less F1 in the worst."""
     worst_cases: list[Case]
@@ -82,24 +83,29 @@ class Probe:
     references: dict[str, Interval] = field(default_factory=dict)
     orders: dict[str, Alternative] = field(default_factory=dict)
     faults: dict[str, int] = field(default_factory=dict)
-    """A language model's replies that were no ordinary ones, by cause."""
+    """How many of a language model's replies were faulty, by cause."""
 
     @property
     def best_position(self) -> str:
+        """Return the position with the highest F1. A tie goes to the first."""
         return max(self.f1, key=lambda position: self.f1[position].value)
 
     @property
     def worst_position(self) -> str:
+        """Return the position with the lowest F1. A tie goes to the last."""
         return min(reversed(self.f1), key=lambda position: self.f1[position].value)
 
     @property
     def best_order(self) -> str:
+        """Return the name of the order that gains most."""
         return max(self.orders, key=lambda name: self.orders[name].gain.value)
 
 
 Ask = Callable[[Sequence[Example]], Sequence[Answer]]
 _Answers = Mapping[tuple[str, str], Answer]
-"""By question and passage."""
+"""A model's answers, by question and passage."""
+_Attempts = list[list[Attempt | None]]
+"""A table of [questions, positions], with None where a question cannot take a position."""
 
 
 def probe(
@@ -107,74 +113,83 @@ def probe(
 ) -> Probe:
     """Ask every question in every position, through one call of `answer`, which must keep their order.
 
-    `without` is the name of a plugin that rereads, and how the model answers without that.
+    `without` is the name of a plugin that rereads, and how the model answers without that plugin.
     """
-    columns = (
+    answers = _ask(answer, _all_forms(placements))
+    plain_answers: _Answers = {}
+    if without:
+        plugin, answer_plainly = without
+        plain_answers = _ask(answer_plainly, placements.originals)
+    placements = _without_failures(placements, answers, plain_answers)
+    positions = list(placements.by_position)
+    passages = [example._passage for example in placements.originals]
+
+    attempts = _attempts(placements, answers, scorer)
+    em = Bootstrap(_score_table(attempts, "em"), passages)
+    f1 = Bootstrap(_score_table(attempts, "f1"), passages)
+    as_written = _f1_scores(placements.originals, answers, scorer)
+
+    rereading = None
+    if without:
+        plain = _f1_scores(placements.originals, plain_answers, scorer)
+        [gain] = _gains([as_written], plain, passages)
+        rereading = Rereading(plugin, _mean(plain, passages), gain)
+
+    references = {}
+    for name, examples in placements.references.items():
+        references[name] = _mean(_f1_scores(examples, answers, scorer), passages)
+
+    orders = {}
+    if placements.alternatives:
+        columns = [_f1_scores(examples, answers, scorer) for examples in placements.alternatives.values()]
+        gains = _gains(columns, as_written, passages)
+        for name, column, gain in zip(placements.alternatives, columns, gains, strict=True):
+            orders[name] = Alternative(_mean(column, passages), gain)
+
+    return Probe(
+        questions=len(placements.originals),
+        passages=len(set(passages)),
+        left_out=placements.left_out,
+        em=dict(zip(positions, em.means.tolist(), strict=True)),
+        f1={position: f1.column(number) for number, position in enumerate(positions)},
+        f1_as_written=_mean(as_written, passages),
+        gap=f1.interval(lambda means: np.ptp(means, axis=-1)),
+        worst_cases=_worst_cases(placements.originals, attempts, f1.means.tolist()),
+        rereading=rereading,
+        asked={
+            position: len(column) - column.count(None) for position, column in placements.by_position.items()
+        },
+        references=references,
+        orders=orders,
+        faults=dict(_faults(answers)),
+    )
+
+
+def _all_forms(placements: Placements) -> list[Example]:
+    """List every form of every question, with the forms of one question next to each other."""
+    rows = zip(
         *placements.by_position.values(),
         placements.originals,
         *placements.alternatives.values(),
         *placements.references.values(),
+        strict=True,
     )
-    # One placement usually is the passage as written, and need not be asked twice.
-    predictions = _ask(answer, (e for row in zip(*columns, strict=True) for e in row if e))
-    plain_predictions = _ask(without[1], placements.originals) if without else {}
-    placements = _without_failures(placements, predictions, plain_predictions)
-    originals, placed = placements.originals, placements.by_position
-    passages = [example._passage for example in originals]
+    return [example for row in rows for example in row if example is not None]
 
-    def scores(examples: Sequence[Example], answers: _Answers = predictions) -> Floats:
-        f1 = []
-        for example in examples:
-            given = answers[example.question, example.context]
-            f1.append(0.0 if given.failed else 100 * score_answer(given.text, example.answers, scorer)[1])
-        return np.array(f1)
 
-    def mean(column: Floats) -> Interval:
-        return Bootstrap(column[:, None], passages).column(0)
-
-    attempts = [
-        [
-            e and _attempt(e, key, predictions[e.question, e.context], scorer)
-            for key, e in zip(placed, row, strict=True)
-        ]
-        for row in zip(*placed.values(), strict=True)
-    ]
-    em, f1 = (
-        Bootstrap(
-            _completed(np.array([[getattr(a, metric, np.nan) for a in row] for row in attempts])), passages
-        )
-        for metric in ("em", "f1")
-    )
-    as_written, rereading = scores(originals), None
-    if without:
-        plain = scores(originals, plain_predictions)
-        rereading = Rereading(without[0], mean(plain), _gains({"": as_written}, plain, passages)[""])
-    orders = {name: scores(examples) for name, examples in placements.alternatives.items()}
-    gains = _gains(orders, as_written, passages) if orders else {}
-    return Probe(
-        rereading=rereading,
-        questions=len(originals),
-        passages=len(set(passages)),
-        left_out=placements.left_out,
-        em=dict(zip(placed, em.means.tolist(), strict=True)),
-        f1={position: f1.column(k) for k, position in enumerate(placed)},
-        f1_as_written=mean(as_written),
-        gap=f1.interval(lambda means: np.ptp(means, axis=-1)),
-        worst_cases=_worst_cases(originals, attempts, f1.means.tolist()),
-        asked={position: sum(map(bool, examples)) for position, examples in placed.items()},
-        references={name: mean(scores(examples)) for name, examples in placements.references.items()},
-        orders={name: Alternative(mean(column), gains[name]) for name, column in orders.items()},
-        faults=_faults(predictions),
-    )
+def _key(example: Example) -> tuple[str, str]:
+    return example.question, example.context
 
 
 def _ask(answer: Ask, examples: Iterable[Example]) -> _Answers:
-    distinct = {(example.question, example.context): example for example in examples}
+    """Ask each distinct question once. One placement is usually the same as the passage as written."""
+    distinct = {_key(example): example for example in examples}
     return dict(zip(distinct, answer(list(distinct.values())), strict=True))
 
 
-def _faults(answers: _Answers) -> dict[str, int]:
-    return dict(Counter(reply.fault for a in answers.values() for reply in a._replies if reply.fault))
+def _faults(answers: _Answers) -> Counter[str]:
+    """Count a language model's faulty replies by cause."""
+    return Counter(reply.fault for answer in answers.values() for reply in answer._replies if reply.fault)
 
 
 def _without_failures(placements: Placements, answers: _Answers, plain_answers: _Answers) -> Placements:
@@ -182,15 +197,20 @@ def _without_failures(placements: Placements, answers: _Answers, plain_answers: 
 
     The references decide nothing, so a failure there only scores 0.
     """
-    failed = {key for some in (answers, plain_answers) for key, answer in some.items() if answer.failed}
+    failed = {key for key, answer in answers.items() if answer.failed}
+    failed |= {key for key, answer in plain_answers.items() if answer.failed}
     rows = zip(
         placements.originals, *placements.by_position.values(), *placements.alternatives.values(), strict=True
     )
-    kept = [n for n, row in enumerate(rows) if not any(e and (e.question, e.context) in failed for e in row)]
+    kept = []
+    for number, row in enumerate(rows):
+        if failed.isdisjoint(_key(example) for example in row if example is not None):
+            kept.append(number)
+
     asked = len(placements.originals)
     lost = asked - len(kept)
     if lost > _MOST_FAILED * asked:
-        faults = Counter(_faults(answers)) + Counter(_faults(plain_answers))
+        faults = _faults(answers) + _faults(plain_answers)
         causes = ", ".join(f"{count:,} {fault}" for fault, count in faults.items())
         raise DebiasQAError(
             f"For {lost:,} of {asked:,} questions a reply failed ({causes}), so there is no verdict. "
@@ -199,21 +219,58 @@ def _without_failures(placements: Placements, answers: _Answers, plain_answers: 
     return placements.only(kept, "a reply failed")
 
 
-def _completed(scores: Floats) -> Floats:
+def _attempts(placements: Placements, answers: _Answers, scorer: str) -> _Attempts:
+    """Score the model's answer to each question in each position."""
+    table: _Attempts = [[] for _ in placements.originals]
+    for position, column in placements.by_position.items():
+        for row, example in zip(table, column, strict=True):
+            row.append(
+                None if example is None else _attempt(example, position, answers[_key(example)], scorer)
+            )
+    return table
+
+
+def _score_table(attempts: _Attempts, metric: str) -> Floats:
+    """Return the attempts' "em" or "f1" as a table without holes."""
+    rows = []
+    for row in attempts:
+        rows.append([np.nan if attempt is None else getattr(attempt, metric) for attempt in row])
+    return _fill_holes(np.array(rows))
+
+
+def _fill_holes(scores: Floats) -> Floats:
     """Fill in a table of [questions, positions] that has NaN where a passage is too short.
 
     Long passages may be harder, so a position is compared with the first on the questions that take both.
     A column's mean becomes the first's plus that difference, and its spread that of those questions alone.
     """
-    first, changes = scores[:, :1], scores - scores[:, :1]
-    mean, share = np.nanmean(changes, axis=0), 1 - np.isnan(changes).mean(axis=0)
-    filled = first + np.clip(mean, -first.mean(), 100 - first.mean()) + np.nan_to_num(changes - mean) / share
-    return np.where(share == 1, scores, filled)
+    first = scores[:, :1]
+    changes = scores - first
+    mean_change = np.nanmean(changes, axis=0)
+    share_asked = 1 - np.isnan(changes).mean(axis=0)
+    shift = np.clip(mean_change, -first.mean(), 100 - first.mean())  # Keeps each mean from 0 to 100.
+    deviations = np.nan_to_num(changes - mean_change) / share_asked
+    return np.where(share_asked == 1, scores, first + shift + deviations)
 
 
-def _gains(columns: Mapping[str, Floats], base: Floats, passages: Sequence[str]) -> dict[str, Interval]:
-    gains = Bootstrap(np.column_stack(list(columns.values())) - base[:, None], passages)
-    return dict(zip(columns, gains.differences(), strict=True))
+def _f1_scores(examples: Sequence[Example], answers: _Answers, scorer: str) -> Floats:
+    """Return each question's F1, in percent. A failed reply scores 0."""
+    scores = []
+    for example in examples:
+        answer = answers[_key(example)]
+        _, f1 = score_answer(answer.text, example.answers, scorer)
+        scores.append(0.0 if answer.failed else 100 * f1)
+    return np.array(scores)
+
+
+def _mean(scores: Floats, passages: Sequence[str]) -> Interval:
+    """Return the mean of one score for each question, with its interval."""
+    return Bootstrap(scores[:, None], passages).column(0)
+
+
+def _gains(columns: Sequence[Floats], base: Floats, passages: Sequence[str]) -> list[Interval]:
+    """Return what each column of scores gains over `base`, on the same questions."""
+    return Bootstrap(np.column_stack(columns) - base[:, None], passages).differences()
 
 
 def _attempt(example: Example, position: str, prediction: Answer, scorer: str) -> Attempt:
@@ -231,26 +288,28 @@ def _attempt(example: Example, position: str, prediction: Answer, scorer: str) -
 
 
 def _gold_span(example: Example) -> tuple[int, int]:
-    """In a list, the answer within the gold document, or else all of that document."""
-    if not (example.documents and (gold := example._gold_document)):
+    """Return the span that the report marks as gold. A gold document without the answer is marked whole."""
+    gold = example._gold_document
+    if not example.documents or gold is None:
         return example.spans[0]
-    shift, (start, end) = (
-        example.sentence_starts[example.documents.index(gold)],
-        gold._span or (0, len(gold.text)),
-    )
-    return shift + start, shift + end
+    document_start = example.sentence_starts[example.documents.index(gold)]
+    start, end = gold._span or (0, len(gold.text))
+    return document_start + start, document_start + end
 
 
-def _worst_cases(
-    originals: list[Example], attempts: list[list[Attempt | None]], means: list[float]
-) -> list[Case]:
-    """Find the questions that position changes most. Ties go to the model's best and worst positions."""
+def _worst_cases(originals: list[Example], attempts: _Attempts, means: list[float]) -> list[Case]:
+    """Find the questions that position changes most. Ties go to the model's best and worst positions.
+
+    `means` has the model's mean F1 in each position.
+    """
     cases = []
     for example, row in zip(originals, attempts, strict=True):
         made = [(attempt, mean) for attempt, mean in zip(row, means, strict=True) if attempt]
-        ranked = sorted(made, key=lambda pair: (-pair[0].f1, -pair[1]))
-        (best, best_mean), (worst, worst_mean) = ranked[0], ranked[-1]
+        made.sort(key=lambda pair: (pair[0].f1, pair[1]), reverse=True)
+        best, best_mean = made[0]
+        worst, worst_mean = made[-1]
         if best.f1 > worst.f1:
-            case = Case(example.id, example.question, example.answers, best, worst)
-            cases.append(((worst.f1 - best.f1, worst_mean - best_mean), case))
-    return [case for _, case in sorted(cases, key=lambda pair: pair[0])[:_WORST_CASES]]
+            drop = (best.f1 - worst.f1, best_mean - worst_mean)
+            cases.append((drop, Case(example.id, example.question, example.answers, best, worst)))
+    cases.sort(key=lambda pair: pair[0], reverse=True)
+    return [case for _, case in cases[:_WORST_CASES]]

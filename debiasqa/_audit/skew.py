@@ -24,10 +24,11 @@ class Spread:
     """How answers spread over the parts of their passages. Shares are in percent."""
 
     observed: dict[str, float]
+    """The share of the answers in each part."""
     expected: dict[str, float]
     """The shares if every character of a passage were as likely as another to hold the answer."""
     judged: int
-    """How many questions `skew` covers. The others' passages are too short, or one whole tie."""
+    """How many questions `skew` covers. The others' passages are too short, or all their sentences tie."""
     skew: Interval | None
     """The share of answers that would have to move to match `expected`: the total variation distance."""
     tied: float = 0.0
@@ -35,7 +36,7 @@ class Spread:
 
     @property
     def favoured(self) -> str:
-        """The part with the largest excess of answers."""
+        """Return the part with the largest excess of answers."""
         return max(self.observed, key=lambda part: self.observed[part] - self.expected[part])
 
 
@@ -44,16 +45,21 @@ def by_sentence(examples: Sequence[Example], shortcut: LoadedShortcut | None = N
 
     Sentences that the shortcut ties share their ranks equally, for answers and for length alike.
     """
-    observed, expected, judged, tied = [], [], [], 0
-    for example, tiers in zip(examples, map((shortcut or load_shortcut()).tiers, examples), strict=True):
-        shares = np.array([_shares(tier) for tier in tiers])
+    shortcut = shortcut or load_shortcut()
+    observed = []
+    expected = []
+    judged = []
+    tied = 0
+    for example in examples:
+        tiers = shortcut.tiers(example)
+        shares = np.array([_shares(tier) for tier in tiers])  # [sentences, positions]
+        lengths = np.diff([*example.sentence_starts, len(example.context)])
         sentence = bisect_right(example.sentence_starts, example.spans[0][0]) - 1
         observed.append(shares[sentence])
-        expected.append(
-            np.diff([*example.sentence_starts, len(example.context)]) @ shares / len(example.context)
-        )
+        expected.append(lengths @ shares / len(example.context))
         judged.append(len(set(tiers)) > 1)
-        tied += len(tiers[sentence]) > 1
+        if len(tiers[sentence]) > 1:
+            tied += 1
     spread = _spread(examples, POSITIONS, np.array(observed), np.array(expected), judged)
     return replace(spread, tied=100 * tied / len(examples))
 
@@ -63,7 +69,7 @@ def by_relative_position(examples: Sequence[Example]) -> Spread:
 
     An answer that crosses into another fifth is shared between them, so long answers do not look early.
     """
-    spans = np.array([(*e.spans[0], len(e.context)) for e in examples], dtype=np.float64)
+    spans = np.array([(*example.spans[0], len(example.context)) for example in examples], dtype=np.float64)
     start, end, length = np.hsplit(spans, 3)
     edges = np.linspace(0, 1, len(FIFTHS) + 1) * length
     observed = np.diff(np.clip(edges, start, end)) / (end - start)
@@ -72,23 +78,27 @@ def by_relative_position(examples: Sequence[Example]) -> Spread:
 
 
 def is_unsegmented(example: Example) -> bool:
-    """Tell a long passage in which no sentence end was found."""
+    """Tell whether a passage is long, and yet has no sentence end."""
     return len(example.sentence_starts) == 1 and len(example.context) >= LONG_PASSAGE
 
 
 @lru_cache(maxsize=1024)
 def _shares(tier: range) -> Floats:
+    """Return the share of a range of ranks that falls in each position."""
     return np.bincount(np.minimum(tier, len(POSITIONS) - 1), minlength=len(POSITIONS)) / len(tier)
 
 
 def _spread(
     examples: Sequence[Example], parts: Sequence[str], observed: Floats, expected: Floats, judged: list[bool]
 ) -> Spread:
+    """Sum up two tables of [questions, parts]. The skew covers only the questions that `judged` marks."""
+
     def shares(rows: Floats) -> dict[str, float]:
         return dict(zip(parts, (100 * rows.mean(axis=0)).tolist(), strict=True))
 
+    passages = [example.context for example, is_judged in zip(examples, judged, strict=True) if is_judged]
     skew = None
-    if passages := [example.context for example, counts in zip(examples, judged, strict=True) if counts]:
+    if passages:
         excess = Bootstrap(100 * (observed - expected)[judged], passages)
         skew = excess.interval(lambda means: np.abs(means).sum(axis=-1) / 2)
     return Spread(shares(observed), shares(expected), len(passages), skew)

@@ -13,7 +13,7 @@ from debiasqa._shortcuts.harm import LOSS_THAT_MATTERS, Harm, Limit
 from debiasqa._shortcuts.registry import LoadedShortcut
 
 _MIN_F1 = 10.0
-"""A model that reaches this nowhere has too few right answers to lose."""
+"""The F1 that a model must reach in some position. Below it, there are too few right answers to lose."""
 
 _MIN_COVERAGE = 1 / 4
 """The share of the questions that a measure must cover before it can clear the data."""
@@ -29,6 +29,8 @@ Level = Literal["biased", "fine", "inconclusive", "not_applicable"]
 
 @dataclass(frozen=True, slots=True)
 class Verdict:
+    """What an audit concludes: a level for programs, and a headline with its reason for people."""
+
     level: Level
     headline: str
     reason: str
@@ -50,23 +52,24 @@ def judge_data(
         return Verdict("inconclusive", "There is nothing to measure.", reason)
     # Short passages leave less room for skew, even with every answer in sentence 1.
     ceiling = (100 - sentences.expected["1"]) * questions / max(sentences.judged, 1)
-    by_sentence = shortcut.limit("skew_by_sentence", max(ceiling, _MIN_CEILING))
-    views = [
-        (sentences, by_sentence, shortcut.say("part", sentences.favoured), "passages of several sentences")
-    ]
+    sentence_limit = shortcut.limit("skew_by_sentence", max(ceiling, _MIN_CEILING))
+    sentence = shortcut.say("part", sentences.favoured)
+    measures = [(sentences, sentence_limit, sentence, "passages of several sentences")]
     if fifths:
         stretch = f"The stretch at {fifths.favoured} of the passage"
-        views.append((fifths, shortcut.limit("skew_by_fifth"), stretch, "long passages"))
-    reasons: dict[Level, str] = {}
-    for spread, limit, part, scope in views:
+        measures.append((fifths, shortcut.limit("skew_by_fifth"), stretch, "long passages"))
+
+    reasons: dict[Level, str] = {}  # For each level, the reason of the first measure that reaches it.
+    for spread, limit, part, scope in measures:
         if spread.skew is None or limit is None:
             continue
         level = _compare(spread.skew, limit.value)
         if level == "biased" or spread.judged >= _MIN_COVERAGE * questions:
             # The runs behind the curve lean towards the start. A lean elsewhere costs another amount.
             curve = limit.harm if spread.favoured in (POSITIONS[0], FIFTHS[0]) else None
-            stake = _stake("trained with a skew", curve, spread.skew)
-            reasons.setdefault(level, _describe(spread, spread.skew, part, scope, limit.value) + stake)
+            cost = _describe_cost("trained with a skew", curve, spread.skew)
+            reasons.setdefault(level, _describe_skew(spread, spread.skew, part, scope, limit.value) + cost)
+
     if "biased" in reasons:
         return Verdict("biased", "The data is skewed: debias when you train on it.", reasons["biased"])
     if "inconclusive" in reasons:
@@ -85,6 +88,7 @@ def judge_data(
 
 
 def judge_lists(first: int, without_gold: int, questions: int) -> Verdict:
+    """Say what lists of documents show without a reader. `first` counts those with a gold document first."""
     reason = (
         f"Of {questions:,} lists, {first:,} have a gold document first, and {without_gold:,} have none. "
         "That describes the retriever. Whether the order does harm depends on the reader."
@@ -94,36 +98,45 @@ def judge_lists(first: int, without_gold: int, questions: int) -> Verdict:
 
 def judge_model(probe: Probe, shortcut: LoadedShortcut, max_gap: float | None = None) -> Verdict:
     """Say whether moving the answer changes the model's F1 by enough to matter."""
-    best, worst = probe.best_position, probe.worst_position
-    everywhere, under = shortcut.say("condition"), shortcut.say("under")
+    best = probe.best_position
+    worst = probe.worst_position
+    condition = shortcut.say("condition")
     if probe.f1[best].value < _MIN_F1:
         reason = (
-            f"Its best F1 in any {everywhere} is {probe.f1[best].value:.1f}. "
+            f"Its best F1 in any {condition} is {probe.f1[best].value:.1f}. "
             "Check that it was trained to answer questions, in this language."
-        ) + _faults(probe)
-        return Verdict("inconclusive", "The model gets too few answers right to tell.", reason)
-    allowed, curve = _gap_limit(shortcut, max_gap)
+        )
+        return Verdict(
+            "inconclusive", "The model gets too few answers right to tell.", reason + _describe_faults(probe)
+        )
+
+    limit = _gap_limit(shortcut, max_gap)
+    remarks = _describe_orders(probe) + _describe_faults(probe)
     if probe.rereading:
         verdict = _judge_rereading(probe.rereading, probe.f1_as_written, shortcut.on_documents)
-        verdict = replace(verdict, reason=verdict.reason + _real_lists(probe) + _faults(probe))
-        return _with_other_orders(verdict, probe, allowed)
+        verdict = replace(verdict, reason=verdict.reason + remarks)
+        return _with_other_orders(verdict, probe, limit.value)
+
+    under = shortcut.say("under")
     reason = (
         f"On the same questions, F1 is {probe.f1[best].value:.1f} {under} {shortcut.say('label', best)} and "
         f"{probe.f1[worst].value:.1f} {under} {shortcut.say('label', worst)}. "
-        f"The gap is {_quote(probe.gap)}; {allowed:g} or more counts as leaning."
+        f"The gap is {_quote(probe.gap)}; {limit.value:g} or more counts as leaning."
     )
-    reason += _stake("with a gap", curve, probe.gap) + _real_lists(probe) + _faults(probe)
-    level = _compare(probe.gap, allowed)
+    reason += _describe_cost("with a gap", limit.harm, probe.gap) + remarks
+    level = _compare(probe.gap, limit.value)
     if level == "biased":
-        return Verdict(level, f"The model leans on {shortcut.name}: debias it.", reason)
-    if level == "fine":
-        headline = f"The model holds up well enough in every {everywhere} tested: no need to debias."
-        return _with_other_orders(Verdict(level, headline, reason), probe, allowed)
-    return _with_other_orders(Verdict(level, _TOO_CLOSE, reason + _MORE_QUESTIONS), probe, allowed)
+        verdict = Verdict(level, f"The model leans on {shortcut.name}: debias it.", reason)
+    elif level == "fine":
+        headline = f"The model holds up well enough in every {condition} tested: no need to debias."
+        verdict = Verdict(level, headline, reason)
+    else:
+        verdict = Verdict(level, _TOO_CLOSE, reason + _MORE_QUESTIONS)
+    return _with_other_orders(verdict, probe, limit.value)
 
 
 def _with_other_orders(verdict: Verdict, probe: Probe, limit: float) -> Verdict:
-    """Hold the best gain from another order of the real lists to the gap's limit."""
+    """Revise a verdict by holding the gain of the best other order of the lists to the gap's limit."""
     if not probe.orders or verdict.level == "biased":
         return verdict
     name = probe.best_order
@@ -144,61 +157,73 @@ def _with_other_orders(verdict: Verdict, probe: Probe, limit: float) -> Verdict:
 
 
 def wants_another_order(probe: Probe, shortcut: LoadedShortcut, max_gap: float | None) -> bool:
-    """Tell whether a model that is biased is so by another order's gain alone."""
+    """Tell whether a model was judged biased only because another order of the lists gains so much."""
     if probe.rereading:
         return probe.rereading.gain.high >= 0
     return _compare(probe.gap, _gap_limit(shortcut, max_gap).value) != "biased"
 
 
 def _gap_limit(shortcut: LoadedShortcut, max_gap: float | None) -> Limit:
+    """Return the shortcut's limit on the gap, or the user's own."""
     limit = shortcut.limit("gap")
     assert limit is not None
     return limit if max_gap is None else limit._replace(value=max_gap)
 
 
-def _real_lists(probe: Probe) -> str:
+def _describe_orders(probe: Probe) -> str:
+    """Say whether another order of the real lists does better. Return "" if none was tried."""
     if not probe.orders:
         return ""
-    name, best = probe.best_order, probe.orders[probe.best_order]
-    if best.gain.low > 0:
-        return f" On the real lists, '{name}' gains {_quote(best.gain)} over the retriever's order."
+    name = probe.best_order
+    gain = probe.orders[name].gain
+    if gain.low > 0:
+        return f" On the real lists, '{name}' gains {_quote(gain)} over the retriever's order."
     return " On the real lists, no order that was tried beats the retriever's beyond chance."
 
 
-def _faults(probe: Probe) -> str:
+def _describe_faults(probe: Probe) -> str:
+    """Count a language model's faulty replies in a sentence. Return "" if there are none."""
     counts = ", ".join(f"{count:,} {fault}" for fault, count in probe.faults.items())
     return f" Some replies were no ordinary ones: {counts}." if counts else ""
 
 
-def _judge_rereading(rereading: Rereading, f1: Interval, lists: bool) -> Verdict:
-    plugin, gain = rereading.plugin, rereading.gain
+def _judge_rereading(rereading: Rereading, f1: Interval, on_documents: bool) -> Verdict:
+    """Judge a plugin that chooses the order of reading by the F1 that it gains, as the gap cannot."""
+    plugin = rereading.plugin
+    gain = rereading.gain
+    if on_documents:
+        opening = f"'{plugin}' chooses the order itself, so the gap does not judge it. On the real lists"
+    else:
+        opening = (
+            f"The gap is zero, or nearly, by construction: '{plugin}' averages over the very orders that "
+            "this test tries. On the passages as written"
+        )
     reason = (
-        f"'{plugin}' chooses the order itself, so the gap does not judge it. On the real lists"
-        if lists
-        else f"The gap is zero, or nearly, by construction: '{plugin}' averages over the very orders that "
-        "this test tries. On the passages as written"
-    ) + (
-        f", F1 is {f1.value:.1f} with it and {rereading.f1_without.value:.1f} without, "
+        f"{opening}, F1 is {f1.value:.1f} with it and {rereading.f1_without.value:.1f} without, "
         f"a change of {_quote(gain)}."
     )
     if gain.high < 0:
         return Verdict("biased", f"'{plugin}' lowers F1 on this data: leave it out, or train again.", reason)
     if gain.low > -LOSS_THAT_MATTERS:
         effect = "raises F1" if gain.low > 0 else "costs no F1 that matters"
-        return Verdict(
-            "fine", f"'{plugin}' {'' if lists else 'evens out position, and '}{effect} on this data.", reason
-        )
+        if not on_documents:
+            effect = f"evens out position, and {effect}"
+        return Verdict("fine", f"'{plugin}' {effect} on this data.", reason)
     return Verdict("inconclusive", _TOO_CLOSE, reason + _MORE_QUESTIONS)
 
 
 def _compare(interval: Interval, limit: float) -> Level:
-    """Call bias where it reaches the limit and surely passes half of it. Enough data always decides."""
+    """Compare a measure with its limit.
+
+    It is biased if the estimate reaches the limit and the whole interval lies above half of it. It is fine if
+    the whole interval lies below the limit. So enough data always decides.
+    """
     if interval.value >= limit and interval.low > limit / 2:
         return "biased"
     return "fine" if interval.high < limit else "inconclusive"
 
 
-def _describe(spread: Spread, skew: Interval, part: str, scope: str, limit: float) -> str:
+def _describe_skew(spread: Spread, skew: Interval, part: str, scope: str, limit: float) -> str:
     return (
         f"{part} holds {spread.observed[spread.favoured]:.0f}% of the answers, where length alone would give "
         f"it {spread.expected[spread.favoured]:.0f}%. Over the {spread.judged:,} answers in {scope}, "
@@ -206,7 +231,7 @@ def _describe(spread: Spread, skew: Interval, part: str, scope: str, limit: floa
     )
 
 
-def _stake(which: str, curve: Harm | None, measured: Interval) -> str:
+def _describe_cost(which: str, curve: Harm | None, measured: Interval) -> str:
     """Quote the loss for the part of the interval that our runs cover, if they cover the estimate."""
     if curve is None or measured.value < curve.measured[0]:
         return ""
@@ -214,9 +239,16 @@ def _stake(which: str, curve: Harm | None, measured: Interval) -> str:
         return (
             f" Our tests went no higher than {curve.measured[-1]:.1f}, so they do not tell what this costs."
         )
-    low, high = max(measured.low, curve.measured[0]), min(measured.high, curve.measured[-1])
-    least, most = round(curve.loss_at(low)), round(curve.loss_at(high))
-    loss = "under 1" if most < 1 else f"about {most}" if least == most else f"{least} to {most}"
+    low = max(measured.low, curve.measured[0])
+    high = min(measured.high, curve.measured[-1])
+    least = round(curve.loss_at(low))
+    most = round(curve.loss_at(high))
+    if most < 1:
+        loss = "under 1"
+    elif least == most:
+        loss = f"about {most}"
+    else:
+        loss = f"{least} to {most}"
     return (
         f" In our tests, a small model {which} of {low:.1f} to {high:.1f} lost {loss} F1 where answers "
         "could lie anywhere."

@@ -10,8 +10,9 @@ from matplotlib.figure import Figure
 
 from debiasqa._evaluation.figures import canvas, data_uri, svg
 
-_INK, _MUTED = "#2456a6", "#a9b1bd"
-_REFERENCES = "#1b7a43", "#b3441e"
+_INK = "#2456a6"
+_MUTED = "#a9b1bd"
+_REFERENCE_COLOURS = ("#1b7a43", "#b3441e")
 
 
 def spread_plot(spread: Mapping[str, Any], label: str) -> str:
@@ -26,21 +27,16 @@ def spread_plot(spread: Mapping[str, Any], label: str) -> str:
 
 def f1_plot(model: Mapping[str, Any], heading: str, changed: str) -> str:
     """Draw F1 against the answer's position, with intervals."""
-    (figure, axes), f1 = canvas(heading, "F1"), model["f1"]
-    value, low, high = (np.array([cell[key] for cell in f1.values()]) for key in ("value", "low", "high"))
+    figure, axes = canvas(heading, "F1")
+    f1 = model["f1"]
+    value = np.array([interval["value"] for interval in f1.values()])
+    low = np.array([interval["low"] for interval in f1.values()])
+    high = np.array([interval["high"] for interval in f1.values()])
     x = np.arange(len(f1))
     errors = (value - low, high - value)
-    axes.errorbar(
-        x,
-        value,
-        errors,
-        color=_INK,
-        marker="o",
-        capsize=4,
-        label=f"{changed}, 95% interval",
-    )
+    axes.errorbar(x, value, errors, color=_INK, marker="o", capsize=4, label=f"{changed}, 95% interval")
     axes.axhline(model["f1_as_written"]["value"], color=_MUTED, linestyle="--", label="As written", zorder=1)
-    for (name, score), color in zip(model["references"].items(), _REFERENCES, strict=False):
+    for (name, score), color in zip(model["references"].items(), _REFERENCE_COLOURS, strict=False):
         axes.axhline(score["value"], color=color, linestyle=":", label=name.capitalize(), zorder=1)
     axes.set_xticks(x, list(f1))
     axes.set_xlim(-0.5, len(f1) - 0.5)
@@ -49,5 +45,6 @@ def f1_plot(model: Mapping[str, Any], heading: str, changed: str) -> str:
 
 
 def _data_uri(figure: Figure) -> str:
+    """Add the legend, and encode the figure."""
     figure.legend(loc="outside upper center", ncols=2, frameon=False)
     return data_uri(svg(figure))

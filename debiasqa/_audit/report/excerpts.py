@@ -13,6 +13,8 @@ _MARGIN = 300
 
 
 class Piece(NamedTuple):
+    """A stretch of a passage that is marked in one way."""
+
     text: str
     gold: bool = False
     predicted: bool = False
@@ -22,8 +24,11 @@ class Piece(NamedTuple):
 
 def pieces(context: str, gold: Sequence[int], predicted: Sequence[int] | None) -> list[Piece]:
     """Split the passage at the ends of both spans, which may overlap, and shorten long plain stretches."""
+    cuts = {0, len(context), *gold}
+    if predicted is not None:
+        cuts.update(predicted)
     result = []
-    for start, end in pairwise(sorted({0, len(context), *gold, *(predicted or ())})):
+    for start, end in pairwise(sorted(cuts)):
         text = context[start:end]
         piece = Piece(text, _holds(gold, start), _holds(predicted, start))
         if piece.gold or piece.predicted or len(text) <= _LONG:
