@@ -200,18 +200,15 @@ def test_distractors_are_the_most_similar_passages_without_the_answer():
 
 def test_a_run_trains_on_the_documents_that_hold_the_answer(recipe, tmp_path, invoke, caplog):
     rows = [*lists(6, gold_at=1), *lists(2, gold_at=None, first=6)]
-    (data := tmp_path / "lists.json").write_text(json.dumps(rows))
-    debiasqa.run(**recipe | {"train": data, "eval": data}, plugins="lm,cfeqa", out=tmp_path / "run")
+    data = tmp_path / "lists.json"
+    data.write_text(json.dumps([*lists(6, gold_at=1, first=8), *lists(2, gold_at=None, first=14)]))
+    debiasqa.run(**recipe | {"train": rows, "eval": data}, plugins="lm,cfeqa", out=tmp_path / "run")
     result = read(tmp_path / "run")
     assert "2 of 8 questions have none, and are left out: q6, q7" in caplog.text
-    assert (result["data"]["train"]["questions"], list(result["data"]["train"]["skipped"])) == (
-        6,
-        ["q6", "q7"],
-    )
-    assert (result["scores"]["lists"]["all"]["n"], result["scores"]["lists"]["by_sentence"]["2"]["n"]) == (
-        8,
-        6,
-    )
+    assert result["data"]["train"]["questions"] == 6
+    assert list(result["data"]["train"]["skipped"]) == ["q6", "q7"]
+    assert result["scores"]["lists"]["all"]["n"] == 8
+    assert result["scores"]["lists"]["by_sentence"]["2"]["n"] == 6
     assert "document 2" in invoke("score", data, tmp_path / "run/predictions/lists.json").stdout
     with pytest.raises(DebiasQAError, match="word for word"):
         debiasqa.run(**recipe | {"train": rows[6:]}, out=tmp_path / "other")

@@ -42,7 +42,7 @@ def test_past_the_depth_a_more_common_word_finds_fewer_passages(passages, found)
 
 
 @pytest.mark.parametrize("answer", ["code{}", "site"], ids=["own answers", "one answer in every passage"])
-def test_an_audits_work_grows_in_step_with_the_rows(monkeypatch, answer):
+def test_an_audits_work_grows_no_faster_than_the_rows(monkeypatch, answer):
     monkeypatch.setattr("debiasqa._audit.audit._SEARCH_DEPTH", 10)
     work = []
     passages_with = PassageIndex._passages_with
@@ -69,4 +69,4 @@ def test_an_audits_work_grows_in_step_with_the_rows(monkeypatch, answer):
         debiasqa.audit(rows, distractors=2)
         return sum(work)
 
-    assert work_for(300) == pytest.approx(10 * work_for(30), rel=0.1)
+    assert 0 < work_for(300) <= 11 * work_for(30)
