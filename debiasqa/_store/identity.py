@@ -107,12 +107,6 @@ class Identity(pydantic.BaseModel):
             plugin.defaults = hide_paths(plugin.defaults)
         return public
 
-    def get(self, _: str) -> str | None:  # TRANSITION
-        return self.model_revision
-
-    def __getitem__(self, _: str) -> list[str]:  # TRANSITION
-        return list(self.plugins)
-
     def digest(self) -> str:
         """Return a short hash, by which to name files."""
         return digest(self.model_dump(mode="json"))
@@ -134,7 +128,7 @@ def identity(
         other_files_sha256=other_files,
         shortcut_code=_shortcut_code(settings.shortcut),
         plugins={plugin.name: _plugin_identity(plugin) for plugin in sorted(plugins, key=lambda p: p.name)},
-        questions={role.removeprefix("--"): text for role, text in questions.items()},
+        questions=dict(questions),
     )
 
 
@@ -168,26 +162,8 @@ def code_change(saved: PluginRecord, now: PluginRecord) -> str | None:
     return _code_change(now.name, _code_identity(saved), _code_identity(now))
 
 
-def of_code(plugin: PluginRecord) -> Identity:  # TRANSITION
-    return Identity(settings={}, model="", plugins={plugin.name: _code_identity(plugin)})
-
-
-def of_run(manifest: Any) -> Any:  # TRANSITION
-    return manifest.identity
-
-
-def has_unchecked_code(stored: Identity, _: Identity) -> bool:  # TRANSITION
-    return not stored.has_known_code
-
-
-def plugin_defaults(stored: Identity) -> dict[str, Any]:  # TRANSITION
-    return stored.plugin_defaults()
-
-
-def digest(parts: Any) -> str:
+def digest(parts: Mapping[str, Any]) -> str:
     """Return a short hash of anything that JSON can hold."""
-    if isinstance(parts, Identity):  # TRANSITION
-        return parts.digest()
     return hashlib.sha256(json.dumps(parts, sort_keys=True).encode()).hexdigest()[:8]
 
 

@@ -187,7 +187,10 @@ def _identity_from_format_1(flat: Document, bundled: Sequence[str]) -> Identity:
     flags = {key[2:].replace("-", "_"): value for key, value in flat.items() if key.startswith("--")}
     model = flags.pop("model")
     plugins = flags.pop("plugins")
-    questions = {role: flags.pop(role) for role in ("train", "validation", "eval") if role in flags}
+    questions: dict[str, str] = {}
+    for role in ("train", "validation", "eval"):
+        if role in flags:
+            questions[role] = flags.pop(role)
     flags.pop("precision", None)  # It counted at first, and may change on resuming.
 
     files, other_files = flat.get("the model's files"), None

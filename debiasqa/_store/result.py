@@ -14,8 +14,7 @@ import pydantic
 
 from debiasqa._plugins.record import PluginRecord
 from debiasqa._store.identity import Identity
-from debiasqa._store.migrate import FORMAT_VERSION as FORMAT_VERSION
-from debiasqa._store.migrate import migrate
+from debiasqa._store.migrate import FORMAT_VERSION, migrate
 from debiasqa._util.errors import DebiasQAError, first_line
 from debiasqa._util.validation import validated
 
