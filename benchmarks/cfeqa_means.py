@@ -30,7 +30,7 @@ from debiasqa._store.settings import RunSettings, Settings
 from debiasqa._windows.batching import Array, can_bound, collate
 from debiasqa._windows.decoding import span_scores
 from debiasqa._windows.logits import Reading
-from debiasqa_plugins.cfeqa import _ALPHAS, _SENTENCES, _mean_in_sentence, _smoothed_mean
+from debiasqa_plugins.cfeqa import _ALPHAS, _SENTENCES, _mean_in_sentence, _sentences, _smoothed_mean
 
 _SAMPLES = 500
 _SPARE_POSITIONS = 512
@@ -44,9 +44,7 @@ class Logits:
         self.windows = network.windower.cut(examples, cache=False)
         self.batch = collate(self.windows, np.arange(len(self.windows)))
         self._max_answer = network.windower.shape.max_answer
-        index = self.batch.sentence_index
-        first = index.min(1, keepdims=True, initial=index.max(), where=index >= 0)
-        self.sentences: Array = (index - first).clip(0, _SENTENCES - 1)
+        self.sentences: Array = _sentences(torch.from_numpy(self.batch.sentence_index)).numpy()
         """[windows, tokens]: each token's sentence, as the plugin counts them."""
         path = folder / f"logits-{fingerprint(examples)[:12]}.npy"
         if not path.exists():

@@ -17,8 +17,9 @@ from debiasqa._readers.extractive.answers import best_answer
 from debiasqa._readers.extractive.reader import ExtractiveReader
 from debiasqa._readers.model import PostprocessedReader
 from debiasqa._readers.reader import Request
-from debiasqa._runner.assessment import ModelVariants, assess
+from debiasqa._runner.evaluate import assess
 from debiasqa._runner.inputs import Inputs, Selection
+from debiasqa._runner.task import ModelVariants
 from debiasqa._windows.batching import Array
 from debiasqa._windows.decoding import span_scores
 from debiasqa._windows.logits import Reading

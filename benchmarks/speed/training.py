@@ -14,7 +14,7 @@ from benchmarks.speed.timing import Row, alternate
 from debiasqa._model.forward import TrainingForward
 from debiasqa._model.network import TorchNetwork
 from debiasqa._plugins.stack import PluginStack
-from debiasqa._training.loop import Trainer, recipe_of
+from debiasqa._training.loop import Trainer
 from debiasqa._training.resume import ResumeState
 from debiasqa._windows.windows import Windows
 
@@ -58,7 +58,7 @@ def against_the_trainer(setting: Setting, steps: int, rounds: int) -> list[Row]:
 
 
 def train_once(setting: Setting, network: TorchNetwork, stack: PluginStack, windows: Windows) -> None:
-    trainer = Trainer(TrainingForward(network.backbone, stack), recipe_of(setting.settings), setting.runtime)
+    trainer = Trainer(TrainingForward(network.backbone, stack), setting.settings, setting.runtime)
     trainer.train([windows], _NoCheckpoints(Path(setting.scratch, "unused")))
 
 

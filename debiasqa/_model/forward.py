@@ -23,7 +23,8 @@ In prediction, `views` and `infer` turn a batch into the logits that answers are
 The other hooks are called elsewhere, because they do not belong to one such pass:
 
 - `setup` comes first, when a plugin meets its model, in `_model/network.py`.
-- `examples` and then `prepare` come before training, and `step` after each optimizer step.
+- `examples` and then `prepare` come before training, in `_training/epochs.py` and `_runner/train.py`.
+- `step` follows each optimizer step, in `_training/loop.py`.
 - `calibrate` and then `calibrated` come between training and prediction, in `_model/network.py`.
 - `measure` and `orders` work on lists of documents, in `_readers/`.
 

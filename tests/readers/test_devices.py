@@ -282,7 +282,7 @@ def test_weights_cast_once_give_the_logits_of_mixed_precision_and_leave_the_mode
 )
 def test_a_run_mentions_bf16_where_it_would_pay(recipe, tmp_path, monkeypatch, caplog, has, precision, told):
     monkeypatch.setattr(torch.cpu, "get_capabilities", lambda: {"avx512_bf16": has})
-    monkeypatch.setattr("debiasqa._runner.fitting._WIDE", 16)
+    monkeypatch.setattr("debiasqa._runner.train._WIDE", 16)
     caplog.set_level("INFO", "debiasqa")
     debiasqa.run(out=tmp_path, precision=precision, **recipe)
     assert caplog.text.count("`precision='bf16'`") == told
