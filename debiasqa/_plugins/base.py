@@ -159,7 +159,8 @@ class Plugin(nn.Module):
     def __dir__(self) -> list[str]:
         """List the attributes, without the class defaults that this instance lacks. pluggy reads them all."""
         lacking = [name for name in ("title", "cost", "revision") if not hasattr(self, name)]
-        return [name for name in super().__dir__() if name not in lacking]
+        names = super().__dir__()  # type: ignore[no-untyped-call]
+        return [name for name in names if name not in lacking]
 
     def calibration(self) -> Calibration | None:
         """Ask for a pass over some questions, which calls the hooks `calibrate` and `calibrated`.
