@@ -42,8 +42,6 @@ slices = click.option(
     callback=callback(lambda items: parse_pairs(items, "hard=ids.json")),
     help="Also score the questions with the ids in this JSON list. Repeatable.",
 )
-device = click.option("--device", metavar="DEVICE")
-precision = click.option("--precision")
 
 
 def model_argument(command: Callable[..., Any]) -> Callable[..., Any]:

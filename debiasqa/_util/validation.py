@@ -5,7 +5,7 @@ from __future__ import annotations
 import inspect
 import logging
 import reprlib
-from collections.abc import Callable, Iterable, Mapping
+from collections.abc import Callable, Mapping
 from functools import cache, wraps
 from typing import Any, ParamSpec, TypeVar, get_type_hints
 
@@ -92,19 +92,6 @@ def refuse_boolean_as_number(value: object, validate: pydantic.ValidatorFunction
     if isinstance(value, bool) and type(checked) in (int, float):
         raise ValueError("It takes a number")
     return checked
-
-
-def last_wins(pairs: Iterable[tuple[str, V]], what: str) -> dict[str, V]:
-    """Like `dict`, with a warning for each name that has two values."""
-    values: dict[str, V] = {}
-    for name, value in pairs:
-        if values.get(name, value) != value:
-            first, second = map(reprlib.repr, (values[name], value))
-            _log.warning(
-                "The %s %s is given twice, as %s and %s. The last is used.", what, name, first, second
-            )
-        values[name] = value
-    return values
 
 
 def warn_unused(given: Mapping[str, object], because: str) -> None:

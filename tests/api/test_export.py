@@ -9,7 +9,7 @@ import debiasqa
 from debiasqa import Answerer, DebiasQAError
 from debiasqa._readers.onnx.network import Session
 from tests import tiny
-from tests.helpers import ITEMS, roughly, with_hook
+from tests.helpers import ITEMS, with_hook
 from tests.readers.test_thresholds import SHORT, save_abstaining, texts
 
 pytestmark = pytest.mark.slow
@@ -48,7 +48,10 @@ def test_an_export_works_wherever_its_source_does(exported, recipe):
         )
         for model in exported
     )
-    assert export == (*source[:2], roughly(source[2]))
+    assert export[:2] == source[:2]
+    for ours, theirs in zip(export[2], source[2], strict=True):
+        close = {key: pytest.approx(theirs[key], rel=1e-3) for key in ("score", "confidence")}
+        assert ours == theirs | close
     assert not any(str(exported[0].parent).encode() in file.read_bytes() for file in exported[1].iterdir())
 
 
@@ -57,7 +60,7 @@ def test_answering_from_it_imports_no_large_library(exported):
     script = """
 import sys, debiasqa
 print(debiasqa.predict(sys.argv[1], question="what?", context="oak")["answers"][0]["n_best"][0]["text"])
-print(debiasqa.pipeline(model=sys.argv[1])("what?", "elm")["answer"])
+print(debiasqa.pipeline(model=sys.argv[1])("what?", "elm", handle_impossible_answer=False)["answer"])
 print({"torch", "transformers", "scipy", "pyarrow"} & set(sys.modules))
 """
     done = subprocess.run(

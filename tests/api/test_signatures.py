@@ -12,6 +12,9 @@ from debiasqa._api.signatures import settings_of
 @pytest.mark.parametrize(
     ("name", "setting", "default", "description"),
     [
+        ("run", "lr", 1e-4, "peak learning rate"),
+        ("evaluate", "whole_words", False, "before it is scored"),
+        ("wrap", "epochs", 1, "passes over the training set"),
         ("export", "max_length", 384, "tokens in a window"),
         ("predict", "whole_words", True, "Widen each answer"),
         ("serve", "timeout", 300.0, "longest wait"),

@@ -88,9 +88,10 @@ def test_escape_codes_are_spelled_out(invoke, finished, tmp_path):
         ("seed = false", "`seed` cannot be False: It takes a number"),
         ("epochs = 100000000000000000000", "less than or equal to 10000"),
         ("lr = " + "[" * 5000 + "]" * 5000, "nested too deeply"),
+        ("plugins = 'cfeqa'\noptions.cfeqa.alpha = true", "cfeqa.alpha cannot be True"),
         ("plugins = 'cfeqa'\nsweep = 'cfeqa.alpha=3:1:0.5'", "runs backwards"),
     ],
-    ids=["rate", "seed", "epochs", "nested", "sweep"],
+    ids=["rate", "seed", "epochs", "nested", "option", "sweep"],
 )
 def test_a_setting_that_cannot_be_meant_is_refused(recipe, tmp_path, text, message):
     (tmp_path / "run.toml").write_text(text)
