@@ -113,7 +113,7 @@ def load_shortcut(name: str | None = None) -> LoadedShortcut:
     else:
         raise DebiasQAError(f"No shortcut named '{name}' is installed. {choices(name, points.names)}")
     with blaming(name, "cannot be loaded", "Shortcut"):
-        shortcut_class = load_class()
+        shortcut_class: Any = load_class()
         shortcut = shortcut_class()
     if not isinstance(shortcut, Shortcut):
         raise DebiasQAError(f"Shortcut '{name}' must be a subclass of debiasqa.Shortcut.")
