@@ -1,52 +1,86 @@
 const form = document.querySelector("form");
-const all = (selector, root = document) => [...root.querySelectorAll(selector)];
 
-for (const [name, selector] of [["section", "section"], ["training", "article"]]) {
-  for (const title of new Set(all(selector).map((part) => part.dataset.title))) {
-    form.elements[name].add(new Option(title, title));
-  }
+function all(selector, root = document) {
+  return [...root.querySelectorAll(selector)];
 }
 
+// Offer the title of each element that matches the selector, once.
+function addChoices(select, selector) {
+  const titles = new Set(all(selector).map((element) => element.dataset.title));
+  for (const title of titles) select.add(new Option(title, title));
+}
+
+// Tell whether a filter is set to "All", or to one of the values.
+function allows(select, values) {
+  return select.value === "" || values.includes(select.value);
+}
+
+function allHidden(selector, root) {
+  return all(selector, root).every((element) => element.hidden);
+}
+
+// Hide the rows and plots that the filters rule out, and then the tables and sections that are left empty.
 function filter() {
   const { method, section, training } = form.elements;
-  const among = (values, choice) => !choice.value || values.includes(choice.value);
-  const fits = (part, choice) => among([part.dataset.title], choice);
-  const empty = (part, selector) => all(selector, part).every((child) => child.hidden);
-  for (const row of all("article tbody tr")) row.hidden = !among([row.dataset.method], method);
-  for (const plot of all("section figure")) {
-    plot.hidden = !among(JSON.parse(plot.dataset.trainings), training) || !among(JSON.parse(plot.dataset.methods), method);
+  for (const row of all("article tbody tr")) {
+    row.hidden = !allows(method, [row.dataset.method]);
   }
-  for (const part of all("article")) part.hidden = !fits(part, training) || empty(part, "tbody tr");
-  for (const part of all("section")) part.hidden = !fits(part, section) || empty(part, "article");
-  document.getElementById("empty").hidden = !empty(document, "section");
+  for (const plot of all("section figure")) {
+    const trainings = JSON.parse(plot.dataset.trainings);
+    const methods = JSON.parse(plot.dataset.methods);
+    plot.hidden = !allows(training, trainings) || !allows(method, methods);
+  }
+  for (const table of all("article")) {
+    table.hidden = !allows(training, [table.dataset.title]) || allHidden("tbody tr", table);
+  }
+  for (const part of all("section")) {
+    part.hidden = !allows(section, [part.dataset.title]) || allHidden("article", part);
+  }
+  document.getElementById("empty").hidden = !allHidden("section", document);
 }
 
+// Compare two cells by their figures. A cell with no figure goes last, whichever way the table is sorted.
+function compareFigures(a, b, sign) {
+  if (a.dataset.order && b.dataset.order) return sign * (a.dataset.order - b.dataset.order);
+  if (a.dataset.order) return -1;
+  if (b.dataset.order) return 1;
+  return 0;
+}
+
+// Sort a table by a column. Names start from A, and figures from the highest. A second click reverses that.
 function sort(heading) {
   const column = heading.cellIndex;
-  const body = heading.closest("table").tBodies[0];
+  const isNames = column === 0;
   const before = heading.getAttribute("aria-sort");
-  const sign = (before ? before === "descending" : column === 0) ? 1 : -1;
+  const ascending = before ? before === "descending" : isNames;
   for (const other of heading.parentNode.cells) other.removeAttribute("aria-sort");
-  heading.setAttribute("aria-sort", sign > 0 ? "ascending" : "descending");
+  heading.setAttribute("aria-sort", ascending ? "ascending" : "descending");
+
+  const sign = ascending ? 1 : -1;
+  const body = heading.closest("table").tBodies[0];
   const rows = [...body.rows].sort((first, second) => {
-    const [a, b] = [first.cells[column], second.cells[column]];
-    if (column === 0) return sign * a.textContent.localeCompare(b.textContent);
-    // A cell with no figure goes last either way.
-    return !a.dataset.order - !b.dataset.order || sign * (a.dataset.order - b.dataset.order) || 0;
+    const a = first.cells[column];
+    const b = second.cells[column];
+    return isNames ? sign * a.textContent.localeCompare(b.textContent) : compareFigures(a, b, sign);
   });
   body.append(...rows);
 }
 
-form.hidden = false;
-form.addEventListener("input", filter);
-// A form takes its new values only after these events.
-form.addEventListener("reset", () => setTimeout(filter));
-addEventListener("pageshow", () => setTimeout(filter));
-document.querySelector("nav").addEventListener("click", (event) => {
-  if (event.target.hash && document.querySelector(event.target.hash).closest("[hidden]")) {
+// Reset the filters if a link in the contents leads to something that they hide.
+function reveal(link) {
+  if (link.hash && document.querySelector(link.hash).closest("[hidden]")) {
     form.reset();
     filter();
   }
-});
+}
+
+addChoices(form.elements.section, "section");
+addChoices(form.elements.training, "article");
+form.hidden = false;
+form.addEventListener("input", filter);
 form.addEventListener("submit", (event) => event.preventDefault());
+// A form takes its new values only after these two events.
+form.addEventListener("reset", () => setTimeout(filter));
+addEventListener("pageshow", () => setTimeout(filter));
+document.querySelector("nav").addEventListener("click", (event) => reveal(event.target));
 for (const heading of all("article thead th")) heading.addEventListener("click", () => sort(heading));
