@@ -43,7 +43,7 @@ def mean_logits(model: Model, batch: Batch[Array], orders: Sequence[Array | None
     total = np.zeros((len(orders), windows, 2, tokens), dtype=np.float32)
     count = np.zeros_like(total)
     for rows, order, stacks in _plan_passes(orders, windows, tokens):
-        cells = np.ix_(stacks, rows)
+        cells = np.ix_(np.array(stacks), rows)
         total[cells] += read_view(partial(model, stacks), batch, rows, order)
         count[cells] += 1
     return total / count
