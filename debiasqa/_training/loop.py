@@ -226,7 +226,3 @@ def _replicated(model: nn.Module) -> nn.Module:
     has_new_name = "forward_sync_buffers" in inspect.signature(DistributedDataParallel).parameters
     own_buffers: dict[str, Any] = {"forward_sync_buffers" if has_new_name else "broadcast_buffers": False}
     return DistributedDataParallel(model, gradient_as_bucket_view=True, **own_buffers)
-
-
-def recipe_of(settings: RunSettings) -> RunSettings:  # Goes once the speed benchmark stops importing it.
-    return settings
