@@ -35,7 +35,13 @@ def _parse_cluster_options(items: Sequence[str]) -> dict[str, Any]:
 @options.data
 @click.option("--model", metavar="MODEL", help="Use this model, or openai:NAME, in place of the suite's.")
 @click.option("--grid", "grids", metavar="NAME", multiple=True, help="Run only this grid. Repeatable.")
-@click.option("--plugins", metavar="A,B", help="Run this method instead, in the first grid or in --grid.")
+@click.option(
+    "--plugins",
+    metavar="A,B",
+    multiple=True,
+    callback=options.callback(options.join_plugins),
+    help="Run this method instead, in the first grid or in --grid.",
+)
 @setting_flags("options")
 @click.option("--name", help="What the leaderboard calls that method.")
 @click.option("--dry-run", is_flag=True, help="List the cells, estimate the time, and run nothing.")

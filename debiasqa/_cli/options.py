@@ -2,7 +2,7 @@
 
 from __future__ import annotations
 
-from collections.abc import Callable, Iterable
+from collections.abc import Callable, Iterable, Sequence
 from functools import wraps
 from typing import Any
 
@@ -18,6 +18,11 @@ def parse_pairs(items: Iterable[str], example: str) -> dict[str, str] | None:
             raise click.BadParameter(f"'{item}' is not NAME=VALUE, as in {example}.")
         pairs[name.strip()] = value.strip()
     return pairs or None
+
+
+def join_plugins(items: Sequence[str]) -> str | None:
+    """Join the values of a repeated `--plugins`, which the settings split at the commas."""
+    return ",".join(items) if items else None
 
 
 def callback(parse: Callable[[Any], Any]) -> Callable[[click.Context, click.Parameter, Any], Any]:

@@ -12,7 +12,7 @@ from typing import Annotated, Any, Literal, Union, get_args, get_origin
 
 import click
 
-from debiasqa._cli.options import callback, parse_pairs
+from debiasqa._cli.options import callback, join_plugins, parse_pairs
 from debiasqa._store.settings import PRESETS, EvaluateSettings, Settings, Use
 
 Command = Callable[..., Any]
@@ -87,7 +87,7 @@ def _bare_type(annotation: Any) -> Any:
 def _parsing(name: str, value_type: Any) -> dict[str, Any]:
     """Return the arguments of `click.option` that say how a flag's text is read."""
     if name == "plugins":
-        return {"type": str}  # The settings split it at the commas.
+        return {"multiple": True, "callback": callback(join_plugins)}
     if name == "options":
         return {"multiple": True, "callback": callback(_parse_options)}
     if name == "columns":

@@ -5,6 +5,7 @@ import pytest
 from click.testing import CliRunner
 from pydantic import PositiveInt
 
+from debiasqa._cli import main
 from debiasqa._cli.setting_flags import all_setting_flags
 from debiasqa._store.settings import AnswerSettings, EvaluateSettings, RunSettings
 
@@ -55,3 +56,11 @@ def test_every_setting_has_a_description(kind):
 )
 def test_a_flag_is_read_as_its_setting_takes_it(arguments, expected):
     assert given(arguments) == expected
+
+
+@pytest.mark.parametrize("command", [["run"], ["bench", "smoke", "--out", "results"]])
+def test_plugins_given_twice_add_up(command):
+    made = main.get_command(None, command[0]).make_context(
+        command[0], [*command[1:], "--plugins", "lm", "--plugins", "cfeqa,reread"]
+    )
+    assert made.params["plugins"] == "lm,cfeqa,reread"
