@@ -12,6 +12,7 @@ from pathlib import Path
 import yaml
 
 import debiasqa
+from debiasqa._api.signatures import settings_of
 
 ROOT = Path(__file__).resolve().parents[2]
 BUILD = ROOT / "build"
@@ -25,6 +26,7 @@ PUBLISHED = (
     "benchmarks/leaderboard/plots/*.svg",
     CARDS,
 )
+RETURNED = ("debiasqa._api.pipeline.QuestionAnsweringPipeline", "debiasqa._api.wrap.Wrapped")
 
 
 def main() -> int:
@@ -55,16 +57,24 @@ def _config() -> str:
 
 def _api_page() -> str:
     """Return a page that shows the docstring of every public name."""
-    sections = {
-        "Functions": [name for name in debiasqa.__all__ if name.islower()],
-        "Classes": [name for name in debiasqa.__all__ if not name.islower()],
-        "Hooks and tests for plugins": ["hookspecs", "testing"],
-    }
-    blocks = ["# Python API"]
-    for title, names in sections.items():
-        blocks.append(f"## {title}")
-        blocks += [f"::: debiasqa.{name}" for name in names]
+    blocks = ["# Python API", "## Functions"]
+    blocks += [_entry(name) for name in debiasqa.__all__ if name.islower()]
+    blocks.append("## Classes")
+    blocks += [_entry(name) for name in debiasqa.__all__ if not name.islower()]
+    blocks += ["## What `pipeline` and `wrap` return", *(f"::: {path}" for path in RETURNED)]
+    blocks += ["## Hooks and tests for plugins", "::: debiasqa.hookspecs", "::: debiasqa.testing"]
     return "\n\n".join(blocks)
+
+
+def _entry(name: str) -> str:
+    """Return the Markdown that shows one public name, with the settings behind its `**settings`."""
+    lines = [f"::: debiasqa.{name}", ""]
+    settings = settings_of(getattr(debiasqa, name))
+    if settings:
+        lines += [f"**Settings of `{name}`:**", ""]
+    for setting in settings:
+        lines.append(f"- `{setting.name}={setting.default!r}`: {setting.description}")
+    return "\n".join(lines)
 
 
 if __name__ == "__main__":
