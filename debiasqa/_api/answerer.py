@@ -54,15 +54,15 @@ class Answerer:
         """
         opened = open_model(model, tokenizer)
         self._settings = opened.settings(AnswerSettings, settings)
-        reader, finish = opened.load(self._settings)
-        if self._settings.min_confidence is not None and finish.confidence is None:
+        reader, postprocessor = opened.load(self._settings)
+        if self._settings.min_confidence is not None and postprocessor.confidence is None:
             raise DebiasQAError(
                 f"`min_confidence` needs a confidence, and {opened.name} has none. "
                 "Fit one with `debiasqa evaluate MODEL --eval SRC --fit-confidence SRC --out DIR`."
             )
-        finish = replace(finish, min_confidence=self._settings.min_confidence)
-        self._model = PostprocessedReader(reader, finish.for_answering())
-        self._as_saved = PostprocessedReader(reader, finish)
+        postprocessor = replace(postprocessor, min_confidence=self._settings.min_confidence)
+        self._model = PostprocessedReader(reader, postprocessor.for_answering())
+        self._as_saved = PostprocessedReader(reader, postprocessor)
         """Without a foreign checkpoint's default threshold, which transformers' pipeline did not have."""
 
     def answer(self, question: str, context: str, *, n_best: int = 1, overlapping: bool = True) -> Answer:
@@ -142,7 +142,7 @@ class Answerer:
         return list(answer.n_best)
 
     def _answer(self, examples: Sequence[Example], request: Request) -> list[Answer]:
-        self._model.finish.check_confidence(lists=has_documents(examples))
+        self._model.postprocessor.check_confidence(lists=has_documents(examples))
         return self._model.answer(examples, request)
 
 

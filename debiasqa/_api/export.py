@@ -84,16 +84,16 @@ def export(
     check_script(corpus.name, corpus.examples, resolved.language, saved.scorer)
     stack, network = saved.ready(resolved)
     _refuse_document_plugins(stack)
-    finish = saved.finish(stack, network, resolved.null_threshold)
+    postprocessor = saved.postprocessor(stack, network, resolved.null_threshold)
     reader = saved.reader(network, stack, resolved)
     described = reader.describe()
     config: dict[str, Any] = {**described.settings, "language": resolved.language, "scorer": saved.scorer}
-    if finish.default_threshold is not None:
-        config[DEFAULT_THRESHOLD] = finish.default_threshold
+    if postprocessor.default_threshold is not None:
+        config[DEFAULT_THRESHOLD] = postprocessor.default_threshold
     judge = None
     if int8 or check is not None:
         scorer = choose_scorer(resolved.language, saved.scorer)
-        judge = Judge(reader, finish, corpus.name, sample(corpus.examples, max_eval), scorer)
+        judge = Judge(reader, postprocessor, corpus.name, sample(corpus.examples, max_eval), scorer)
         if int8:
             judge.check_suited(is_demo=check is None)
     batches = _trial_batches(network.windower)
@@ -114,8 +114,9 @@ def export(
             model=described.model.model_copy(update={"name": public_name(saved.name)}),
             config=config,
             plugins=public_records(described.plugins, as_run=False),
-            null_threshold=finish.null_threshold,
-            confidence=finish.confidence and finish.confidence.model_copy(update={"by_set": {}}),
+            null_threshold=postprocessor.null_threshold,
+            confidence=postprocessor.confidence
+            and postprocessor.confidence.model_copy(update={"by_set": {}}),
             int8=int8,
             max_positions=network.max_positions,
             padding_id=network.pretrained.tokenizer.pad_token_id or 0,

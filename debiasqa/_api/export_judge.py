@@ -38,7 +38,7 @@ class Judge:
     def __init__(
         self,
         reader: ExtractiveReader,
-        finish: Postprocessor,
+        postprocessor: Postprocessor,
         name: str,
         examples: Sequence[Example],
         scorer: str,
@@ -47,9 +47,9 @@ class Judge:
         self._name = name
         self._examples = examples
         self._scorer = scorer
-        self._finish = finish.for_answering()
-        if self._finish.null_threshold is None and has_unanswerable(examples):
-            self._finish = Postprocessor(NEUTRAL_THRESHOLD)
+        self._postprocessor = postprocessor.for_answering()
+        if self._postprocessor.null_threshold is None and has_unanswerable(examples):
+            self._postprocessor = Postprocessor(NEUTRAL_THRESHOLD)
         self._expected = self._ask(reader, "Asking the model")
         # Saying "no answer" throughout can score well, and shows nothing of the model's spans.
         answerable = [example for example in examples if example.answers]
@@ -87,7 +87,9 @@ class Judge:
 
     def _ask(self, reader: ExtractiveReader, label: str) -> dict[str, str]:
         """Return a reader's answers to the questions, by id."""
-        answers = PostprocessedReader(reader, self._finish).answer(self._examples, Request(label=label))
+        answers = PostprocessedReader(reader, self._postprocessor).answer(
+            self._examples, Request(label=label)
+        )
         return {answer.id: answer.text for answer in answers}
 
     def _f1(self, examples: Sequence[Example], texts: dict[str, str]) -> float:

@@ -128,9 +128,9 @@ def pipeline(
 
 def has_saved_nothing(model: PostprocessedReader) -> bool:
     """Say whether this is a foreign checkpoint, with no threshold or confidence of its own."""
-    finish = model.finish
-    is_foreign = finish.default_threshold is not None
-    return is_foreign and finish.null_threshold is None and finish.confidence is None
+    postprocessor = model.postprocessor
+    is_foreign = postprocessor.default_threshold is not None
+    return is_foreign and postprocessor.null_threshold is None and postprocessor.confidence is None
 
 
 def _device(given: Any, is_torch: bool) -> str | None:
@@ -184,7 +184,7 @@ class QuestionAnsweringPipeline:
         if not isinstance(loaded.reader, ExtractiveReader):
             raise BadInput("The pipeline needs an extractive model. For a function, use debiasqa.Answerer.")
         self._reader = loaded.reader
-        self._finish = loaded.finish
+        self._postprocessor = loaded.postprocessor
         self._run = run
         self._defaults = defaults
         self._old_rules = old_rules
@@ -213,7 +213,7 @@ class QuestionAnsweringPipeline:
         from debiasqa._readers.extractive.published import PublishedFolder
 
         folder = output_path(save_directory, "save_directory")
-        PublishedFolder.of(self._reader, self._finish, self._run).write(folder)
+        PublishedFolder.of(self._reader, self._postprocessor, self._run).write(folder)
 
     def predict(self, X: Any) -> Any:
         """Answer as a call of the pipeline does. scikit-learn calls it by this name, or as `transform`.
@@ -308,15 +308,15 @@ class QuestionAnsweringPipeline:
             each = (decode(windows, reading, options, windower.shape.max_answer) for reading in readings)
         else:
             reader = replace(self._reader, network=network, whole_words=options.align_to_words)
-            model = PostprocessedReader(reader, self._finish_for(options))
+            model = PostprocessedReader(reader, self._postprocessor_for(options))
             answers = model.answer(examples, Request(n_best=options.top_k)) if examples else []
             each = (as_found(answer, options.top_k) for answer in answers)
         for found in each:
             yield found[0] if len(found) == 1 else found
 
-    def _finish_for(self, options: Options) -> Postprocessor:
+    def _postprocessor_for(self, options: Options) -> Postprocessor:
         """Let the model abstain as it was saved, unless the call says otherwise."""
-        saved = self._finish
+        saved = self._postprocessor
         saved.check_confidence(lists=False)
         abstains = saved.null_threshold is not None or bool(saved.min_confidence)
         if options.handle_impossible_answer in (None, abstains):

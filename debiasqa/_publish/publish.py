@@ -77,7 +77,7 @@ def publish(
     settings = model.settings(Settings, {"device": "cpu"})
     stack, network = model.ready(settings)
     published = PublishedFolder.of(
-        model.reader(network, stack, settings), model.finish(stack, network, None), result
+        model.reader(network, stack, settings), model.postprocessor(stack, network, None), result
     )
     if hub:  # Before the audit, so that a wrong name or token shows at once.
         hub = prepare_repository(hub, public=public, replace=replace)

@@ -32,7 +32,7 @@ class PostprocessedReader(NamedTuple):
     """A reader, and the null threshold and the confidence that are applied to its answers."""
 
     reader: Reader
-    finish: Postprocessor = Postprocessor()
+    postprocessor: Postprocessor = Postprocessor()
 
     def answer(self, examples: Sequence[Example], request: Request) -> list[Answer]:
         """Answer the examples, in order."""
@@ -43,12 +43,13 @@ def postprocessed_answers(
     models: Sequence[PostprocessedReader], examples: Sequence[Example], request: Request
 ) -> list[list[Answer]]:
     """Answer with one model under several sets of plugins, in one pass. Return the answers of each."""
-    if any(model.finish.confidence for model in models):
+    if any(model.postprocessor.confidence for model in models):
         request = request._replace(features=True)
     readers = [model.reader for model in models]
     by_model = readers[0].answer_each(readers, examples, request)
     return [
-        [model.finish(answer) for answer in answers] for model, answers in zip(models, by_model, strict=True)
+        [model.postprocessor(answer) for answer in answers]
+        for model, answers in zip(models, by_model, strict=True)
     ]
 
 

@@ -34,7 +34,7 @@ class AnswerSheet:
             scores[selection.name] = score_examples(selection.examples, texts(answers), self.scorer)
             if not self.model.reader.has_logits:
                 usage[selection.name] = _usage(answers)
-        return Outcome(null_threshold=self.model.finish.null_threshold, scores=scores, usage=usage)
+        return Outcome(null_threshold=self.model.postprocessor.null_threshold, scores=scores, usage=usage)
 
     def rows(self) -> dict[str, Rows]:
         """Return a row for each question, by set."""
@@ -65,7 +65,7 @@ class AnswerSheet:
 
     def confidence(self) -> Confidence | None:
         """Return the model's fitted confidence, if it has one, with how well it did on each set."""
-        postprocessor = self.model.finish
+        postprocessor = self.model.postprocessor
         if postprocessor.confidence is None:
             return None
         by_set = {}

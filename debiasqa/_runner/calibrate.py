@@ -32,9 +32,9 @@ def _variants(model: LoadedModel, stack: PluginStack, task: Task) -> ModelVarian
     fallback = model.default_threshold if inputs.confidence else model.starting_threshold
 
     def with_fallback(variant: PostprocessedReader) -> PostprocessedReader:
-        if variant.finish.null_threshold is not None:
+        if variant.postprocessor.null_threshold is not None:
             return variant
-        return variant._replace(finish=variant.finish.with_threshold(fallback))
+        return variant._replace(postprocessor=variant.postprocessor.with_threshold(fallback))
 
     if inputs.threshold:
         main = model.with_stack(stack)  # A new threshold will be chosen, so nothing that was saved holds.

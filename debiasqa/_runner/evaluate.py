@@ -95,7 +95,7 @@ def _with_thresholds(
     """Give each model the null threshold that it is scored with."""
     thresholds = _thresholds(models, inputs, settings)
     return [
-        model._replace(finish=model.finish.with_threshold(threshold))
+        model._replace(postprocessor=model.postprocessor.with_threshold(threshold))
         for model, threshold in zip(models, thresholds, strict=True)
     ]
 
@@ -114,12 +114,12 @@ def _thresholds(
         )
         return [best_threshold(examples, answers, settings.scorer_name) for answers in by_model]
 
-    own = [model.finish.null_threshold for model in models]
+    own = [model.postprocessor.null_threshold for model in models]
     needs_one = models[0].reader.has_logits and any(selection.has_unanswerable for selection in inputs.evals)
     if not (needs_one and None in own):
         return own
     # The model is scored as it answers: only a foreign checkpoint abstains without a saved threshold.
-    default = models[0].finish.default_threshold
+    default = models[0].postprocessor.default_threshold
     _log.warning(
         "Some questions are unanswerable and this model has no null threshold, so %s. "
         "Choose one with `evaluate --calibrate HELD_OUT_FILE`.",
@@ -132,11 +132,11 @@ def _with_confidence(
     model: PostprocessedReader, examples: Sequence[Example], scorer: str
 ) -> PostprocessedReader:
     """Fit confidence on `examples`. What was fitted for the other kind, single passages or lists, stays."""
-    without_confidence = model._replace(finish=replace(model.finish, confidence=None))
+    without_confidence = model._replace(postprocessor=replace(model.postprocessor, confidence=None))
     answers = without_confidence.answer(examples, Request(features=True, label="Fitting confidence"))
     if has_documents(examples):
         fitted = {"list_weights": ranking.fit(examples, answers, scorer)}
     else:
         fitted = {"weights": fit_confidence(answers, exact_matches(examples, answers, scorer))}
-    confidence = (model.finish.confidence or Confidence()).model_copy(update=fitted)
-    return model._replace(finish=replace(model.finish, confidence=confidence))
+    confidence = (model.postprocessor.confidence or Confidence()).model_copy(update=fitted)
+    return model._replace(postprocessor=replace(model.postprocessor, confidence=confidence))

@@ -28,7 +28,7 @@ def claim(folder: RunFolder, runtime: Runtime, *, resume: bool = False) -> Itera
 
 def save(model: LoadedModel, calibrated: Calibrated, folder: RunFolder, runtime: Runtime) -> None:
     """Write the weights and the plugins' state. This comes before `evaluate`, to outlast a failure there."""
-    task, postprocessor = calibrated.task, calibrated.variants.main.finish
+    task, postprocessor = calibrated.task, calibrated.variants.main.postprocessor
     missing_parts = needs(
         calibrated.stack.records(),
         dict(task.settings),
@@ -48,7 +48,7 @@ def save_result(
     has_weights = runtime.on_main(folder.model.is_dir)
     if has_weights:
         result.weights_sha256, result.files_sha256 = runtime.on_main(folder.checksums)
-        default_threshold = calibrated.variants.main.finish.default_threshold
+        default_threshold = calibrated.variants.main.postprocessor.default_threshold
         if result.null_threshold is None and default_threshold is not None:
             result.config[DEFAULT_THRESHOLD] = default_threshold  # It was only calibrated, and stays foreign.
     if has_weights or model.is_saved_by_its_result:

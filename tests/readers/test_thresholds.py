@@ -96,7 +96,7 @@ def test_calibrating_a_plugin_leaves_a_foreign_checkpoint_its_scores_and_its_thr
 def test_a_new_span_head_that_never_met_no_answer_gets_no_threshold(recipe, tmp_path):
     given = {"model": tiny.model().bert, "tokenizer": tiny.tokenizer(), "lr": 1e-9, "max_length": None}
     assert debiasqa.run(out=tmp_path, epochs=1, **recipe | given)["null_threshold"] is None
-    assert Answerer(tmp_path / "model")._model.finish.null_threshold is None
+    assert Answerer(tmp_path / "model")._model.postprocessor.null_threshold is None
 
 
 def test_a_bare_model_stops_unless_the_weights_alone_are_asked_for(chosen, recipe, tmp_path):

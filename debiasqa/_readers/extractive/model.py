@@ -146,7 +146,7 @@ class TorchModel(Model):
 
     def load(self, settings: Settings) -> PostprocessedReader:
         stack, network = self.ready(settings)
-        postprocessor = self.finish(stack, network, settings.null_threshold)
+        postprocessor = self.postprocessor(stack, network, settings.null_threshold)
         return PostprocessedReader(self.reader(network.for_answering(), stack, settings), postprocessor)
 
     def load_for(
@@ -205,7 +205,7 @@ class TorchModel(Model):
                 "unanswerable: `debiasqa evaluate MODEL --calibrate SRC --out DIR`."
             )
 
-    def finish(
+    def postprocessor(
         self,
         stack: PluginStack,
         network: TorchNetwork,
@@ -250,12 +250,12 @@ class LoadedTorchModel(LoadedModel):
         return PostprocessedReader(reader, Postprocessor(self._model.null_threshold(stack)))
 
     def as_saved(self, stack: PluginStack, *, keeps_confidence: bool) -> PostprocessedReader:
-        postprocessor = self._model.finish(
+        postprocessor = self._model.postprocessor(
             stack, self.network, self._settings.null_threshold, keeps_confidence=keeps_confidence
         )
         if self.default_threshold is None:  # It has none, or training has made the model a run's own.
             postprocessor = replace(postprocessor, default_threshold=None)
-        return self.with_stack(stack)._replace(finish=postprocessor)
+        return self.with_stack(stack)._replace(postprocessor=postprocessor)
 
     def without_inference(self, stack: PluginStack) -> PostprocessedReader | None:
         return self.with_stack(stack.without_inference()) if stack.inference else None
