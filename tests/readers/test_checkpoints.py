@@ -200,15 +200,12 @@ def test_an_onnx_folder_of_another_tool_points_to_export(tiny_model, tmp_path, p
 
 
 @pytest.mark.hub
-def test_a_squad_2_checkpoint_warns_once_until_it_may_abstain(caplog):
+def test_a_squad_2_checkpoint_abstains_unless_told_not_to():
     name, context = "deepset/roberta-base-squad2", "The café seats 40. It opened in 1969."
     try:
         answerer = Answerer(name, device="cpu")
     except DebiasQAError:
         pytest.skip(f"{name} cannot be downloaded")
-    assert (answerer.answer("When did it open?", context).text, caplog.text) == ("1969", "")
-    assert all(answerer.answer("Who designed the bridge?", context).text for _ in range(2))
-    assert caplog.text.count("`null_threshold=0`") == 1
-    assert (
-        Answerer(name, null_threshold=0, device="cpu").answer("Who designed the bridge?", context).text == ""
-    )
+    assert answerer.answer("When did it open?", context).text == "1969"
+    assert answerer.answer("Who designed the bridge?", context).text == ""
+    assert Answerer(name, null_threshold=1e6, device="cpu").answer("Who designed the bridge?", context).text
