@@ -23,10 +23,11 @@ _MOST_SPANS = 1_000_000
 
 def check_work(pairs: Sequence[tuple[str, str]], asked: Windower, own: Windower, top_k: int) -> None:
     """Refuse (question, passage) pairs that could take too long in the `asked` windows."""
-    # A longer question is refused later, by name.
-    questions = own.tokens.lengths([question[:QUESTION_CHARACTERS] for question, _ in pairs])
-    passages = [len(passage.encode(errors="replace")) for _, passage in pairs]
-    sizes = list(zip(questions, passages, strict=True))
+    # A list of documents repeats its question, which is tokenized once. A longer one is refused later.
+    questions = list({question for question, _ in pairs})
+    lengths = own.tokens.lengths([question[:QUESTION_CHARACTERS] for question in questions])
+    length_of = dict(zip(questions, lengths, strict=True))
+    sizes = [(length_of[question], len(passage.encode(errors="replace"))) for question, passage in pairs]
     windows = sum(_most_windows(asked, question, passage) for question, passage in sizes)
     own_windows = sum(_most_windows(own, question, passage) for question, passage in sizes)
     if windows * _cost(asked) > _MOST_TIMES_OWN * own_windows * _cost(own):

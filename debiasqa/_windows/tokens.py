@@ -70,12 +70,13 @@ class Tokens:
 
     def heads(self, examples: Sequence[Example], limit: int) -> list[tuple[Ints, bool]]:
         """Return each question's head, and whether the question was cut to `limit` tokens."""
-        heads = []
-        for encoding in self._encode([example.question.strip() for example in examples]):
-            question = self._text_run(encoding.ids[:limit], self._question_type)
-            head = np.concatenate([self._opening, question, self._middle])
-            heads.append((head, len(encoding) > limit))
-        return heads
+        # A list of documents repeats its question, which is tokenized once.
+        questions = list({example.question.strip() for example in examples})
+        heads = {}
+        for question, encoding in zip(questions, self._encode(questions), strict=True):
+            run = self._text_run(encoding.ids[:limit], self._question_type)
+            heads[question] = (np.concatenate([self._opening, run, self._middle]), len(encoding) > limit)
+        return [heads[example.question.strip()] for example in examples]
 
     def passages(self, examples: Sequence[Example]) -> list[Ints]:
         """Return each passage's tokens, with their offsets, sentences and words."""
