@@ -5,9 +5,10 @@ from __future__ import annotations
 from abc import ABC, abstractmethod
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, field
-from typing import NamedTuple, Self
+from typing import ClassVar, NamedTuple, Self
 
 from debiasqa._data.example import Example
+from debiasqa._evaluation.intervals import Floats
 from debiasqa._plugins.record import PluginRecord
 from debiasqa._store.result import ModelRecord
 
@@ -24,6 +25,22 @@ class Reply(NamedTuple):
     def failed(self) -> bool:
         """Tell whether `fault` left no text at all."""
         return self.fault is not None and not self.text
+
+
+@dataclass(frozen=True)
+class LogitTotals:
+    """The logits of a question's passage tokens, added up by their place in the window.
+
+    Each table has a row for each place, with its number of tokens and the sums of their start and end logits.
+    """
+
+    SENTENCES: ClassVar[int] = 8
+    """How many of a window's sentences have a row. Later ones share the last."""
+    STEP: ClassVar[int] = 8
+    """How many token positions share a row."""
+
+    by_sentence: Floats
+    by_token: Floats
 
 
 @dataclass(frozen=True, kw_only=True)
@@ -73,6 +90,8 @@ class Answer:
     """Among several documents, all the answers that a fitted ranking may choose from."""
     _replies: tuple[Reply, ...] = field(default=(), repr=False, compare=False)
     """The replies of a function or a language model that it was chosen from."""
+    _logits: LogitTotals | None = field(default=None, repr=False, compare=False)
+    """An extractive model's logits on one passage, if the request asked for them."""
 
     @property
     def failed(self) -> bool:
@@ -98,6 +117,8 @@ class Request(NamedTuple):
     """Whether to measure what confidence is estimated from."""
     label: str | None = None
     """The label of a command's progress bar. Without one there is no bar, and no reply is kept on disk."""
+    logits: bool = False
+    """Whether to add up the logits by place. A reader without logits ignores it."""
 
 
 class Description(NamedTuple):
@@ -134,6 +155,10 @@ class Reader(ABC):
     def check(self, name: str, examples: Sequence[Example]) -> int:
         """Warn of gold answers that are out of reach, and count the questions that will be cut short."""
         return 0
+
+    def readings(self, example: Example) -> list[Example]:
+        """Return the question as it is asked in each call that counts against `max_calls`."""
+        return [example]
 
     def without_rereading(self) -> Self:
         """Return a reader like this one that reads each passage or list of documents once, as written."""
