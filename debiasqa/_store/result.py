@@ -12,6 +12,7 @@ from typing import Any, Literal, TypeVar
 
 import pydantic
 
+from debiasqa._data.by_text import Draw
 from debiasqa._plugins.record import PluginRecord
 from debiasqa._store.identity import Identity
 from debiasqa._store.migrate import FORMAT_VERSION, migrate
@@ -61,6 +62,10 @@ class DataRecord(_Record):
     """Whether the model was trained or calibrated on this very set, so that its scores are no test."""
     rows_sha256: str | None = None
     """Of an evaluation set's questions, gold answers and slices, as `questions/` holds them."""
+    text_sha256: str | None = None
+    """For a cell's evaluation set, a hash of the scored questions that any copy of the source shares."""
+    source_text_sha256: str | None = None
+    """For a cell's training data, such a hash of the whole source. None if ids chose a sample of it."""
 
     @property
     def whole_sha256(self) -> str:
@@ -141,6 +146,11 @@ class CellRecord(_Record):
     method: str
     asked: Identity
     """The cell's identity, without its data, which the result's `data` describes."""
+    draw: Draw = "ids"
+    ambiguous_left_out: int = 0
+    """How many questions of the training source the draw by text left out, as it cannot place the answer."""
+    varied: dict[str, Any] = {}
+    """The cell's value of each setting and "plugin.option" that its grid varies."""
 
 
 class Saved(Outcome):

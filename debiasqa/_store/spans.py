@@ -32,10 +32,12 @@ class SetSpans(pydantic.BaseModel):
     """The ids of the questions to which a function or a language model gave no usable reply."""
     generated: bool = False
     """Whether some answers are no span. They may quote the data, so only the predictions file has them."""
+    text_ids: list[str] = []
+    """In a `bench` cell, names that are made from the questions' text, and so hold in any copy of the set."""
 
     @pydantic.model_validator(mode="after")
     def _check_lengths(self) -> Self:
-        columns = self.ids, self.passages, self.starts, self.ends, self.f1
+        columns = self.ids, self.passages, self.starts, self.ends, self.f1, self.text_ids or self.ids
         if len({len(column) for column in columns}) > 1:
             raise ValueError("its lists differ in length")
         return self

@@ -6,13 +6,14 @@ import hashlib
 import json
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from contextlib import suppress
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from pathlib import Path
 from typing import Any
 
 import pydantic
 from filelock import FileLock
 
+from debiasqa._data.by_text import scored_hash, text_ids, to_score
 from debiasqa._data.corpus import Corpus, load
 from debiasqa._data.distractors import with_distractors
 from debiasqa._data.example import Example
@@ -82,11 +83,8 @@ class StoredSet:
 
     def examples(self, corpus: Corpus) -> list[Example]:
         """Return the questions that were answered, in their slices. Any other data is refused."""
-        examples = answered(corpus, self.spans.ids)
-        distractors = self.result.config.get("distractors")
-        if distractors:
-            examples = with_distractors(examples, distractors, corpus.examples)
-        if fingerprint(examples) != self.data.sha256:
+        examples = self._found_by_text(corpus) if self.spans.text_ids else self._found_by_id(corpus)
+        if examples is None:
             raise DebiasQAError(
                 f"{corpus.name} has changed since {self.folder.path} was scored on it: "
                 "the questions are not the ones that it records."
@@ -98,6 +96,25 @@ class StoredSet:
                 "Install the shortcut as a package, and evaluate again."
             )
         return ranked(examples, shortcut, by_lot=self.result.ties_by_lot)
+
+    def _found_by_id(self, corpus: Corpus) -> list[Example] | None:
+        """Find the questions by their ids. Returns None if they are not the ones that were scored."""
+        examples = answered(corpus, self.spans.ids)
+        distractors = self.result.config.get("distractors")
+        if distractors:
+            examples = with_distractors(examples, distractors, corpus.examples)
+        return examples if fingerprint(examples) == self.data.sha256 else None
+
+    def _found_by_text(self, corpus: Corpus) -> list[Example] | None:
+        """Find a cell's questions in any copy of their source, and give them the ids that the cell has."""
+        if self.result.cell and self.result.cell.draw == "text":
+            by_text_id = {example.id: example for example in to_score(corpus.examples)[0]}
+        else:
+            by_text_id = dict(zip(text_ids(corpus.examples), corpus.examples, strict=True))
+        examples = [by_text_id[name] for name in self.spans.text_ids if name in by_text_id]
+        if len(examples) < len(self.spans.ids) or scored_hash(examples) != self.data.text_sha256:
+            return None
+        return [replace(example, id=id_) for example, id_ in zip(examples, self.spans.ids, strict=True)]
 
     def texts(self, examples: Sequence[Example]) -> dict[str, str]:
         """Recover the answers, by id. A question whose reply failed has none."""
