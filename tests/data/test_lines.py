@@ -49,7 +49,7 @@ def marked(text, **options):
         "TEA\n2x\n1.50 3.00\n¦1 BUN\n2.00",
         # A form may hold prose.
         "Firm: Roe\n¦Total: 5\n¦Terms: The buyer pays within a week of the\ndate above. ¦No refunds.",
-        "Firm: Roe\n¦Total: 5\n\n¦Goods stay the property of\nRoe until paid. ¦Keep this.",
+        "Firm: Roe\n¦Tax: 1\n¦Total: 5\n\n¦Goods stay the property of\nRoe until paid. ¦Keep this.",
     ],
 )
 def test_a_line_of_a_form_is_a_sentence(form, line_end):
