@@ -10,7 +10,7 @@ from typing import Any
 from debiasqa._data.corpus import load
 from debiasqa._data.documents import total_documents
 from debiasqa._data.memory import Data
-from debiasqa._evaluation.analysis import analyse, write_rows
+from debiasqa._evaluation.analysis import analyse, find_starts, write_rows
 from debiasqa._evaluation.metrics import score_examples
 from debiasqa._evaluation.own_slices import OwnSlices, members, read_slices, warn_of_absent
 from debiasqa._evaluation.predictions import in_order_of, read_predictions
@@ -40,7 +40,7 @@ def score(
     rows: str | os.PathLike[str] | None = None,
     slices: OwnSlices | None = None,
 ) -> dict[str, Any]:
-    """Compute exact match and F1, overall and by answer position.
+    """Compute exact match, F1 and the strict match: overall, by answer position and by repeated question.
 
     Args:
         data: A file, a Hub data set with a split, a DataFrame, a Dataset or a list of dicts.
@@ -49,7 +49,7 @@ def score(
         language: The language of the text. It selects the sentence splitter and the scorer.
         columns: The data's own column names, by field.
         skip_invalid: Leave out rows that cannot be repaired, instead of stopping.
-        scorer: Another scorer than the language's, such as "squad".
+        scorer: Another scorer than the language's, such as "squad" or "strict".
         encoding: The encoding of the data's file. Unless given, it is detected.
         shortcut: What ranks the sentences for the slices, such as "overlap".
         rows: A .csv or .jsonl file, which gets one row for each question.
@@ -104,7 +104,8 @@ def score(
         )
     examples = ranked(corpus.examples, shortcut)
     if rows_file:
-        write_rows(rows_file, analyse(corpus.name, examples, answers, scorer_name))
+        starts = find_starts(examples, answers)
+        write_rows(rows_file, analyse(corpus.name, examples, answers, scorer_name, starts=starts))
     return {
         "format_version": FORMAT_VERSION,
         "language": language,

@@ -12,8 +12,18 @@ from rich.table import Table
 
 import debiasqa
 from debiasqa._cli import options
-from debiasqa._cli.output import GATE_FAILED, console, percent, print_json, slices_by_label, title_and_unit
+from debiasqa._cli.output import (
+    GATE_FAILED,
+    console,
+    number_errors_line,
+    percent,
+    print_json,
+    print_unlisted_questions,
+    slices_by_label,
+    title_and_unit,
+)
 from debiasqa._cli.setting_flags import setting_flags
+from debiasqa._evaluation.repeats import main_questions
 from debiasqa._util.errors import clipped
 from debiasqa._util.terminal import printable
 
@@ -67,7 +77,7 @@ def _print_comparison(document: Mapping[str, Any]) -> None:
     for name, compared in document["sets"].items():
         title, unit = title_and_unit(name, document["shortcut"], compared["documents"])
         out.print(f"\n{title}", style="bold")
-        out.print(_difference_table(compared, unit))
+        _print_tables(compared, unit)
         subject = "It" if max(document["runs"].values()) == 1 else "Its first run"
         counts = f"{subject} gains on {compared['better']:,} questions and loses on {compared['worse']:,}."
         out.print(f"{_verdict(compared['all']['f1'])} {counts}")
@@ -75,6 +85,22 @@ def _print_comparison(document: Mapping[str, Any]) -> None:
             out.print(note)
         for row in compared["changed"]:
             _print_changed_question(row)
+
+
+def _print_tables(compared: Mapping[str, Any], unit: str) -> None:
+    """Print the difference in F1, and that in the strict match if EM hides a wrong number or sign."""
+    out = console()
+    errors = compared["number_errors"]
+    questions = main_questions(compared)
+    for metric in ("f1", "strict") if any(errors.values()) else ("f1",):
+        out.print(_difference_table("Answer in", slices_by_label(compared, unit), metric))
+        if questions:
+            out.print(_difference_table("Question", questions, metric))
+    if questions:
+        print_unlisted_questions(compared)
+    for system, count in errors.items():
+        if count:
+            out.print(number_errors_line(system.upper(), count))
 
 
 def _print_changed_question(row: Mapping[str, Any]) -> None:
@@ -107,23 +133,25 @@ def _seen_notes(compared: Mapping[str, Any]) -> list[str]:
     return notes
 
 
-def _difference_table(compared: Mapping[str, Any], unit: str) -> Table:
-    """Make a table of both systems' F1 and its difference, with a row for each slice."""
-    table = Table("Answer in", box=box.SIMPLE_HEAD, pad_edge=False)
-    for heading in ("Questions", "F1 of A", "F1 of B", "B - A", "95% interval", "p"):
-        table.add_column(heading, justify="right")
-    for name, part in slices_by_label(compared, unit).items():
-        f1 = part["f1"]
-        if not f1:
+def _difference_table(heading: str, rows: Mapping[str, Any], metric: str) -> Table:
+    """Make a table of both systems' F1 or strict match and its difference. `rows` are by their labels."""
+    table = Table(box=box.SIMPLE_HEAD, pad_edge=False)
+    table.add_column(heading, overflow="fold")
+    score = metric.capitalize()
+    for column in ("Questions", f"{score} of A", f"{score} of B", "B - A", "95% interval", "p"):
+        table.add_column(column, justify="right")
+    for name, part in rows.items():
+        test = part[metric]
+        if not test:
             continue
         table.add_row(
-            name,
+            clipped(name),
             f"{part['n']:,}",
-            percent(f1["a"]),
-            percent(f1["b"]),
-            f"{f1['difference']:+.2f}",
-            f"{f1['low']:+.1f} to {f1['high']:+.1f}",
-            f"{f1['p_value']:.4f}" if f1["p_value"] >= 0.0001 else "<0.0001",
+            percent(test["a"]),
+            percent(test["b"]),
+            f"{test['difference']:+.2f}",
+            f"{test['low']:+.1f} to {test['high']:+.1f}",
+            f"{test['p_value']:.4f}" if test["p_value"] >= 0.0001 else "<0.0001",
             style="bold" if name == "all" else None,
         )
     return table

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import json
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import click
@@ -12,11 +12,16 @@ from rich.console import Console
 from rich.table import Table
 from rich.text import Text
 
+from debiasqa._evaluation.metrics import METRICS
+from debiasqa._evaluation.repeats import main_questions
 from debiasqa._shortcuts.registry import wording
+from debiasqa._util.errors import clipped
 from debiasqa._util.terminal import printable
 
 GATE_FAILED = 3
 """The exit status of a check that ran, and did not pass."""
+
+_METRIC_HEADINGS = {"em": "EM", "f1": "F1", "strict": "Strict"}
 
 
 class _Console(Console):
@@ -37,18 +42,52 @@ def print_json(document: object) -> None:
 
 
 def print_scores(title: str, columns: Mapping[str, Mapping[str, Any]], unit: str) -> None:
-    """Print one evaluation set's scores by answer position, for each labelled system in `columns`."""
+    """Print one evaluation set's scores by answer position and by question, for each system in `columns`."""
+    out = console()
+    # A finished run may be from a release that stored neither these counts nor scores by question.
+    errors = {label: scores.get("number_errors", 0) for label, scores in columns.items()}
+    metrics = METRICS if any(errors.values()) else ("em", "f1")
+    by_slice = {label: slices_by_label(scores, unit) for label, scores in columns.items()}
+    out.print(_score_table(title, "Answer in", by_slice, metrics))
+    for label, count in errors.items():
+        if count:
+            out.print(number_errors_line(label, count))
+
+    by_question = {label: main_questions(scores) for label, scores in columns.items()}
+    if all(by_question.values()):
+        out.print(_score_table(None, "Question", by_question, METRICS))
+        print_unlisted_questions(next(iter(columns.values())))
+
+
+def _score_table(
+    title: str | None, heading: str, columns: Mapping[str, Mapping[str, Any]], metrics: Sequence[str]
+) -> Table:
+    """Make a table of scores. Each system in `columns` has them by the label of their row."""
     table = Table(title=title, title_justify="left", box=box.SIMPLE_HEAD)
-    table.add_column("Answer in")
-    table.add_column("Questions", justify="right")
+    table.add_column(heading, overflow="fold")
+    table.add_column("Questions", justify="right", no_wrap=True)
+    names = "  ".join(f"{_METRIC_HEADINGS[metric]:>6}" for metric in metrics)
     for label in columns:
-        heading = f"{label}\n    EM      F1" if label else "    EM      F1"
-        table.add_column(heading, justify="right", overflow="fold")
-    systems = [slices_by_label(scores, unit) for scores in columns.values()]
-    for name, first in systems[0].items():
-        cells = [f"{percent(system[name]['em']):>6}  {percent(system[name]['f1']):>6}" for system in systems]
-        table.add_row(name, f"{first['n']:,}", *cells, style="bold" if name == "all" else None)
-    console().print(table)
+        table.add_column(f"{label}\n{names}" if label else names, justify="right", overflow="fold")
+    for name, first in next(iter(columns.values())).items():
+        cells = [
+            "  ".join(f"{percent(rows[name][metric]):>6}" for metric in metrics) for rows in columns.values()
+        ]
+        table.add_row(clipped(name), f"{first['n']:,}", *cells, style="bold" if name == "all" else None)
+    return table
+
+
+def number_errors_line(system: str, count: int) -> str:
+    """Say why a table has the strict match. `system` is empty if there is only one."""
+    whose = f" ({system})" if system else ""
+    return f"Answers that EM accepts, although a number or a sign differs{whose}: {count:,}."
+
+
+def print_unlisted_questions(scores: Mapping[str, Any]) -> None:
+    """Say how many repeated questions the table by question leaves out, if any."""
+    unlisted = len(scores["by_question"]) - len(main_questions(scores))
+    if unlisted:
+        console().print(f"--json has {unlisted:,} more repeated questions.")
 
 
 def percent(value: float | None) -> str:

@@ -71,7 +71,10 @@ def _print_choices(result: Mapping[str, Any]) -> None:
     out = console()
     training = result["training"]
     if training and training["best_step"] is not None:
-        out.print(f"Kept step {training['best_step']} of {training['steps']}, the best in validation.")
+        measure = " by the strict match" if "strict" in training["validation"][0] else ""
+        out.print(
+            f"Kept step {training['best_step']} of {training['steps']}, the best in validation{measure}."
+        )
     for tuned in result["tuned"]:
         value = f"{tuned['option']}={tuned['chosen']}"
         if tuned["values"]:

@@ -58,8 +58,8 @@ def compare(
         slices: Your own slices, as in `score`.
 
     Returns:
-        The document that `compare --json` prints. Under `sets`, each slice of each evaluation set has B's EM
-        and F1 minus A's, with a 95% interval and a p-value.
+        The document that `compare --json` prints. Under `sets`, each slice of each evaluation set has B's EM,
+        F1 and strict match minus A's, with a 95% interval and a p-value.
 
     Example:
         ```python

@@ -8,10 +8,12 @@ from typing import Any
 
 import numpy as np
 
-from debiasqa._compare.checks import EM, F1, scores_of
+from debiasqa._compare.checks import F1, scores_of
 from debiasqa._compare.significance import t_test
 from debiasqa._evaluation.intervals import Floats
+from debiasqa._evaluation.metrics import METRICS, count_number_errors
 from debiasqa._evaluation.own_slices import members
+from debiasqa._evaluation.repeats import repeated
 from debiasqa._evaluation.slices import by_slice
 from debiasqa._store.stored import Question
 
@@ -30,15 +32,15 @@ def compare_answers(
     paired_seeds: bool,
 ) -> dict[str, Any]:
     """Test B minus A on each slice, and list the `top` questions that changed most between the first runs."""
-    # Both are [runs, questions, EM and F1].
+    # Both are [runs, questions, metrics].
     a_scores = np.stack([scores_of(questions, texts, scorer) for texts in a])
     b_scores = np.stack([scores_of(questions, texts, scorer) for texts in b])
 
     def test_slice(numbers: list[int]) -> dict[str, Any]:
-        tests: dict[str, Any] = {"n": len(numbers), "em": None, "f1": None}
+        tests: dict[str, Any] = {"n": len(numbers)} | dict.fromkeys(METRICS)
         if numbers:
             passages = [questions[number].passage for number in numbers]
-            for metric, column in (("em", EM), ("f1", F1)):
+            for column, metric in enumerate(METRICS):
                 a_slice, b_slice = a_scores[:, numbers, column], b_scores[:, numbers, column]
                 tests[metric] = t_test(a_slice, b_slice, passages, paired_seeds=paired_seeds)
         return tests
@@ -49,6 +51,12 @@ def compare_answers(
         test_slice,
         members(own_slices, [question.id for question in questions]),
     )
+    repeats = repeated([question.question for question in questions])
+    slices["by_question"] = {question: test_slice(numbers) for question, numbers in repeats.items()}
+    slices["number_errors"] = {
+        "a": sum(count_number_errors(questions, texts, scorer) for texts in a),
+        "b": sum(count_number_errors(questions, texts, scorer) for texts in b),
+    }
 
     a_f1, b_f1 = a_scores[0, :, F1], b_scores[0, :, F1]
     change = b_f1 - a_f1

@@ -1,20 +1,42 @@
-"""Exact match and F1, overall and by answer position. A scorer is given by its name or a language."""
+"""Exact match, F1 and the strict match, by slice. A scorer is given by its name or a language."""
 
 from __future__ import annotations
 
-import unicodedata
 from collections import Counter
 from collections.abc import Mapping, Sequence
 from functools import lru_cache
 from statistics import fmean
-from typing import Any
+from typing import Any, NamedTuple, Protocol
 
 from debiasqa._data.example import Example
-from debiasqa._evaluation.scorers import CONTAINS, scorer_for
+from debiasqa._evaluation import contains
+from debiasqa._evaluation.repeats import repeated
+from debiasqa._evaluation.scorers import CONTAINS, FORMER_CONTAINS, STRICT, scorer_for
 from debiasqa._evaluation.slices import by_slice
+from debiasqa._evaluation.strict import figures, strict_match
 
 Score = tuple[float, float]
 """Exact match and F1, each from 0 to 1."""
+
+METRICS = ("em", "f1", "strict")
+
+
+class Labelled(Protocol):
+    """A question with its gold answers: an `Example`, or a stored row."""
+
+    @property
+    def id(self) -> str: ...
+
+    @property
+    def answers(self) -> Sequence[str]: ...
+
+
+class Marks(NamedTuple):
+    """One answer's scores, each from 0 to 1, in the order of `METRICS`."""
+
+    em: float
+    f1: float
+    strict: float
 
 
 def score_answer(
@@ -28,26 +50,51 @@ def score_answer(
     return _score(prediction, tuple(golds), scorer, squad_v2 or not golds)
 
 
-def has_unanswerable(examples: Sequence[Example]) -> bool:
+def has_unanswerable(examples: Sequence[Labelled]) -> bool:
     """Tell whether a labelled set falls under SQuAD 2.0's rules."""
     return any(not example.answers for example in examples)
 
 
-def by_question(examples: Sequence[Example], predictions: Mapping[str, str], scorer: str) -> list[Score]:
+def mark_each(examples: Sequence[Labelled], predictions: Mapping[str, str], scorer: str) -> list[Marks]:
     """Score each question. One with no prediction scores 0."""
     squad_v2 = has_unanswerable(examples)
-    scores = []
+    marks = []
     for example in examples:
         if example.id in predictions:
-            scores.append(_score(predictions[example.id], example.answers, scorer, squad_v2))
+            prediction, golds = predictions[example.id], tuple(example.answers)
+            em, f1 = _score(prediction, golds, scorer, squad_v2)
+            strict, _ = _score(prediction, golds, STRICT, squad_v2)
+            marks.append(Marks(em, f1, strict))
         else:
-            scores.append((0.0, 0.0))
-    return scores
+            marks.append(Marks(0.0, 0.0, 0.0))
+    return marks
 
 
 def f1_by_question(examples: Sequence[Example], predictions: Mapping[str, str], scorer: str) -> list[float]:
     """Return each question's F1 in percent, to two decimals."""
-    return [round(100 * f1, 2) for _, f1 in by_question(examples, predictions, scorer)]
+    return [round(100 * marks.f1, 2) for marks in mark_each(examples, predictions, scorer)]
+
+
+def count_number_errors(examples: Sequence[Labelled], predictions: Mapping[str, str], scorer: str) -> int:
+    """Count the answers that EM accepts, although they differ from the gold in a number or a sign."""
+    errors = 0
+    for example, marks in zip(examples, mark_each(examples, predictions, scorer), strict=True):
+        if marks.em and not marks.strict and example.answers:
+            prediction = predictions[example.id]
+            accepted = [gold for gold in example.answers if score_answer(prediction, [gold], scorer)[0]]
+            if accepted and not any(_has_same_figures(prediction, gold, scorer) for gold in accepted):
+                errors += 1
+    return errors
+
+
+def is_scored_strictly(scores: Mapping[str, Any]) -> bool:
+    """Tell whether a set's stored scores have the strict match. Those up to version 0.4.0 do not."""
+    return "strict" in scores["all"]
+
+
+def stored_scorer(scorer: str, scores: Mapping[str, Any]) -> str:
+    """Return the scorer that gives a set's stored scores again. `scorer` is the one that its result names."""
+    return FORMER_CONTAINS if scorer == CONTAINS and not is_scored_strictly(scores) else scorer
 
 
 def score_examples(
@@ -56,19 +103,34 @@ def score_examples(
     scorer: str = "en",
     own: Mapping[str, list[int]] | None = None,
 ) -> dict[str, Any]:
-    """Score one evaluation set in percent, overall and by slice.
+    """Score one evaluation set in percent, overall, by slice and for each question that repeats.
 
     A question with no prediction scores 0. `own` gives the numbers of the questions in the user's slices.
     """
-    scores = by_question(examples, predictions, scorer)
+    marks = mark_each(examples, predictions, scorer)
+
+    def summary(numbers: list[int]) -> dict[str, Any]:
+        return _summary([marks[number] for number in numbers])
+
     positions = [example.position for example in examples]
     answerable = [bool(example.answers) for example in examples]
-    return by_slice(positions, answerable, lambda numbers: _summary([scores[n] for n in numbers]), own)
+    repeats = repeated([example.question for example in examples])
+    return by_slice(positions, answerable, summary, own) | {
+        "by_question": {question: summary(numbers) for question, numbers in repeats.items()},
+        "number_errors": count_number_errors(examples, predictions, scorer),
+    }
 
 
 # A sweep scores one set many times over, and few of its answers change between passes.
-@lru_cache(maxsize=1 << 16)
+@lru_cache(maxsize=1 << 17)
 def _score(prediction: str, golds: tuple[str, ...], scorer: str, squad_v2: bool) -> Score:
+    if scorer == STRICT:
+        right = float(strict_match(prediction, golds))
+        return right, right
+    if scorer == CONTAINS:
+        right = float(contains.is_right(prediction, golds, squad_v2=squad_v2))
+        return right, right
+
     rules = scorer_for(scorer)
     predicted = rules.tokens(prediction)
     targets = {rules.tokens(gold) for gold in set(golds)}
@@ -76,9 +138,9 @@ def _score(prediction: str, golds: tuple[str, ...], scorer: str, squad_v2: bool)
         targets.discard(())
         if not targets:
             return float(not predicted), float(not predicted)
-    if scorer == CONTAINS:
-        found = float(any(_contains(prediction, gold) for gold in golds))
-        return found, found
+    if scorer == FORMER_CONTAINS:
+        right = float(any(contains.holds_without_articles(prediction, gold) for gold in golds))
+        return right, right
     if rules.f1_by_character:
         f1 = max(_f1("".join(predicted), "".join(target)) for target in targets)
     else:
@@ -86,24 +148,11 @@ def _score(prediction: str, golds: tuple[str, ...], scorer: str, squad_v2: bool)
     return float(predicted in targets), f1
 
 
-def _contains(reply: str, gold: str) -> bool:
-    """Tell whether a reply holds a gold answer as whole words.
-
-    Punctuation counts as nothing, as in "U.S.", or as a space, as in "Ann's".
-    """
-    return _has_tokens(reply, gold) or _has_tokens(_punctuation_to_space(reply), _punctuation_to_space(gold))
-
-
-def _has_tokens(whole: str, part: str) -> bool:
-    """Tell whether the tokens of `part` occur in a row among those of `whole`."""
-    rules = scorer_for(CONTAINS)
-    wanted = " ".join(rules.tokens(part))
-    present = " ".join(rules.tokens(whole))
-    return bool(wanted) and f" {wanted} " in f" {present} "
-
-
-def _punctuation_to_space(text: str) -> str:
-    return "".join(" " if unicodedata.category(char).startswith("P") else char for char in text)
+def _has_same_figures(prediction: str, gold: str, scorer: str) -> bool:
+    """Tell whether a prediction has a gold answer's numbers and signs. Under `contains`, it may have more."""
+    if scorer in (CONTAINS, FORMER_CONTAINS):
+        return set(figures(gold)) <= set(figures(prediction))
+    return "".join(figures(gold)) == "".join(figures(prediction))
 
 
 def _f1(predicted: Sequence[str], target: Sequence[str]) -> float:
@@ -111,8 +160,8 @@ def _f1(predicted: Sequence[str], target: Sequence[str]) -> float:
     return 2 * shared / (len(predicted) + len(target)) if shared else 0.0
 
 
-def _summary(scores: Sequence[Score]) -> dict[str, Any]:
-    if not scores:
-        return {"n": 0, "em": None, "f1": None}
-    em, f1 = zip(*scores, strict=True)
-    return {"n": len(scores), "em": 100 * fmean(em), "f1": 100 * fmean(f1)}
+def _summary(marks: Sequence[Marks]) -> dict[str, Any]:
+    if not marks:
+        return {"n": 0} | dict.fromkeys(METRICS)
+    means = [100 * fmean(column) for column in zip(*marks, strict=True)]
+    return {"n": len(marks)} | dict(zip(METRICS, means, strict=True))

@@ -21,6 +21,7 @@ from debiasqa._util.files import expanded
 _FORMAT = (
     'Give one JSON object of {"question id": "answer"}, with "" for no answer, or rows with an id and a text.'
 )
+_RANKED = 'If it ranks answers, best first, give it in a row as {"id": ..., "answer": [...]}.'
 _ID_KEYS = ("id", "qid", "questionid")
 _TEXT_KEYS = ("predictiontext", "prediction", "text", "answer")
 # A bare number such as 1.50 stays the text that was written.
@@ -124,6 +125,8 @@ def _pairs(document: object, ids: Sequence[str] | None) -> Iterable[tuple[object
     match document:
         case {"answers": list(rows), "skipped": _} | {"predictions": list(rows) | dict(rows)}:
             return _pairs(rows, ids)
+        case [[dict(), *_] as rows, [{"id": _, "probability": list()}, *_]]:  # From simpletransformers.
+            return _pairs(rows, ids)
         case dict():
             return document.items()
         case list() if _have_ids(document):
@@ -159,10 +162,22 @@ def _answers_by_id(pairs: Iterable[tuple[object, object]]) -> dict[str, str]:
 
 
 def _answer_in(given: object) -> object:
-    """Return the answer within a row, or within the first row of an n-best list."""
+    """Return the answer within a row, or the best of a ranked list.
+
+    A list of texts is a ranking only under `answer`. Elsewhere, tools write several spans in that way.
+    """
     if isinstance(given, list) and given and isinstance(given[0], dict):
         given = given[0]
-    return _field(given, _TEXT_KEYS) if isinstance(given, dict) else given
+    if not isinstance(given, dict):
+        return given
+    answer = _field(given, _TEXT_KEYS)
+    if not isinstance(answer, list):
+        return answer
+    if answer and isinstance(answer[0], dict):
+        return _field(answer[0], _TEXT_KEYS)
+    if answer is _field(given, ("answer",)):
+        return answer[0] if answer else ""
+    return answer
 
 
 def _not_text(question: str, answer: object) -> DebiasQAError:
@@ -171,5 +186,5 @@ def _not_text(question: str, answer: object) -> DebiasQAError:
     if question == "data":  # The top key of a SQuAD file.
         return DebiasQAError(f"{fault}. {_FORMAT} The data comes first, and the predictions second.")
     if isinstance(answer, list) and all(isinstance(span, str) for span in answer):
-        return DebiasQAError(f"{fault}, but a list. {SEVERAL_SPANS}")
+        return DebiasQAError(f"{fault}, but a list. {_RANKED} {SEVERAL_SPANS}")
     return DebiasQAError(f"{fault}. {_FORMAT}")

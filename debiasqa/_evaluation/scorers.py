@@ -41,6 +41,10 @@ _ARTICLES = {
 
 CONTAINS = "contains"
 """The scorer for replies that may say more than the answer."""
+FORMER_CONTAINS = "contains-0.4"
+"""`contains` as results up to version 0.4.0 were scored, where every "a" is an article. It checks those."""
+STRICT = "strict"
+"""The scorer whose EM and F1 are both the strict match."""
 
 _NAMED = {"squad": "en", "korquad": "ko"}
 """The scorers with a name of their own, and the language that chooses each."""
@@ -83,9 +87,9 @@ def scorer_for(choice: str) -> Scorer:
 
     English gets SQuAD's, Korean gets KorQuAD's, and any other language gets MLQA's or one in its style.
     """
-    if choice == CONTAINS:
+    if choice in (CONTAINS, FORMER_CONTAINS):
         return Scorer(
-            CONTAINS, unicode_punctuation=True, articles=_articles("en"), token=_by_character(UNSPACED)
+            choice, unicode_punctuation=True, articles=_articles("en"), token=_by_character(UNSPACED)
         )
     if choice.startswith("mlqa-style-"):
         return _mlqa_style(choice.removeprefix("mlqa-style-"))
@@ -129,9 +133,12 @@ def _articles(code: str) -> re.Pattern[str] | None:
 def choose_scorer(language: str, scorer: str | None) -> str:
     """Check the language and the scorer that the user gave, and return the name of the scorer to use."""
     _primary_code(language)
+    if scorer == STRICT:
+        return STRICT
     if scorer is not None and not re.fullmatch("squad|korquad|contains|(mlqa-(style-)?)?[a-z]{2,3}", scorer):
         raise DebiasQAError(
-            f"There is no scorer '{scorer}'. Choose squad, korquad, contains, mlqa-CODE or mlqa-style-CODE."
+            f"There is no scorer '{scorer}'. "
+            "Choose squad, strict, korquad, contains, mlqa-CODE or mlqa-style-CODE."
         )
     return scorer_for(scorer or language).name
 

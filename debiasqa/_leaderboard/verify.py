@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 import math
 from collections.abc import Mapping, Sequence
 from itertools import combinations
@@ -11,10 +12,13 @@ from debiasqa._data.corpus import Corpus, load
 from debiasqa._data.example import Example
 from debiasqa._data.memory import Data
 from debiasqa._data.sampling import passage_numbers
-from debiasqa._evaluation.metrics import f1_by_question, score_examples
+from debiasqa._evaluation.metrics import f1_by_question, is_scored_strictly, score_examples, stored_scorer
+from debiasqa._evaluation.repeats import without_question_texts
 from debiasqa._leaderboard.entries import Entry, refuse
 from debiasqa._store.copies import copied_record, seed_fault
-from debiasqa._util.errors import DebiasQAError, choices
+from debiasqa._util.errors import DebiasQAError, choices, clipped
+
+_log = logging.getLogger("debiasqa")
 
 
 def verify_entries(entries: Sequence[Entry], sources: Mapping[str, Data]) -> None:
@@ -71,19 +75,48 @@ def _copies(entries: Sequence[Entry]) -> list[str]:
 
 def _mismatch(entry: Entry, examples: Sequence[Example]) -> str | None:
     """Say where a result differs from what its predictions give on these examples."""
-    texts, scorer = entry.texts(examples), entry.result.scorer
+    texts, scores = entry.texts(examples), entry.result.scores[entry.name]
+    scorer = stored_scorer(entry.result.scorer, scores)
     if passage_numbers(examples) != entry.spans.passages:
         return "Its passages are not the ones that it records."
 
-    claimed = _flatten(entry.result.scores[entry.name])
-    rescored = _flatten(score_examples(examples, texts, scorer))
+    claimed = _flatten(scores)
+    rescored = _flatten(_as_stored(score_examples(examples, texts, scorer), entry))
     for key in rescored | claimed:
         if not _agree(claimed.get(key), rescored.get(key)):
-            return f"It gives {key} as {claimed.get(key)}, and its predictions give {rescored.get(key)}."
+            name = clipped(".".join(key))
+            return f"It gives {name} as {claimed.get(key)}, and its predictions give {rescored.get(key)}."
 
     if f1_by_question(examples, texts, scorer) != entry.spans.f1:
         return "Its F1 by question is not that of its predictions."
+    if (
+        scorer != entry.result.scorer
+        and f1_by_question(examples, texts, entry.result.scorer) != entry.spans.f1
+    ):
+        _log.warning(
+            f"{entry.path} is right by the earlier rules of the scorer {entry.result.scorer}, and is ranked "
+            "by them. Today's rules give other scores. To get those, evaluate it again."
+        )
     return None
+
+
+def _as_stored(rescored: dict[str, Any], entry: Entry) -> dict[str, Any]:
+    """Bring fresh scores into the form in which this result stores them."""
+    stored = entry.result.scores[entry.name]
+    if not is_scored_strictly(stored):
+        return _without(rescored, ("strict", "by_question", "number_errors"))
+    named = stored.get("by_question", {}).keys()
+    if entry.result.cell and named != rescored["by_question"].keys():
+        return without_question_texts(rescored, public=named)
+    return rescored
+
+
+def _without(scores: Mapping[str, Any], keys: Sequence[str]) -> dict[str, Any]:
+    """Leave some keys out of nested scores, at every level."""
+    kept = {key: value for key, value in scores.items() if key not in keys}
+    return {
+        key: _without(value, keys) if isinstance(value, Mapping) else value for key, value in kept.items()
+    }
 
 
 def _agree(claimed: object, rescored: object) -> bool:
@@ -92,12 +125,12 @@ def _agree(claimed: object, rescored: object) -> bool:
     return claimed == rescored
 
 
-def _flatten(scores: Mapping[str, Any], prefix: str = "") -> dict[str, Any]:
-    """Turn nested scores into one level, with keys such as "later.em"."""
-    flat: dict[str, Any] = {}
+def _flatten(scores: Mapping[str, Any], path: tuple[str, ...] = ()) -> dict[tuple[str, ...], Any]:
+    """Turn nested scores into one level, with keys such as ("later", "em")."""
+    flat: dict[tuple[str, ...], Any] = {}
     for key, value in scores.items():
         if isinstance(value, Mapping):
-            flat |= _flatten(value, f"{prefix}{key}.")
+            flat |= _flatten(value, (*path, key))
         else:
-            flat[prefix + key] = value
+            flat[*path, key] = value
     return flat

@@ -11,7 +11,7 @@ from debiasqa._data.example import Example
 from debiasqa._data.sampling import passage_numbers
 from debiasqa._evaluation.analysis import Rows, analyse
 from debiasqa._evaluation.confidence import judge
-from debiasqa._evaluation.metrics import by_question, f1_by_question, score_examples
+from debiasqa._evaluation.metrics import f1_by_question, mark_each, score_examples
 from debiasqa._readers.model import PostprocessedReader
 from debiasqa._readers.reader import Answer, context_offsets
 from debiasqa._runner.inputs import Selection
@@ -41,7 +41,11 @@ class AnswerSheet:
         by_set = {}
         for selection, answers in self.sets:
             scores = {answer.id: answer.score for answer in answers}
-            rows = analyse(selection.name, selection.examples, texts(answers), self.scorer, scores)
+            starts = {
+                answer.id: context_offsets(example, answer)[0]
+                for example, answer in zip(selection.examples, answers, strict=True)
+            }
+            rows = analyse(selection.name, selection.examples, texts(answers), self.scorer, scores, starts)
             if not self.model.reader.has_logits:
                 rows = [row | {"fault": answer.fault} for row, answer in zip(rows, answers, strict=True)]
             by_set[selection.name] = rows
@@ -84,7 +88,7 @@ def texts(answers: Sequence[Answer]) -> dict[str, str]:
 
 def exact_matches(examples: Sequence[Example], answers: Sequence[Answer], scorer: str) -> list[float]:
     """Score each answer by exact match."""
-    return [em for em, _ in by_question(examples, texts(answers), scorer)]
+    return [marks.em for marks in mark_each(examples, texts(answers), scorer)]
 
 
 def _usage(answers: Sequence[Answer]) -> Usage:

@@ -13,13 +13,15 @@ from debiasqa._training.trackers import Track
 
 _log = logging.getLogger("debiasqa")
 
+_LABELS = {"em": "EM", "f1": "F1", "strict": "strict match"}
+
 
 @dataclass(frozen=True)
 class Validation:
     """How and how often the model is scored during training."""
 
     score: Callable[[], dict[str, float]]
-    """A function that returns "em" and "f1" for the present weights."""
+    """A function that returns "em" and "f1" for the present weights, and on fields also "strict"."""
     every: int
     """The number of steps between validations."""
     patience: int | None
@@ -37,7 +39,8 @@ class Validation:
             state.best = {
                 name: tensor.detach().to("cpu", copy=True) for name, tensor in model.state_dict().items()
             }
-        _log.info("Validation after step %d: EM %.2f, F1 %.2f.", state.step, scores["em"], scores["f1"])
+        figures = ", ".join(f"{_LABELS[name]} {value:.2f}" for name, value in scores.items())
+        _log.info("Validation after step %d: %s.", state.step, figures)
         track({f"validation/{name}": value for name, value in scores.items()}, state.step)
 
     def is_stalled(self, state: TrainingState) -> bool:
@@ -50,8 +53,11 @@ class Validation:
 
 
 def best_step(state: TrainingState) -> int | None:
-    """Return the first step with the highest F1, or None if there was no validation."""
+    """Return the first step with the best scores, or None if there was no validation.
+
+    F1 decides. On fields, the strict match is scored too and decides, and F1 only breaks a tie.
+    """
     if not state.validation:
         return None
-    best = max(state.validation, key=lambda scores: scores["f1"])
+    best = max(state.validation, key=lambda scores: (scores.get("strict", 0.0), scores["f1"]))
     return int(best["step"])

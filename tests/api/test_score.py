@@ -15,6 +15,8 @@ from debiasqa._util.errors import DebiasQAError
 from tests.helpers import example
 from tests.tiny import write_rows
 
+RANKED = [{"id": "a", "answer": ["oak", "an oak", ""]}, {"id": 7, "answer": ["", "elm"]}]
+
 
 @pytest.fixture
 def data(tmp_path):
@@ -35,7 +37,7 @@ def test_missing_and_unknown_ids_are_counted_and_warned_of(invoke, data, tmp_pat
     document = json.loads(result.stdout)
     assert document == score(data, {"a": "item01", "z": "x"})
     assert (document["scorer"], document["missing"], document["unknown"]) == ("squad", 1, 1)
-    assert document["scores"]["dev"]["all"] == {"n": 2, "em": 50, "f1": 50}
+    assert document["scores"]["dev"]["all"] == {"n": 2, "em": 50, "f1": 50, "strict": 50}
     assert "score 0, such as 'b'" in result.stderr
     assert "ignored, such as 'z'" in result.stderr
     assert "50.00" in invoke("score", data, tmp_path / "p.json").stdout
@@ -81,8 +83,23 @@ def test_files_as_people_save_them(tmp_path, encoding, pack):
         {"predictions": {"a": "oak", "7": ""}},
         [{"answer": "oak", "score": 0.5}, {"answer": ""}],
         ["oak", ""],
+        RANKED,
+        (RANKED, [{"id": "a", "probability": [0.7, 0.2, 0.1]}, {"id": 7, "probability": [0.9, 0.1]}]),
+        {"a": {"Answer": ["oak", "elm"]}, "7": {"answer": []}},
+        [{"id": "a", "prediction": [{"text": "oak"}, {"text": "elm"}]}, {"id": 7, "prediction": ""}],
     ],
-    ids=["evaluate", "n best", "predict --json", "wrapped", "pipeline", "texts"],
+    ids=[
+        "evaluate",
+        "n best",
+        "predict --json",
+        "wrapped",
+        "pipeline",
+        "texts",
+        "ranked",
+        "ranked with probabilities",
+        "ranked by id",
+        "ranked rows",
+    ],
 )
 def test_predictions_of_other_tools(tmp_path, document):
     (tmp_path / "p").write_text(json.dumps(document))
@@ -104,6 +121,8 @@ def test_predictions_of_other_tools(tmp_path, document):
         (b"{}", "no answer in it"),
         (b'{"a": null}', "'a' is not text"),
         (b'{"a": ["x"]}', "'a' is not text"),
+        (b'[{"id": "a", "prediction_text": ["x", "y"]}]', "several spans"),
+        (b'[{"id": "a", "answer": [null, "y"]}]', "'a' is not text"),
         (b'{"version": "1.1", "data": []}', "data comes first"),
         (b'{"a": "x", "a": "y"}', "two different answers"),
         (gzip.compress(b'{"a": "x"}', mtime=0)[:-6], "gzip file is damaged"),

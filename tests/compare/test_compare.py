@@ -168,6 +168,8 @@ def test_rows_for_error_analysis(tmp_path):
         "answer_sentence": "2",
         "score": None,
         "passage": 0,
+        "strict": 0,
+        "predicted_sentence": None,
     }
     assert (second["answers"], second["em"], second["answer_sentence"]) == ([], 100, None)
     cells, _ = csv.DictReader((tmp_path / "rows.csv").read_text("utf-8-sig").splitlines())

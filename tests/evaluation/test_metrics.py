@@ -52,43 +52,68 @@ def test_worked_answers(language, prediction, golds, em, f1):
         ("The end.", ["the"], 0),
         ("", [], 1),
         ("Oak", [], 0),
+        ("A", ["A"], 1),
+        ("a.", ["A"], 1),
+        ("C", ["A"], 0),
+        ("It is class A, the best.", ["A"], 1),
+        ("It has an **A** rating", ["A"], 1),
+        ("A is the class.", ["A"], 1),
+        ("A (the best)", ["A"], 1),
+        ("It is a class C device.", ["A"], 0),
+        ("A device of class C. A good one.", ["A"], 0),
+        ("It lacks vitamin C", ["vitamin A"], 0),
+        ("a vitamin a deficiency", ["the vitamin A"], 1),
+        ("Gate B-12", ["A-12"], 0),
+        ("Gate A 12", ["A-12"], 1),
+        ("once upon a time", ["Once Upon A Time"], 1),
+        ("Tale of Two Cities", ["A Tale of Two Cities"], 1),
+        ("Her name is An.", ["An"], 1),
+        ("It is an owl.", ["An"], 0),
+        ("A", [], 0),
     ],
 )
 def test_contains_looks_for_a_gold_answers_whole_words(reply, golds, right):
     assert score_answer(reply, golds, "contains") == (right, right)
 
 
+def test_under_contains_a_lone_letter_is_an_answer_among_unanswerable_questions():
+    assert score_answer("A", ["A"], "contains", squad_v2=True) == (1, 1)
+    assert score_answer("", ["A"], "contains", squad_v2=True) == (0, 0)
+
+
 def test_a_gold_that_normalises_to_nothing_follows_the_sets_version():
     dot = replace(example("dot"), answers=(".", "Paris"))
     only_dot = replace(example("only"), answers=(".",))
-    assert score_examples([dot], {"dot": ""})["all"] == {"n": 1, "em": 100, "f1": 0}
+    assert score_examples([dot], {"dot": ""})["all"] == {"n": 1, "em": 100, "f1": 0, "strict": 0}
     for question, value in ((dot, 0), (only_dot, 100)):
         scores = score_examples([question, unanswerable("u")], {question.id: "", "u": ""})
-        assert scores["answerable"] == {"n": 1, "em": value, "f1": value}
+        assert scores["answerable"] == {"n": 1, "em": value, "f1": value, "strict": 0}
 
 
 def test_slices():
     unplaced = replace(example("d"), spans=())
     examples = [example("a"), example("b", answer_in=2), example("c", answer_in=6), unplaced]
     scores = score_examples(examples, {"a": "item01", "b": "item02 and more", "d": "item01"})
-    empty = {"n": 0, "em": None, "f1": None}
+    empty = {"n": 0, "em": None, "f1": None, "strict": None}
     assert scores == {
-        "all": {"n": 4, "em": 50, "f1": 62.5},
-        "first": {"n": 1, "em": 100, "f1": 100},
-        "later": {"n": 2, "em": 0, "f1": 25},
+        "all": {"n": 4, "em": 50, "f1": 62.5, "strict": 50},
+        "first": {"n": 1, "em": 100, "f1": 100, "strict": 100},
+        "later": {"n": 2, "em": 0, "f1": 25, "strict": 0},
         "by_sentence": {
-            "1": {"n": 1, "em": 100, "f1": 100},
-            "2": {"n": 1, "em": 0, "f1": 50},
+            "1": {"n": 1, "em": 100, "f1": 100, "strict": 100},
+            "2": {"n": 1, "em": 0, "f1": 50, "strict": 0},
             "3": empty,
             "4": empty,
-            "5+": {"n": 1, "em": 0, "f1": 0},
+            "5+": {"n": 1, "em": 0, "f1": 0, "strict": 0},
         },
+        "by_question": {"What is item01?": {"n": 2, "em": 100, "f1": 100, "strict": 100}},
+        "number_errors": 0,
     }
 
 
 def test_a_missing_prediction_is_not_an_abstention():
     scores = score_examples([unanswerable("said"), unanswerable("missing")], {"said": ""})
-    assert scores["unanswerable"] == {"n": 2, "em": 50, "f1": 50}
+    assert scores["unanswerable"] == {"n": 2, "em": 50, "f1": 50, "strict": 50}
 
 
 @settings(derandomize=True, deadline=None, max_examples=60)

@@ -36,7 +36,8 @@ def test_a_reply_is_right_if_it_contains_the_answer_and_stays_out_of_spans_json(
     chat.reply = lambda prompt: "I think it is Code1, my friend."
     data = write_lists(tmp_path / "data.json", 2)
     result = debiasqa.evaluate(MODEL, eval=data, out=tmp_path / "out")
-    assert (result["scorer"], scores(result)) == ("contains", {"n": 2, "em": 50, "f1": 50})
+    assert result["scorer"] == "contains"
+    assert [scores(result)[key] for key in ("n", "em", "f1")] == [2, 50, 50]
     assert usage(result) == {"calls": 2, "prompt_tokens": 14, "reply_tokens": 4, "faults": {}}
     assert "friend" not in (tmp_path / "out/spans.json").read_text() + json.dumps(result)
     assert "friend" in read(tmp_path / "out/predictions", "data")["q0"]
