@@ -4,14 +4,15 @@ from __future__ import annotations
 
 import re
 from bisect import bisect_left
-from collections.abc import Callable, Iterator
+from collections.abc import Callable, Iterator, Sequence
 from functools import lru_cache
 from itertools import islice, pairwise
 from typing import NamedTuple
-from unicodedata import normalize
+from unicodedata import category, normalize
 
 from debiasqa._data import limits
 from debiasqa._data.records import Answer, RowError
+from debiasqa._data.retyped import MARKS_CAUSE, plain_marks, with_same_numbers, wordings
 
 Span = tuple[int, int]
 
@@ -20,6 +21,7 @@ NEAR = 5
 _NEAR_CAUSE = "offset off by a few characters"
 _CASE_CAUSE = "answer's letter case spelled as in the passage"
 _SPELLING_CAUSE = "answer's white space or accents spelled as in the passage"
+_EXTRA_WORDING = "a further answer is not in the passage, and counts in scoring only"
 
 # An offset that is further off chooses the nearest occurrence if that lies within _MAX_DRIFT characters,
 # and the next one is both _DRIFT_RATIO times as far and _DRIFT_GAP characters further.
@@ -44,6 +46,9 @@ _COUNTS: dict[str, Callable[[str], int]] = {
 class NotInPassage(RowError):
     """The answer's text occurs nowhere in the passage."""
 
+    def __init__(self) -> None:
+        super().__init__("answer is not in the passage")
+
 
 class Aligned(NamedTuple):
     """An answer as it was found in its passage."""
@@ -55,10 +60,41 @@ class Aligned(NamedTuple):
     repairs: tuple[str, ...] = ()
 
 
-def align(answer: Answer, context: str, *, trust_zero: bool = True) -> Aligned:
+def align_all(
+    answers: Sequence[Answer], context: str, *, trust_zero: bool = True, retyped: bool = True
+) -> list[Aligned]:
+    """Find a question's answers in its passage. If one is there, those that are not still count in scoring.
+
+    With `retyped`, answers of which none is there are looked for again, as `align` does with that option.
+    """
+    for as_retyped in (False, True) if retyped else (False,):
+        aligned = []
+        for answer in answers:
+            try:
+                found = align(answer, context, trust_zero=trust_zero, retyped=as_retyped)
+            except NotInPassage:
+                found = None
+            if found is None or (retyped and _ends_at_decimal_point(found, context)):
+                found = Aligned((answer.text or "").strip(), None, (_EXTRA_WORDING,))
+            aligned.append(found)
+        if not answers or any(_EXTRA_WORDING not in answer.repairs for answer in aligned):
+            return aligned
+    raise NotInPassage
+
+
+def _ends_at_decimal_point(found: Aligned, context: str) -> bool:
+    """Tell whether a search took an answer's full stop for a decimal point, as "12." in "12.50"."""
+    if not (found.span and found.repairs):
+        return False
+    end = found.span[1]
+    return bool(re.fullmatch(r"\d\.\d", context[end - 2 : end + 1]))
+
+
+def align(answer: Answer, context: str, *, trust_zero: bool = True, retyped: bool = False) -> Aligned:
     """Find an answer in its passage, or raise `RowError`.
 
-    With `trust_zero`, the offset 0 counts as right if the passage starts with the answer.
+    With `trust_zero`, the offset 0 counts as right if the passage starts with the answer. With `retyped`, an
+    answer may have other quotation marks or dashes than the passage, or a full stop of its own.
     """
     if answer.text and answer.start is not None and answer.end is not None:
         shift = _span_shift(answer.text, (answer.start, answer.end), context)
@@ -80,7 +116,13 @@ def align(answer: Answer, context: str, *, trust_zero: bool = True) -> Aligned:
             return Aligned(words, span)
         if start and at_offset.lower() == text.lower():
             return Aligned(at_offset.strip(), span, (_CASE_CAUSE,))
-    return _repair(text, start, context)
+    if retyped:
+        spans, repairs = retyped_occurrences(words, context)
+    else:
+        spans, repairs = _search(words, context, has_offset=bool(start))
+    if not spans:
+        raise NotInPassage
+    return _place(text, start, context, spans, repairs)
 
 
 def _answer_text(answer: Answer, context: str) -> str:
@@ -92,12 +134,11 @@ def _answer_text(answer: Answer, context: str) -> str:
     return context[answer.start : answer.end]
 
 
-def _repair(text: str, start: int | None, context: str) -> Aligned:
-    """Find an answer whose offset is missing, or does not point at its text."""
-    spans, repairs = _search(text.strip(), context, has_offset=bool(start))
+def _place(text: str, start: int | None, context: str, spans: list[Span], repairs: list[str]) -> Aligned:
+    """Choose among the occurrences of an answer whose offset is missing, or does not point at its text."""
     first_start, first_end = spans[0]
     if not start and len(spans) > 1:
-        return Aligned(context[first_start:first_end], None)
+        return Aligned(context[first_start:first_end], None, tuple(repairs))
 
     indent = len(text) - len(text.lstrip())
     by_start = {span[0]: span for span in spans}
@@ -123,10 +164,33 @@ def _search(words: str, context: str, *, has_offset: bool) -> tuple[list[Span], 
     spans = _loose_occurrences(words, context, re.NOFLAG)
     if spans:
         return spans, [_SPELLING_CAUSE]
-    spans = list(_mentions(words, context))
-    if spans:
-        return spans, [_CASE_CAUSE]
-    raise NotInPassage("answer is not in the passage")
+    return list(_mentions(words, context)), [_CASE_CAUSE]
+
+
+def retyped_occurrences(words: str, context: str) -> tuple[list[Span], list[str]]:
+    """Return where the passage has an answer that was typed again, and the repairs needed to find it.
+
+    Only whole words count, and no number or sign may differ.
+    """
+    plain_context = plain_marks(context)
+    for wording, repairs in wordings(plain_marks(words)):
+        for flags, case_repairs in ((re.NOFLAG, []), (re.IGNORECASE, [_CASE_CAUSE])):
+            found = _loose_occurrences(wording, plain_context, flags)
+            whole = [span for span in found if not cuts_a_word(span, context)]
+            spans = with_same_numbers(wording, whole, plain_context)
+            if not spans:
+                continue
+            causes = [*repairs, *case_repairs]
+            spelling = context[spans[0][0] : spans[0][1]]
+            if not _marks(spelling) <= _marks(words):
+                causes.append(MARKS_CAUSE)
+            return spans, list(dict.fromkeys(causes)) or [MARKS_CAUSE]
+    return [], []
+
+
+def _marks(text: str) -> set[str]:
+    """Return the punctuation marks that a text uses."""
+    return {char for char in text if category(char)[0] in "PS"}
 
 
 def first_mention(words: str, text: str) -> Span | None:
