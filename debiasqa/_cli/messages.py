@@ -5,10 +5,12 @@ A message names a function's argument in backticks. The command line shows that 
 
 from __future__ import annotations
 
+import ast
 import logging
 import re
+import shlex
 from collections.abc import Iterator
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 
 import click
 
@@ -18,7 +20,10 @@ _ARGUMENT = re.compile(r"`([a-z][a-z0-9_]*)(?:=([^`]*))?`")
 
 
 def with_flags(message: str) -> str:
-    """Turn `max_length` into --max-length, `device='cpu'` into --device cpu, and `int8=True` into --int8."""
+    """Turn `max_length` into --max-length, `device='cpu'` into --device cpu, and `int8=True` into --int8.
+
+    `fields=['date', 'total']` becomes --field date --field total.
+    """
     if not _ARGUMENT.search(message):
         return message
     flags = _flags_by_argument()
@@ -29,6 +34,9 @@ def with_flags(message: str) -> str:
             return match[0]
         if value in (None, "True"):
             return flags[name]
+        if name == "fields" and value.startswith("["):
+            with suppress(SyntaxError, ValueError):
+                return " ".join(f"{flags[name]} {shlex.quote(str(item))}" for item in ast.literal_eval(value))
         return f"{flags[name]} {_as_typed(value)}"
 
     return _ARGUMENT.sub(as_flag, message)

@@ -7,6 +7,7 @@ import unicodedata
 from collections.abc import Collection, Iterable, Mapping, Sequence
 from functools import lru_cache
 
+from debiasqa._data.lookalikes import entity_advice, position_advice, table_advice
 from debiasqa._data.records import record_from
 from debiasqa._util.errors import DebiasQAError, choices
 
@@ -21,7 +22,8 @@ NAMES = {
     "answer": ("answers", "answer", "answer_text", "answers.text", "text"),
     "answer_start": ("answer_start", "answers.answer_start", "answer_starts", "start"),
     "answer_end": ("answer_end", "end"),
-    "is_impossible": ("is_impossible", "unanswerable", "is_unanswerable"),
+    "is_impossible": ("is_impossible", "unanswerable", "is_unanswerable", "impossible", "no_answer"),
+    "answerable": ("answerable", "is_answerable", "has_answer", "is_possible"),
     "detected_answers": ("detected_answers",),
     "sentence_starts": ("sentence_starts",),
 }
@@ -44,6 +46,7 @@ _WITH_DOCUMENTS = NAMES | {
     "question": (*NAMES["question"], "user_input"),
     "answer": ("ground_truths", "ground_truth", *NAMES["answer"], "reference", "golden_answers"),
 }
+_ENTITY_LISTS = {"entities", "spans"}
 
 
 @lru_cache(maxsize=4096)
@@ -85,11 +88,23 @@ class Columns:
         return record_from([(field, record[name]) for field, names in matched.items() for name in names])
 
     def is_header(self, names: Iterable[str]) -> bool:
-        """Tell whether these names include a passage column and a question column."""
-        return _is_complete(self.match(names))
+        """Tell whether these names include a passage column and a question column.
 
-    def require(self, names: Collection[str], *, labelled: bool = False) -> None:
-        """Refuse a source that lacks a needed column, or one that the user named."""
+        If the user named the question's column, it may lie within a column of entities.
+        """
+        names = tuple(names)
+        matched = self.match(names)
+        if "context" in matched and "question" in self._own and _ENTITY_LISTS & set(map(fold_name, names)):
+            return True
+        return _is_complete(matched)
+
+    def require(
+        self, names: Collection[str], *, labelled: bool = False, sample: Sequence[object] = ()
+    ) -> None:
+        """Refuse a source that lacks a needed column, or one that the user named.
+
+        `sample` has the source's first values, from which the error tells what kind of data it is.
+        """
         matched = self.match(names)
         needed = ["context", "question"]
         has_spans = "answer_start" in matched and "answer_end" in matched
@@ -105,8 +120,16 @@ class Columns:
         present = ", ".join(repr(name[:40]) for name in named[:_SHOWN])
         if len(named) > _SHOWN:
             present += ", ..."
+        advice = None
+        if "question" in missing:
+            advice = entity_advice(named, matched, sample)
+            if advice is None and "question" not in self._own:
+                advice = table_advice(named, matched)
+        elif "answer" in missing:
+            advice = position_advice(named)
+        lead = f"{advice} Otherwise, add" if advice else "Add"
         raise DebiasQAError(
-            f"it has no {wanted} column (found: {present or 'nothing'}). Add a header that names it, "
+            f"it has no {wanted} column (found: {present or 'nothing'}). {lead} a header that names it, "
             f"or map your own names with `columns={dict.fromkeys(missing, 'NAME')}`."
         )
 

@@ -9,7 +9,9 @@ from itertools import zip_longest
 from debiasqa._data import limits
 from debiasqa._data.columns import first_present, fold
 from debiasqa._data.records import Answer, RowError
-from debiasqa._data.values import as_flag, as_list, as_offset, as_text, unpack
+from debiasqa._data.values import as_flag, as_list, as_offset, as_text, is_missing, is_negative, unpack
+
+LISTED_POSITIONS = "start and end are lists"
 
 _USUAL_KEYS = {"text", "answer_start"}
 # The names of an answer's parts, as `fold` spells them. The first one present counts.
@@ -55,12 +57,12 @@ def read_answers(value: object, start: object = None, depth: int = 0) -> list[An
         return _read_object(value, start, depth)
     match value:
         case [int(first), int(end)] if depth:  # At the top, `read_pair` has told a span from two answers.
-            return [Answer(None, as_offset(first), end)]
+            return [_span(first, end)]
         case [int(first), int(end), str()]:  # Doccano's span has a label.
-            return [Answer(None, as_offset(first), end)]
+            return [_span(first, end)]
     starts = as_list(start)
     if not isinstance(value, list):
-        return [Answer(as_text(value, "answer"), as_offset(offset)) for offset in starts or [None]]
+        return [_text_at(as_text(value, "answer"), offset) for offset in starts or [None]]
     if len(starts) != len(value):
         if any(as_offset(offset) is not None for offset in starts):
             raise RowError("answers and offsets differ in number")
@@ -69,6 +71,16 @@ def read_answers(value: object, start: object = None, depth: int = 0) -> list[An
     for item, offset in zip(value, starts, strict=True):
         answers += read_answers(item, offset, depth + 1)
     return answers
+
+
+def _text_at(text: str, start: object) -> Answer:
+    return Answer(text, as_offset(start), absent=is_missing(text) and is_negative(start))
+
+
+def _span(start: object, end: object) -> Answer:
+    if isinstance(start, list) and isinstance(end, list):
+        raise RowError(LISTED_POSITIONS)
+    return Answer(None, as_offset(start), as_offset(end), absent=is_negative(start) and not as_offset(end))
 
 
 def _read_object(value: dict[str, object], start: object, depth: int) -> list[Answer]:
@@ -83,10 +95,12 @@ def _read_object(value: dict[str, object], start: object, depth: int) -> list[An
     text = first_present(fields, _TEXT_KEYS)
     start = first_present(fields, _START_KEYS, default=start)
     end = first_present(fields, _END_KEYS)
+    if is_missing(text) and fields.get("answerable") is False:
+        return [Answer("", absent=True)]
     if text is not None:
         return read_answers(text, start, depth + 1)
-    if end is not None:
-        return [Answer(None, as_offset(start), as_offset(end))]
+    if end is not None or (isinstance(start, int | float) and is_negative(start)):
+        return [_span(start, end)]
     if fields:
         raise RowError("answer has no text")
     return []

@@ -14,6 +14,7 @@ Record = dict[str, object]
 
 _ID_NAMES = {"id", "qid"}
 _PRODIGY_VERDICTS = ("accept", "reject", "ignore")
+_PASSAGE_NAMES = {"context", "passage", "paragraph"}
 _ARGILLA_STATUS = ".responses.status"
 _LABEL_STUDIO_KEYS = {"annotations", "completions", "id"}
 
@@ -45,7 +46,7 @@ def _flatten_nested(record: Record, columns: Columns, depth: int) -> Iterator[Re
     fields = fold(record)
     key = _questions_key(record, fields, columns)
     if key:
-        yield from _questions_of_passage(record, key)
+        yield from _questions_of_passage(record, key, columns)
         return
     data = fields.get("data")
     if isinstance(data, dict) and fields.keys() & _LABEL_STUDIO_KEYS:
@@ -124,7 +125,7 @@ def _with_id(row: Record, key: str) -> Record:
     return row if _ID_NAMES & fold(row).keys() else {**row, "id": key}
 
 
-def _questions_of_passage(passage: Record, key: str) -> Iterator[Record | Unreadable]:
+def _questions_of_passage(passage: Record, key: str, columns: Columns) -> Iterator[Record | Unreadable]:
     """Yield the questions that a passage lists under `key`, each with the passage's other fields.
 
     This is the layout of SQuAD, MRQA, Haystack and simpletransformers.
@@ -132,9 +133,22 @@ def _questions_of_passage(passage: Record, key: str) -> Iterator[Record | Unread
     shared = {name: value for name, value in passage.items() if fold_name(name) not in {key, *_ID_NAMES}}
     for question in as_list(unpack(fold(passage)[key])):
         if isinstance(question, dict):
-            yield shared | question
+            yield shared | _without_own_text(question, shared, columns)
         else:
             yield Unreadable(f"{key} is not a list of objects")
+
+
+def _without_own_text(question: Record, passage: Record, columns: Columns) -> Record:
+    """Keep an entity's words from replacing the passage, where both go by a name such as "text".
+
+    The words are the entity's answer, unless it has another.
+    """
+    names = {fold_name(name) for name in columns.match(passage).get("context", ())} - _PASSAGE_NAMES
+    rest = {name: value for name, value in question.items() if fold_name(name) not in names}
+    if len(rest) == len(question) or "answer" in columns.match(passage | rest):
+        return rest
+    words = next(value for name, value in question.items() if name not in rest)
+    return rest | {"answer": rest | {"text": words}}
 
 
 def _read_prodigy(task: Record) -> Record:

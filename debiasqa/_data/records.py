@@ -39,6 +39,8 @@ class Answer(NamedTuple):
     start: int | None = None
     end: int | None = None
     """The exclusive end. If it is set, the span is the answer, and the text only serves to check the span."""
+    absent: bool = False
+    """Whether it stands for no answer, as an empty text at the offset -1 does."""
 
 
 class Row(NamedTuple):

@@ -27,6 +27,11 @@ def is_missing(value: object) -> bool:
     return value is None or (isinstance(value, float) and math.isnan(value))
 
 
+def says_nothing(text: str) -> bool:
+    """Tell whether a text is blank, or is what programs write into an empty cell, such as N/A or null."""
+    return text.strip().lower() in _NOTHING
+
+
 def as_text(value: object, what: str) -> str:
     """Read text, or a number that was meant as text. A missing value is the empty string."""
     if isinstance(value, str):
@@ -50,12 +55,20 @@ def whole_text(value: object, what: str) -> str:
 
 def as_offset(value: object) -> int | None:
     """Read an offset such as 29, 29.0 or 1,029. A missing or negative offset is None."""
-    if type(value) is not int:
-        text = as_text(value, "offset").strip()
-        if text.lower() in _NOTHING:
-            return None
-        value = _whole_number(text)
-    return value if value >= 0 else None
+    offset = _signed_offset(value)
+    return offset if offset is not None and offset >= 0 else None
+
+
+def is_negative(offset: object) -> bool:
+    """Tell whether an offset is given and is below 0."""
+    return (_signed_offset(offset) or 0) < 0
+
+
+def _signed_offset(value: object) -> int | None:
+    if type(value) is int:
+        return value
+    text = as_text(value, "offset").strip()
+    return None if says_nothing(text) else _whole_number(text)
 
 
 def _whole_number(text: str) -> int:

@@ -79,7 +79,7 @@ def test_without_an_offset_a_repeated_answer_is_scored_but_not_placed(tmp_path, 
     rows = [row(id=1, answer_start=start), row(id=2, answer="the", answer_start=start)]
     once, twice = read(tmp_path, rows).examples
     assert (once.spans, twice.answers, twice.spans, twice.position) == (((23, 27),), ("the",), (), None)
-    assert "not for training" in caplog.text
+    assert "not for scores by position" in caplog.text
 
 
 @pytest.mark.parametrize(("other_start", "spans"), [(23, ((0, 3),)), (0, ())])
