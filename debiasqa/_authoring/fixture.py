@@ -20,12 +20,13 @@ from debiasqa._model.network import TorchNetwork
 from debiasqa._model.pretrained import Pretrained
 from debiasqa._model.prior import AnswerPrior
 from debiasqa._model.runtime import Runtime
-from debiasqa._plugins.discovery import name_of
 from debiasqa._plugins.registry import LoadedPlugin, load, options_by_plugin
-from debiasqa._plugins.specs import as_spec
+from debiasqa._plugins.specs import as_spec, name_of
 from debiasqa._plugins.stack import PluginStack, call, named_tensors
 from debiasqa._readers.extractive.calibration import plan_tunings
+from debiasqa._store.settings import RunSettings
 from debiasqa._training.preparation import preparation, read_epochs
+from debiasqa._training.teacher_request import nested_teacher, teacher_plugins, teacher_settings
 from debiasqa._windows.batching import Batch, collate
 from debiasqa._windows.windows import WindowShape
 
@@ -69,9 +70,21 @@ class TinyRun:
         self.batch = runtime.move(collate(self.windows, np.arange(len(self.windows))))
         stack.prepare(preparation([self.windows], self._teach))
 
-    def _teach(self, model: str | None, **settings: float) -> Mapping[str, Tensor]:
-        """Return the tiny model's own logits, whichever teacher a plugin asks for."""
+    def _teach(self, model: str | None, **changes: Any) -> Mapping[str, Tensor]:
+        """Refuse a teacher that a run would refuse. For any other, return the tiny model's own logits."""
+        stack = teacher_plugins(teacher_settings(RunSettings(), changes))
+        if stack.members:
+            _TinyTeacher(stack, self.examples)
         return read_epochs(self.network, [self.windows])
+
+
+class _TinyTeacher(TinyRun):
+    """A teacher with plugins of its own, up to where its training would begin."""
+
+    def _teach(self, model: str | None, **changes: Any) -> Mapping[str, Tensor]:
+        if model is None:
+            raise nested_teacher(self.stack)
+        return super()._teach(model)
 
 
 class Fixture(TinyRun):

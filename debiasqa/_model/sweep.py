@@ -49,7 +49,13 @@ def vary(original: LoadedPlugin, option: str, values: Iterable[Any]) -> list[Var
     variants = []
     for value in values:
         copy = original.with_option(option, value)
-        if not copy.role.is_inference or copy.tuning() or copy.calibration() != original.calibration():
+        request = copy.tuning()
+        if request and request.option == option and getattr(copy.plugin.options, option) in request.values:
+            raise DebiasQAError(
+                f"Plugin '{copy.name}' still asks to tune {option} when it is {value}. "
+                "Have its tuning() return None once the option has one of the values."
+            )
+        if not copy.role.is_inference or request or copy.calibration() != original.calibration():
             raise DebiasQAError(f"{key} cannot be swept: each value needs its own training or calibration.")
         variants.append(Variant(key, copy.options.get(option, value), copy))
     return variants

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import copy
 from collections.abc import Callable, Mapping, Sequence, Set
 from dataclasses import dataclass, replace
 from typing import Any, Literal, TypeVar
@@ -249,12 +250,22 @@ class Preparation:
         """
         return self._ranks(shortcut)
 
-    def teacher(self, model: str | None = None, **settings: float) -> Teacher:
+    def teacher(
+        self,
+        model: str | None = None,
+        *,
+        plugins: Any = None,
+        options: Mapping[str, Any] | None = None,
+        **settings: float,
+    ) -> Teacher:
         """Have a trained model read each training window once. Its logits are kept, and the model is not.
 
         Args:
             model: A run folder or a QA checkpoint with the same vocabulary. Without one, the run's model is
-                first trained with no plugin.
+                first trained on the run's questions, with the run's seed.
+            plugins: The plugins of that training, such as "lm", or a list of names and classes. By default
+                it has none. They must act in training, and need no calibration and no new teacher.
+            options: Their options, as `{"plugin.option": value}`. The run's own do not apply.
             **settings: Settings of that training, such as `epochs` and `lr`, in place of the run's.
 
         Returns:
@@ -264,13 +275,18 @@ class Preparation:
             ```python
             @hookimpl
             def prepare(self, run):
-                self.teacher = run.teacher(epochs=1)
+                self.teacher = run.teacher(plugins="lm", epochs=1)
             ```
         """
-        if model is not None and settings:
-            raise ValueError(f"the teacher {model} is trained already, so it takes no settings")
-        # Sorted, so that the same settings in another order find the same cached teacher.
-        return self._teacher(model, **dict(sorted(settings.items())))
+        changes: dict[str, Any] = dict(settings)
+        # These are copied, so that a caller who changes them and asks again gets another teacher.
+        if plugins:
+            changes["plugins"] = list(plugins) if isinstance(plugins, list) else plugins
+        if options:
+            changes["options"] = copy.deepcopy(options)
+        if model is not None and changes:
+            raise ValueError(f"the teacher {model} is trained already, so it takes no plugins or settings")
+        return self._teacher(model, **changes)
 
 
 @dataclass(frozen=True, kw_only=True)

@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from debiasqa._plugins.base import Plugin
 from debiasqa._plugins.specs import IN_MEMORY, InMemorySpec
+from debiasqa._plugins.specs import name_of as name_of
 from debiasqa._util.errors import DebiasQAError, choices
 from debiasqa._util.files import package_hash
 from debiasqa._util.plugin_errors import blaming
@@ -32,14 +33,6 @@ class Origin(NamedTuple):
 def installed() -> list[str]:
     """List the names of the installed plugins."""
     return sorted(entry_points(group=_GROUP).names)
-
-
-def name_of(spec: str) -> str:
-    """Return a plugin's name. One from a file or from memory is named after its class, in lower case."""
-    if ":" not in spec:
-        return spec
-    class_name = spec.rpartition(":")[2]
-    return class_name.lower()
 
 
 def find(spec: str) -> Origin:

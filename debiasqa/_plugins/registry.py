@@ -11,11 +11,11 @@ from typing import Any, TypeVar, get_args
 from pydantic_core import to_jsonable_python
 
 from debiasqa._plugins.base import Calibration, Plugin, PluginOptions, Tuning
-from debiasqa._plugins.discovery import Origin, code_hash, find, installed, instance_of, name_of
+from debiasqa._plugins.discovery import Origin, code_hash, find, installed, instance_of
 from debiasqa._plugins.hooks import Hook, find_hooks
 from debiasqa._plugins.record import PluginRecord
 from debiasqa._plugins.role import Role, role_of
-from debiasqa._plugins.specs import as_spec
+from debiasqa._plugins.specs import as_spec, name_of
 from debiasqa._util.errors import DebiasQAError, choices
 from debiasqa._util.plugin_errors import blaming
 from debiasqa._util.validation import validated

@@ -23,3 +23,11 @@ def as_spec(plugin: object) -> str:
     spec = InMemorySpec(f"{IN_MEMORY}:{kind.__name__}")
     spec.plugin = plugin
     return spec
+
+
+def name_of(spec: str) -> str:
+    """Return a plugin's name. One from a file or from memory is named after its class, in lower case."""
+    if ":" not in spec:
+        return spec
+    class_name = spec.rpartition(":")[2]
+    return class_name.lower()

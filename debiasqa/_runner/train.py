@@ -131,7 +131,7 @@ def _fit(model: LoadedTorchModel, task: Task, resume_state: ResumeState) -> Trai
             [assessment] = assess([ModelVariants(without_plugins)], inputs, scoring)
             starting_scores = assessment.outcome
 
-    teachers = Teachers(network, examples, epochs, settings, resume_state)
+    teachers = Teachers(model._model, network, examples, epochs, settings, resume_state)
     stack.prepare(preparation(epochs, teachers))
 
     _announce(network, settings, questions=len(examples) - len(in_no_window))

@@ -4,9 +4,9 @@ from __future__ import annotations
 
 from collections import defaultdict
 from collections.abc import Callable, Mapping, Sequence
-from functools import cache, partial
+from functools import partial
 from statistics import fmean
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 import numpy as np
 import torch
@@ -39,11 +39,21 @@ class _EpochTable(NamedTuple):
 
 def preparation(epochs: Sequence[Windows], teach: Callable[..., Tables]) -> Preparation:
     """Make what the hook `prepare` is given. `teach` gives the tables of a named teacher, or of a new one."""
+    known: list[tuple[object, Teacher]] = []  # No dict, because a request can hold lists.
+
+    def teacher(model: str | None, **settings: Any) -> Teacher:
+        for request, found in known:
+            if request == (model, settings):
+                return found
+        new = _teacher(epochs, teach(model, **settings))
+        known.append(((model, settings), new))
+        return new
+
     return Preparation(
         examples=tuple(epochs[0].examples),
         _probabilities=lambda shortcut: AnswerPrior(epochs[0]).probabilities(shortcut),
         _ranks=lambda shortcut: AnswerPrior(epochs[0]).ranks(shortcut),
-        _teacher=cache(lambda model, **settings: _teacher(epochs, teach(model, **settings))),
+        _teacher=teacher,
     )
 
 
