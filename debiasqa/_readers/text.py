@@ -14,6 +14,7 @@ from debiasqa._data.documents import has_documents
 from debiasqa._data.example import Example
 from debiasqa._evaluation.metrics import score_answer
 from debiasqa._evaluation.scorers import scorer_for
+from debiasqa._plugins.specs import name_of
 from debiasqa._readers.faults import stop_if_many_failed, warn_of_faults
 from debiasqa._readers.model import LoadedModel, Model, PostprocessedReader, S
 from debiasqa._readers.reader import Answer, Description, Reader, Reply, Request
@@ -77,6 +78,8 @@ class TextModel(Model):
 
     kind: ClassVar[str]
     """What a result records as its architecture."""
+    most_calls: ClassVar[int | None] = None
+    """The budget of a command that is given no `max_calls`."""
     _takes: ClassVar[Use] = Use.ANY_READER
     """The settings that apply to it."""
 
@@ -91,8 +94,7 @@ class TextModel(Model):
         return super().settings(kind, given).model_copy(update={"device": "cpu"})
 
     def plugins(self, specs: Sequence[str], options: Mapping[str, Any]) -> PluginStack:
-        from debiasqa._plugins.discovery import name_of  # These import torch.
-        from debiasqa._plugins.registry import load, options_by_plugin
+        from debiasqa._plugins.registry import load, options_by_plugin  # These import torch.
         from debiasqa._plugins.stack import PluginStack
 
         given = options_by_plugin(options, specs)

@@ -42,6 +42,7 @@ class ChatModel(TextModel):
     kind = "chat"
     _called = "a language model"
     scorer = "contains"
+    most_calls = 10_000
     _takes = Use.ANY_READER | Use.CHAT
 
     def __init__(self, name: str, saved: Result | None = None) -> None:
@@ -87,7 +88,7 @@ def prompt_for(example: Example, template: str) -> str:
 class _ChatCaller(Caller):
     """A caller that sends prompts to a server. For a command, it keeps the replies on disk."""
 
-    most_for_a_command = 10_000
+    most_for_a_command = ChatModel.most_calls
 
     def __init__(self, model: str, settings: Settings, may_be_at_openai: bool) -> None:
         super().__init__(settings.max_calls)
