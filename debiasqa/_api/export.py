@@ -80,14 +80,15 @@ def export(
     if max_eval < 1:
         raise DebiasQAError(f"`max_eval` is {max_eval}. Ask for at least 1 question.")
     resolved = saved.settings(Settings, {**settings, "device": "cpu", "precision": "fp32", "compile": False})
-    corpus = load("demo:test") if check is None else load(check, language=resolved.language)
+    reading: dict[str, Any] = resolved.model_dump(include={"language", "split", "fields"})
+    corpus = load("demo:test") if check is None else load(check, **reading)
     check_script(corpus.name, corpus.examples, resolved.language, saved.scorer)
     stack, network = saved.ready(resolved)
     _refuse_document_plugins(stack)
     postprocessor = saved.postprocessor(stack, network, resolved.null_threshold)
     reader = saved.reader(network, stack, resolved)
     described = reader.describe()
-    config: dict[str, Any] = {**described.settings, "language": resolved.language, "scorer": saved.scorer}
+    config: dict[str, Any] = {**described.settings, **reading, "scorer": saved.scorer}
     if postprocessor.default_threshold is not None:
         config[DEFAULT_THRESHOLD] = postprocessor.default_threshold
     judge = None

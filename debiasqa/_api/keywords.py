@@ -9,7 +9,9 @@ import os
 from collections.abc import Mapping, Sequence
 from typing import Any, Literal, TypeAlias, TypedDict
 
+from debiasqa._data.fields import Fields
 from debiasqa._data.memory import Data
+from debiasqa._data.sentences import Split
 
 Plugins: TypeAlias = str | Sequence[Any]
 """Names joined by commas, or a list of names, `Plugin` classes and instances."""
@@ -20,6 +22,8 @@ class _Reading(TypedDict, total=False):
 
     options: Mapping[str, Any] | None
     language: str
+    split: Split
+    fields: Fields | None
     max_length: int
     advance: int
     max_question: int | None

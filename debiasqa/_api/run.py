@@ -130,9 +130,11 @@ def _open_start(
         commit = begun.identity.model_revision if begun else None
         start = TorchModel(settings.model, tokenizer, Loading(commit=commit))
 
-    inherited = start.inherited(RunSettings)
+    inherited = {name: value for name, value in start.inherited(RunSettings).items() if value is not None}
     not_given = {name: value for name, value in inherited.items() if name not in settings.model_fields_set}
     settings = settings.model_copy(update=not_given)
+    if begun:
+        settings = settings.with_saved_split(begun.config)
     if begun and settings.max_question is None:
         # A run that began with a limit on its questions keeps it.
         settings = settings.model_copy(update={"max_question": begun.config.get("max_question")})

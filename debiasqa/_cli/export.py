@@ -22,7 +22,7 @@ from debiasqa._cli.setting_flags import setting_flags
     help="Judge the export by its answers to these labelled questions of your field.",
 )
 @click.option("--max-eval", type=int, help="How many of those questions to ask. Default: 1,000.")
-@setting_flags("plugins", "options", "language")
+@setting_flags("plugins", "options", "language", "split", "fields")
 @setting_flags("max_length", "advance", "max_question", "max_answer", "null_threshold")
 @options.json_flag
 def command(model: str, as_json: bool, **settings: Any) -> None:

@@ -23,6 +23,7 @@ _MOST_USED = (
     "preset",
     "model",
     "train",
+    "fields",
     "answer_sentence",
     "answer_share",
     "max_train",

@@ -24,6 +24,7 @@ _METAVARS = {
     "device": "DEVICE",
     "encoding": "NAME",
     "eval": "SRC",
+    "fields": "NAME[=QUESTION]",
     "fit_confidence": "SRC",
     "language": "CODE",
     "model": "MODEL",
@@ -41,6 +42,7 @@ _METAVARS = {
     "validation": "SRC",
 }
 """What stands for a flag's value in the help, where that says more than the name of its type."""
+_SPELLINGS = {"fields": "--field", "options": "--set"}
 
 
 def setting_flags(*names: str, kind: type[Settings] = EvaluateSettings) -> Decorator:
@@ -64,7 +66,7 @@ def all_setting_flags(
 
 def _flag(kind: type[Settings], name: str) -> Decorator:
     dashed = name.replace("_", "-")
-    spelling = "--set" if name == "options" else f"--{dashed}"
+    spelling = _SPELLINGS.get(name, f"--{dashed}")
     value_type = _bare_type(kind.model_fields[name].annotation)
     if value_type is bool:
         spelling += f"/--no-{dashed}"
@@ -96,7 +98,7 @@ def _parsing(name: str, value_type: Any) -> dict[str, Any]:
         return {"default": None}
     if get_origin(value_type) is Literal:
         return {"type": click.Choice(get_args(value_type))}
-    if get_origin(value_type) is list:
+    if get_origin(value_type) is list or name == "fields":
         return {"multiple": True, "callback": callback(lambda items: list(items) or None)}
     if get_origin(value_type) is dict:
         return {"callback": callback(_parse_json)}

@@ -7,17 +7,18 @@ from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from functools import cache
-from typing import Literal
+from typing import Literal, get_args
 
 from debiasqa._data.align import Aligned, NotInPassage, align
-from debiasqa._data.columns import Columns
 from debiasqa._data.documents import as_list_of_one
 from debiasqa._data.example import Example
+from debiasqa._data.field_table import TableColumns, read_field_rows
+from debiasqa._data.fields import Fields, as_fields
 from debiasqa._data.label_warnings import label_warnings
 from debiasqa._data.memory import Data, as_source
 from debiasqa._data.records import REJECTED, Row, RowError
 from debiasqa._data.rows import read_rows
-from debiasqa._data.sentences import sentence_starts
+from debiasqa._data.sentences import Split, sentence_starts, splits_by_line
 from debiasqa._data.sources import open_source
 from debiasqa._util.errors import DebiasQAError, choices
 
@@ -47,12 +48,21 @@ class Corpus:
     repaired: int
     """The number of questions with at least one repair."""
     invalid: list[Invalid]
+    passages: int = 0
+    """The number of distinct passages, or documents, that were split into sentences.
+
+    One whose row gives its `sentence_starts` is not among them.
+    """
+    passages_by_line: int = 0
+    """How many of those were split by line."""
 
 
 def load(
     source: Data,
     *,
     language: str = "en",
+    split: Split | None = "auto",
+    fields: Fields | None = None,
     columns: Mapping[str, str] | None = None,
     on_invalid: Literal["stop", "skip"] = "stop",
     labelled: bool = True,
@@ -63,6 +73,9 @@ def load(
     Args:
         source: Where the questions are. The format and the layout are told by content.
         language: The language of the passages, for splitting them into sentences.
+        split: What counts as a sentence, in a passage whose row gives no `sentence_starts`.
+        fields: The columns that hold the answers, if the source has one row for each document. A source
+            that has questions of its own is read as it is without them.
         columns: The user's column name for any of our fields, such as `{"context": "Passage"}`.
         on_invalid: Whether rows that cannot be repaired raise an error, or go into `Corpus.invalid`.
         labelled: If false, answers are neither needed nor read.
@@ -70,15 +83,22 @@ def load(
     """
     if on_invalid not in ("stop", "skip"):
         raise DebiasQAError(f"Unknown on_invalid '{on_invalid}'. {choices(on_invalid, ('stop', 'skip'))}")
+    if split is not None and split not in get_args(Split):
+        raise DebiasQAError(f"`split` cannot be '{split}'. {choices(str(split), get_args(Split))}")
     source = as_source(source)
-    column_names = Columns(columns)
+    questions = as_fields(fields) if labelled and fields is not None else {}
+    table = TableColumns(columns, questions, labelled=True)
     try:
-        name, records = open_source(source, column_names, encoding)
-        rows = _merge_repeats(read_rows(records, column_names, labelled=labelled))
+        if questions:
+            name, records = open_source(source, table, encoding)
+            rows = _merge_repeats(read_field_rows(records, table, questions))
+        else:
+            name, records = open_source(source, table.of_questions, encoding)
+            rows = _merge_repeats(read_rows(records, table.of_questions, labelled=labelled))
     except DebiasQAError as error:
         raise DebiasQAError(f"Cannot read {source}: {error}") from error
 
-    examples, repairs, refused = _make_examples(rows, language)
+    examples, repairs, refused = _make_examples(rows, language, split)
     if on_invalid == "stop" and any(row.fault != REJECTED for row in refused):
         raise DebiasQAError(
             f"{source}: {len(refused):,} of {len(rows):,} questions cannot be used.\n{_listing(refused)}\n"
@@ -86,12 +106,15 @@ def load(
         )
     if refused:
         logger.warning(f"{name}: skipped {len(refused):,} of {len(rows):,} questions.\n{_listing(refused)}")
+    passages = _passages_to_split(rows, examples)
     corpus = Corpus(
         name=name,
         examples=examples,
         repairs=dict(Counter(cause for causes in repairs for cause in causes).most_common()),
         repaired=len(repairs),
         invalid=[Invalid(row.id, str(row.fault)) for row in refused],
+        passages=len(passages),
+        passages_by_line=sum(splits_by_line(passage, split) for passage in passages),
     )
     if corpus.repaired:
         logger.warning(
@@ -102,6 +125,17 @@ def load(
         for warning in label_warnings(examples, language, own_sentences):
             logger.warning(f"{name}: {warning}")
     return corpus
+
+
+def _passages_to_split(rows: Sequence[Row], examples: Sequence[Example]) -> set[str]:
+    """Collect the texts of the usable questions whose sentences are left to the splitter."""
+    usable = {example.id for example in examples}
+    texts = set()
+    for row in rows:
+        if row.id in usable and not row.sentence_starts:
+            texts.add(row.context)
+            texts.update(document.text for document in row.documents or ())
+    return texts - {""}
 
 
 def _merge_repeats(rows: Sequence[Row]) -> list[Row]:
@@ -154,7 +188,9 @@ def _align_answers(row: Row, trust_zero: bool) -> list[Aligned]:
     return aligned
 
 
-def _make_examples(rows: Sequence[Row], language: str) -> tuple[list[Example], list[list[str]], list[Row]]:
+def _make_examples(
+    rows: Sequence[Row], language: str, split: Split | None
+) -> tuple[list[Example], list[list[str]], list[Row]]:
     """Return the examples, the causes of repair for each one repaired, and the rows refused."""
     id_uses = Counter(row.id for row in rows if row.fault != REJECTED)
     trust_zero = not _zero_is_placeholder(rows)
@@ -176,7 +212,7 @@ def _make_examples(rows: Sequence[Row], language: str) -> tuple[list[Example], l
             id=row.id,
             question=row.question,
             context=row.context,
-            sentence_starts=row.sentence_starts or split_sentences(row.context, language),
+            sentence_starts=row.sentence_starts or split_sentences(row.context, language, split),
             answers=row.references or tuple(answer.text for answer in aligned),
             spans=tuple(answer.span for answer in aligned if answer.span),
         )

@@ -12,7 +12,7 @@ from debiasqa._data.align import Span, first_mention
 from debiasqa._data.columns import first_present, fold, fold_name
 from debiasqa._data.example import Document, Example
 from debiasqa._data.records import RowError
-from debiasqa._data.sentences import sentence_starts
+from debiasqa._data.sentences import Split, sentence_starts
 from debiasqa._data.values import as_flag, as_list, is_missing, unpack, whole_text
 
 UNREADABLE = "a blank or unreadable document passed over"
@@ -195,7 +195,7 @@ def as_list_of_one(example: Example) -> Example:
     return example.with_documents([passage_as_document(example)])
 
 
-def on_gold_document(example: Example, language: str) -> Example | None:
+def on_gold_document(example: Example, language: str, split: Split | None = "auto") -> Example | None:
     """Turn a question on documents into one on the first gold document that holds its answer.
 
     An unanswerable question gets its first document. Return None if no document will do.
@@ -211,7 +211,7 @@ def on_gold_document(example: Example, language: str) -> Example | None:
     if not document.text:
         return None
     spans = (document._span,) if document._span else ()
-    starts = sentence_starts(document.text, language)
+    starts = sentence_starts(document.text, language, split)
     return Example(example.id, example.question, document.text, starts, example.answers, spans)
 
 

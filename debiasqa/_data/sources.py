@@ -6,10 +6,10 @@ import os
 import re
 from pathlib import Path
 
-from debiasqa._data.columns import Columns
 from debiasqa._data.formats import read_file
 from debiasqa._data.formats.arrow import read_saved_dataset
 from debiasqa._data.formats.hub import read_hub
+from debiasqa._data.formats.table import Header
 from debiasqa._data.memory import InMemory, read_memory
 from debiasqa._data.records import Records
 from debiasqa._util.errors import DebiasQAError
@@ -28,7 +28,7 @@ _SOURCES = (
 )
 
 
-def open_source(source: str, columns: Columns, encoding: str | None) -> tuple[str, Records]:
+def open_source(source: str, columns: Header, encoding: str | None) -> tuple[str, Records]:
     """Return a source's name and its records. What is on disk wins over the Hub."""
     if isinstance(source, InMemory):
         return type(source.table).__name__.lower(), read_memory(source.table)

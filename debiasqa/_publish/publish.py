@@ -18,7 +18,7 @@ from debiasqa._readers.open import open_model
 from debiasqa._runner.inputs import read
 from debiasqa._store.folder import new_folder
 from debiasqa._store.result import Result
-from debiasqa._store.settings import EvaluateSettings, Settings
+from debiasqa._store.settings import READING, EvaluateSettings, Settings
 from debiasqa._util.errors import DebiasQAError
 from debiasqa._util.files import write_text
 from debiasqa._util.source_file import names_a_file
@@ -27,7 +27,7 @@ from debiasqa._util.validation import warn_unused
 
 _log = logging.getLogger("debiasqa")
 
-_READING = ("language", "columns", "encoding", "skip_invalid", "shortcut", "distractors", "max_eval")
+_READING = (*READING, "skip_invalid", "shortcut", "distractors", "max_eval")
 """The settings that decide which questions a source gives."""
 
 
@@ -127,6 +127,7 @@ def _first_evaluation_set(result: Result) -> tuple[str, bool]:
     if names_a_file(result.config.get("shortcut") or ""):
         raise DebiasQAError("The run's shortcut is in a file, which is not run for a stored result.")
     settings = EvaluateSettings.layered({name: result.config.get(name) for name in _READING})
+    settings = settings.with_saved_split(result.config)
     source = result.config["eval"][0]
     questions = read(source, settings, settings.max_eval)
     return source, questions.sha256 == records[0].whole_sha256

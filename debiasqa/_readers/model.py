@@ -80,6 +80,7 @@ class Model(ABC):
         """Lay the given settings over the model's own. Reset, with a warning, any that it cannot use."""
         own_plugins = {"plugins": list(self._records) or None}  # So that "none" shows as the caller's choice.
         settings = kind.layered(self.inherited(kind), own_plugins, given, {"model": self.name})
+        settings = settings.with_saved_split(self._config)
         defaults = {name: kind.model_fields[name].default for name in self._unused(kind)}
         changed = {name: getattr(settings, name) != value for name, value in defaults.items()}
         warn_unused(changed, f"on {self._called}")

@@ -17,7 +17,7 @@ def calibrate(model: LoadedModel, task: Task) -> Calibrated:
     stack, scorer = task.stack, task.settings.scorer_name
     tuned: list[Tuned] = []
     if task.uncalibrated or any(member.tuning() for member in stack.members):
-        sources = task.inputs.by_source(task.settings.language)
+        sources = task.inputs.by_source(task.settings)
         stack, tuned = model.calibrate_plugins(stack, task.uncalibrated, sources, scorer)
     if task.inputs.train:
         tuned += measure(model.with_stack(stack).reader, stack, task.inputs.train.examples, scorer)

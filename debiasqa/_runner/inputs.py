@@ -12,12 +12,14 @@ from debiasqa._data.corpus import load
 from debiasqa._data.distractors import with_distractors
 from debiasqa._data.documents import has_documents, on_gold_document, total_documents
 from debiasqa._data.example import POSITIONS, Example
+from debiasqa._data.occurrences import REPEATED, occurrences, target_first
 from debiasqa._data.sampling import fingerprint, hold_out, mix, sample
 from debiasqa._evaluation.scripts import check_script
 from debiasqa._shortcuts.registry import ranked
+from debiasqa._store.migrate import needs_every_offset
 from debiasqa._store.result import DataRecord
 from debiasqa._store.seen import Seen, read_seen
-from debiasqa._store.settings import RunSettings, ScoringSettings
+from debiasqa._store.settings import RunSettings, ScoringSettings, Settings
 from debiasqa._util.errors import DebiasQAError, some
 from debiasqa._util.files import file_name
 
@@ -80,11 +82,11 @@ class Selection:
             seen_left_out=self.seen_left_out + left_out,
         )
 
-    def on_passages(self, language: str) -> list[Example]:
+    def on_passages(self, settings: Settings) -> list[Example]:
         """Return the questions with one passage each. One whose documents offer none is left out."""
         if not has_documents(self.examples):
             return self.examples
-        singles = [on_gold_document(example, language) for example in self.examples]
+        singles = [on_gold_document(example, settings.language, settings.split) for example in self.examples]
         return [example for example in singles if example]
 
     def record(self) -> DataRecord:
@@ -156,12 +158,12 @@ class Inputs:
         """Describe, by role, the questions that shape the model without being trained on."""
         return {role: part.record() for role, part in self._fitted_on().items() if role != "train"}
 
-    def by_source(self, language: str) -> dict[str, list[Example]]:
+    def by_source(self, settings: Settings) -> dict[str, list[Example]]:
         """Return the questions that a plugin's calibration or tuning can ask for, by their source."""
         return {
-            "train": self.train.on_passages(language) if self.train else [],
-            "held_out": self.tuning.on_passages(language) if self.tuning else [],
-            "eval": [example for part in self.evals for example in part.on_passages(language)],
+            "train": self.train.on_passages(settings) if self.train else [],
+            "held_out": self.tuning.on_passages(settings) if self.tuning else [],
+            "eval": [example for part in self.evals for example in part.on_passages(settings)],
         }
 
     def described(self) -> dict[str, str]:
@@ -202,13 +204,7 @@ def _described(part: Selection) -> str:
 
 def read(source: str, settings: ScoringSettings, size: int | None = None) -> Selection:
     """Read a source, or a fixed sample of at most `size` of its questions."""
-    corpus = load(
-        source,
-        language=settings.language,
-        columns=settings.columns,
-        encoding=settings.encoding,
-        on_invalid="skip" if settings.skip_invalid else "stop",
-    )
+    corpus = load(source, on_invalid="skip" if settings.skip_invalid else "stop", **settings.reading)
     if not corpus.examples:
         raise DebiasQAError(
             f"{source} has no valid question. `debiasqa audit` lists what is wrong with them."
@@ -264,6 +260,8 @@ def draw_training(source: Selection, settings: RunSettings, tuning_size: int) ->
 
     if has_documents(source.examples):
         source = _from_gold_documents(source, settings)
+    if not needs_every_offset(settings):
+        source = _with_repeated_values(source, settings)
     source = _with_offsets(source, settings.skip_invalid)
     # With `answer_share`, the positions are mixed further down, once the threshold's questions are held out.
     position = settings.answer_sentence if settings.answer_share is None else "all"
@@ -314,7 +312,7 @@ def _split(selection: Selection, share: float, remedy: str) -> tuple[Selection, 
 
 def _from_gold_documents(source: Selection, settings: RunSettings) -> Selection:
     """Turn questions with documents into questions with one passage, which is what training takes."""
-    examples = source.on_passages(settings.language)
+    examples = source.on_passages(settings)
     cause = "no gold document holds the answer"
     if not any(example.answers for example in examples):
         raise DebiasQAError(f"Cannot train on {source.source}: for every question, {cause} word for word.")
@@ -330,6 +328,29 @@ def _from_gold_documents(source: Selection, settings: RunSettings) -> Selection:
     )
     skipped = source.skipped | dict.fromkeys(left_out, cause)
     return replace(source, examples=ranked(examples, settings.shortcut), skipped=skipped)
+
+
+def _with_repeated_values(train: Selection, settings: RunSettings) -> Selection:
+    """Place the answers that occur several times and have no offset, where their question is a field's.
+
+    Such a question is asked of several passages. Any other asks about one statement, which no rule can find.
+    """
+    asked = {(example.question, example.context) for example in train.examples}
+    passages = Counter(question for question, _ in asked)
+    examples, placed = [], 0
+    for example in train.examples:
+        spans = []
+        if example.answers and not example.spans and passages[example.question] > 1:
+            spans = occurrences(example.answers[0], example.context)
+        if spans:
+            example = replace(example, spans=target_first(spans, example.context, example.question))
+            placed += 1
+        examples.append(example)
+    if not placed:
+        return train
+    _log.warning("%s: for %s questions with no offset, the %s.", train.name, f"{placed:,}", REPEATED)
+    repairs = train.repairs | {REPEATED: placed}
+    return replace(train, examples=ranked(examples, settings.shortcut), repairs=repairs)
 
 
 def _with_offsets(train: Selection, skip: bool) -> Selection:

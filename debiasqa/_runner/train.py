@@ -116,7 +116,11 @@ def _fit(model: LoadedTorchModel, task: Task, resume_state: ResumeState) -> Trai
     validation, starting_scores = None, None
     if inputs.validation:
         reader = ExtractiveReader(
-            network, [stack.without_inference()], settings.whole_words, language=settings.language
+            network,
+            [stack.without_inference()],
+            settings.whole_words,
+            language=settings.language,
+            split=settings.split,
         )
         scoring = validation_settings(settings, inputs, model.starting_threshold)
         validation = Validation(

@@ -204,7 +204,10 @@ def _cached_checksum(files: tuple[tuple[Path, int], ...]) -> str:
 
 
 def _counted_settings(settings: RunSettings) -> dict[str, Any]:
-    return settings.model_dump(mode="json", exclude=set(RunSettings.named(Use.EXECUTION | Use.CONTENT)))
+    counted = settings.model_dump(mode="json", exclude=set(RunSettings.named(Use.EXECUTION | Use.CONTENT)))
+    # None and the default split most text alike. Where they do not, the questions' hashes differ.
+    counted["split"] = settings.split or "auto"
+    return counted
 
 
 def _code_identity(plugin: PluginRecord) -> PluginIdentity:

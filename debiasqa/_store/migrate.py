@@ -55,6 +55,10 @@ def migrate(document: Document, path: Path) -> Document:
         _from_format_1(document, path.name)
     if path.name == "result.json" and isinstance(document.get("config"), dict):
         _add_later_settings(document)
+    if isinstance(document.get("config"), dict):
+        # Before the setting, no passage was split by line. None asks for that splitter, so that the stored
+        # questions keep their hashes, their slices and their answers.
+        document["config"].setdefault("split", None)
     document["format_version"] = FORMAT_VERSION
     return document
 
@@ -83,6 +87,14 @@ def former_defaults_in_use(stored: Sequence[Identity]) -> dict[str, Any]:
         if stored and all(one.settings.get(name) == default for one in stored):
             kept[name] = default
     return kept
+
+
+def needs_every_offset(settings: RunSettings) -> bool:
+    """Tell whether a run must not train on an answer that occurs several times and has no offset.
+
+    What was stored without `split` left those out, and resumes only on the very same questions.
+    """
+    return settings.split is None
 
 
 def _add_later_settings(result: Document) -> None:

@@ -27,7 +27,9 @@ from pydantic import (
     PositiveInt,
 )
 
+from debiasqa._data.fields import as_fields
 from debiasqa._data.memory import as_source
+from debiasqa._data.sentences import Split
 from debiasqa._data.sources import DEMO
 from debiasqa._evaluation.scorers import choose_scorer
 from debiasqa._plugins.specs import as_spec
@@ -91,6 +93,9 @@ class Use(Flag):
 
 _READING = Use.INHERITED | Use.RECIPE | Use.WRAP
 _ASKING = Use.INHERITED | Use.RECIPE | Use.CHAT
+
+READING = ("language", "split", "fields", "columns", "encoding")
+"""The settings that say how a source is read."""
 
 CHAT_PREFIX = "openai:"
 PROMPT_FIELD = re.compile(r"\{(question|documents|context)\}")
@@ -200,6 +205,12 @@ class Settings(pydantic.BaseModel):
     """Values for the plugins' options, each of which is named PLUGIN.OPTION."""
     language: Annotated[str, _READING | Use.ANY_READER] = "en"
     """The language of the text, such as de or zh. It selects the sentence splitter and the scorer."""
+    # It is no part of a recipe, since the questions' hashes show what it did. Only `migrate` gives it None.
+    split: Annotated[Split | None, Use.INHERITED | Use.WRAP | Use.ANY_READER] = "auto"
+    """What counts as a sentence. auto takes the lines of a form or a table, and the sentences of prose."""
+    fields: Annotated[dict[str, str] | None, Use.INHERITED | Use.WRAP | Use.ANY_READER] = None
+    """The values to ask every document for. A table with one row for each document has a column for each.
+    A field without a question gets one that is made from its name."""
     max_length: Annotated[PositiveInt, _READING] = 384
     """The number of tokens in a window."""
     advance: Annotated[PositiveInt, _READING] = 128
@@ -254,7 +265,8 @@ class Settings(pydantic.BaseModel):
     def layered(cls, *layers: Mapping[str, Any]) -> Self:
         """Merge and check layers of settings. A later layer wins, and None stands for "not given".
 
-        The plugins' options are merged one by one.
+        The plugins' options are merged one by one. A field that is named without a question keeps the
+        one that it has in an earlier layer.
         """
         values: dict[str, Any] = {}
         for layer in layers:
@@ -263,6 +275,8 @@ class Settings(pydantic.BaseModel):
                     raise DebiasQAError(f"There is no setting '{name}'. {choices(name, cls.model_fields)}")
                 if name == "options" and isinstance(value, Mapping):
                     value = values.get(name, {}) | _flatten_options(value)
+                if name == "fields" and value is not None:
+                    value = as_fields(value, known=values.get(name))
                 if value is not None:
                     values[name] = value
         settings = validated(cls, values, argument)
@@ -270,6 +284,12 @@ class Settings(pydantic.BaseModel):
         choose_scorer(settings.language, getattr(settings, "scorer", None))
         load_shortcut(getattr(settings, "shortcut", None))
         return settings
+
+    def with_saved_split(self, saved: Mapping[str, Any]) -> Self:
+        """Keep a saved `split` of None, which `layered` passes over, unless another was given."""
+        if "split" in self.model_fields_set or saved.get("split", "auto") is not None:
+            return self
+        return self.model_copy(update={"split": None})
 
 
 class AnswerSettings(Settings):
@@ -310,6 +330,19 @@ class ScoringSettings(Settings):
     def scorer_name(self) -> str:
         """Return the name of the scorer that was given, or else of the language's."""
         return choose_scorer(self.language, self.scorer)
+
+    @property
+    def choosing_scorer(self) -> str:
+        """Return the scorer by which the best step and the null threshold are chosen.
+
+        A field's value is of use only if it is wholly right, so fields take the strict match.
+        """
+        return "strict" if self.fields and self.scorer is None else self.scorer_name
+
+    @property
+    def reading(self) -> dict[str, Any]:
+        """Return the settings that say how a source is read, as the keywords of `load`."""
+        return {name: getattr(self, name) for name in READING}
 
 
 class EvaluateSettings(ScoringSettings):

@@ -23,6 +23,7 @@ from debiasqa._data.sources import is_local
 from debiasqa._shortcuts.registry import ranked
 from debiasqa._store.folder import RunFolder
 from debiasqa._store.result import DataRecord, Result
+from debiasqa._store.settings import READING
 from debiasqa._store.spans import SetSpans, read_spans
 from debiasqa._util.errors import DebiasQAError, first_line, some
 from debiasqa._util.files import write_json, write_text
@@ -70,7 +71,8 @@ class StoredSet:
     def read_data(self, source: Data | None, read: Callable[..., Corpus] = load, **given: Any) -> Corpus:
         """Read `source`, or else the set's own data, with the result's settings unless others are given."""
         config = self.result.config | {key: value for key, value in given.items() if value}
-        how = {key: config[key] for key in ("language", "columns", "encoding") if config.get(key)}
+        how = {key: config[key] for key in READING if config.get(key)}
+        how["split"] = config["split"]  # Here None is a value too.
         return read(self._source() if source is None else source, on_invalid="skip", **how)
 
     def _source(self) -> str:
@@ -167,6 +169,23 @@ def read_sets(folder: RunFolder, result: Result) -> list[StoredSet]:
         if not (name in by_name and name in result.scores and f"eval/{name}" in result.data):
             raise DebiasQAError(f"{folder.path} is damaged: it has no scores, spans or data for '{name}'.")
     return [StoredSet(folder, result, name, spans) for name, spans in by_name.items()]
+
+
+def stored_split(out: Path, sets: Iterable[str]) -> dict[str, Any]:
+    """Return the `split` of a suite's stored results on these sets, as a setting, if they share one.
+
+    A suite that was stopped before its first result has only its models to go by.
+    """
+    results = [file for name in sets for file in (out / name).glob("*/*/result.json")]
+    has_other_results = any(out.glob("*/*/*/result.json"))
+    manifests = [] if has_other_results else list(out.glob(f"{MODELS}/*/run.json"))
+    splits = set()
+    for file in (*results, *manifests):
+        with suppress(DebiasQAError):  # Damage is reported with its cell.
+            folder = RunFolder(file.parent)
+            record = folder.read_result() if file == folder.result else folder.read_manifest()
+            splits.add(record.config["split"])
+    return {"split": splits.pop()} if len(splits) == 1 else {}
 
 
 def note_sources(out: Path, sources: Mapping[str, str]) -> None:

@@ -13,10 +13,10 @@ from pathlib import Path
 from typing import IO, cast
 
 from debiasqa._data import limits
-from debiasqa._data.columns import Columns
 from debiasqa._data.formats.arrow import read_arrow, read_parquet
 from debiasqa._data.formats.delimited import read_delimited
 from debiasqa._data.formats.json_text import read_json
+from debiasqa._data.formats.table import Header
 from debiasqa._data.formats.text import count_lines, decode
 from debiasqa._data.formats.xlsx import read_xlsx
 from debiasqa._data.records import Records
@@ -27,7 +27,7 @@ from debiasqa._util.errors import DebiasQAError, first_line
 _JSON = re.compile(r'(\s*+(#|//|/\*|```).*+)*+\s*+(\{|\[\s*([\[\]{"]|$))')
 
 
-def read_file(path: Path, columns: Columns, encoding: str | None) -> Records:
+def read_file(path: Path, columns: Header, encoding: str | None) -> Records:
     """Yield the records of a file, in whichever format its first bytes show."""
     try:
         with unpacked(path) as stream:
@@ -47,7 +47,7 @@ def read_file(path: Path, columns: Columns, encoding: str | None) -> Records:
         raise DebiasQAError(f"{error.strerror or error}. Check the file and its permissions.") from error
 
 
-def _read_text(stream: IO[bytes], columns: Columns, name: str, encoding: str | None) -> Records:
+def _read_text(stream: IO[bytes], columns: Header, name: str, encoding: str | None) -> Records:
     """Yield the records of a JSON, JSON Lines, CSV or TSV file."""
     with decode(stream, name, encoding) as text:
         is_json = _JSON.match(text.read(limits.MIB))

@@ -10,8 +10,7 @@ from itertools import islice
 from typing import IO, Any
 
 from debiasqa._data import limits
-from debiasqa._data.columns import Columns
-from debiasqa._data.formats.table import HEADER_ROWS, likeliest_header, read_table
+from debiasqa._data.formats.table import HEADER_ROWS, Header, likeliest_header, read_table
 from debiasqa._data.formats.text import lines
 from debiasqa._data.records import Records
 from debiasqa._util.errors import DebiasQAError
@@ -22,7 +21,7 @@ logger = logging.getLogger("debiasqa")
 _DELIMITERS = ",\t;|"
 
 
-def read_delimited(text: IO[str], columns: Columns, name: str, count_first: bool) -> Records:
+def read_delimited(text: IO[str], columns: Header, name: str, count_first: bool) -> Records:
     """Yield the rows of a CSV or TSV file. With `count_first`, check their number before reading them."""
     with _long_cells():
         header = _find_header(text, columns)
@@ -54,7 +53,7 @@ def _long_cells() -> Iterator[None]:
     csv.field_size_limit(before)
 
 
-def _find_header(text: IO[str], columns: Columns) -> tuple[int, dict[str, Any]] | None:
+def _find_header(text: IO[str], columns: Header) -> tuple[int, dict[str, Any]] | None:
     """Return the number of lines above the header, and the dialect under which that line is a header."""
     candidates = []
     for number, line in enumerate(islice(lines(text), HEADER_ROWS)):

@@ -8,13 +8,13 @@ import re
 import warnings
 import zipfile
 from collections.abc import Iterator
+from dataclasses import dataclass
 from itertools import islice
 from typing import IO, Any
 
 from debiasqa._data import limits
-from debiasqa._data.columns import Columns
 from debiasqa._data.formats.number_formats import shown
-from debiasqa._data.formats.table import HEADER_ROWS, likeliest_header, names, read_table
+from debiasqa._data.formats.table import HEADER_ROWS, Header, likeliest_header, names, read_table
 from debiasqa._data.records import Records, Unreadable
 from debiasqa._util.errors import DebiasQAError, first_line
 
@@ -22,10 +22,19 @@ logger = logging.getLogger("debiasqa")
 
 _SHEET_ROWS = 1 << 20
 _SHEET_COLUMNS = 1024  # Formatting a whole row can leave 16,384 empty cells in it.
+_RETYPE = "format the column as text and retype it"
 _ESCAPED_CONTROL = re.compile(r"_x(00[01][0-9A-Fa-f])_")
 
 
-def read_xlsx(stream: IO[bytes], columns: Columns, name: str) -> Records:
+@dataclass(frozen=True, slots=True)
+class UnshownCell(Unreadable):
+    """A cell whose text on screen is not known."""
+
+    stored: object
+    """What the workbook holds."""
+
+
+def read_xlsx(stream: IO[bytes], columns: Header, name: str) -> Records:
     """Read every visible sheet that has a header."""
     sheets, hidden = _load(stream)
     heads = {title: [cells for _, cells in islice(rows, HEADER_ROWS)] for title, rows in sheets.items()}
@@ -50,7 +59,7 @@ def read_xlsx(stream: IO[bytes], columns: Columns, name: str) -> Records:
         yield from read_table(padded, columns)
 
 
-def _has_question(cells: list[object], columns: Columns) -> bool:
+def _has_question(cells: list[object], columns: Header) -> bool:
     """Tell a row of a table of questions, or a faulty header of one, from a note."""
     texts = [text.strip() for text in names(cells) if text.strip()]
     asks = any(text.endswith(("?", "？", "؟")) for text in texts)
@@ -106,17 +115,18 @@ def _shown(cell: Any) -> object:
     if value is None or isinstance(value, bool):
         return value
     if cell.data_type == "e":
-        return Unreadable("the cell holds a spreadsheet error")
+        return UnshownCell("the cell holds a spreadsheet error", value)
     code = cell.number_format or "General"
     if isinstance(value, str):
         text = _ESCAPED_CONTROL.sub(lambda match: chr(int(match[1], 16)), value)
         return text if code == "General" else shown(text, code)
     if not isinstance(value, int | float):
-        return Unreadable("the spreadsheet made it a date or time; format the column as text and retype it")
+        return UnshownCell(f"the spreadsheet made it a date or time; {_RETYPE}", value)
     # openpyxl calls the built-in formats that it does not know "General". Most are East Asian and Thai dates.
     format_id = cell.style_array.numFmtId
     if format_id < BUILTIN_FORMATS_MAX_SIZE and format_id not in BUILTIN_FORMATS:
-        return Unreadable("the cell has a regional number format; format the column as text and retype it")
+        return UnshownCell(f"the cell has a regional number format; {_RETYPE}", value)
     if code == "General":
         return value if isinstance(value, int) else float(f"{value:.15g}")  # The digits that Excel keeps.
-    return shown(value, code)
+    text = shown(value, code)
+    return UnshownCell(text.cause, value) if isinstance(text, Unreadable) else text

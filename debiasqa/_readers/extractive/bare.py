@@ -39,8 +39,8 @@ def needs(
         needed.append(_CONFIDENCE)
     for name in ScoringSettings.named(Use.INHERITED):
         default = ScoringSettings.model_fields[name].default
-        # Answering reads a question whole, whatever limit training had.
-        if name != "max_question" and config.get(name, default) != default:
+        # Answering reads a question whole, whatever limit training had, and is told which fields to ask for.
+        if name not in ("max_question", "fields") and config.get(name) not in (None, default):
             needed.append(f"{name} of {config[name]}")
     return needed
 

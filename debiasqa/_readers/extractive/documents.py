@@ -9,7 +9,7 @@ from dataclasses import replace
 from typing import NamedTuple
 
 from debiasqa._data.example import Example
-from debiasqa._data.sentences import sentence_starts
+from debiasqa._data.sentences import Split, sentence_starts
 from debiasqa._evaluation.scorers import scorer_for
 from debiasqa._readers.reader import Answer, Request
 
@@ -29,14 +29,14 @@ class _Match(NamedTuple):
     """The share of its title's words that the question has."""
 
 
-def passages(examples: Sequence[Example], language: str) -> dict[Pair, Example]:
+def passages(examples: Sequence[Example], language: str, split: Split | None) -> dict[Pair, Example]:
     """Make a single-passage example of each question with each of its documents. Equal pairs share one."""
     singles: dict[Pair, Example] = {}
     for example in examples:
         for document in example.documents or ():
             pair = example.question, document.text
             if document.text and pair not in singles:
-                starts = sentence_starts(document.text, language)
+                starts = sentence_starts(document.text, language, split)
                 singles[pair] = Example(example.id, example.question, document.text, starts)
     return singles
 

@@ -176,7 +176,9 @@ class TorchModel(Model):
         fixed = self.saved_plugins.fixed
         records = [*fixed.values(), *(record for record in stack.records() if record.name not in fixed)]
         whole_words = getattr(settings, "whole_words", False)
-        return ExtractiveReader(network, [stack], whole_words, self.name, records, cache, settings.language)
+        return ExtractiveReader(
+            network, [stack], whole_words, self.name, records, cache, settings.language, settings.split
+        )
 
     def null_threshold(self, stack: PluginStack) -> float | None:
         """Return the saved threshold that suits `stack` best."""

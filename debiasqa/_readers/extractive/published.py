@@ -53,7 +53,8 @@ class PublishedFolder:
         # A model with no revision is a local folder, whose path must stay private.
         name = public_name(origin.name if origin.revision else PurePath(origin.name).name)
         scorer = run.config.get("scorer") if run else None
-        config = {**window_settings, "language": reader.language, "scorer": scorer}
+        config = {**window_settings, "language": reader.language, "split": reader.split, "scorer": scorer}
+        config["fields"] = run.config.get("fields") if run else None
         if postprocessor.default_threshold is not None:
             config[DEFAULT_THRESHOLD] = postprocessor.default_threshold
         plain = None

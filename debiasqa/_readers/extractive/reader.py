@@ -9,9 +9,11 @@ from typing import TYPE_CHECKING, Self
 
 from debiasqa._data.documents import has_documents
 from debiasqa._data.example import Example
+from debiasqa._data.sentences import Split
 from debiasqa._plugins.record import PluginRecord
 from debiasqa._readers.extractive.answers import best_answer
 from debiasqa._readers.extractive.documents import CANDIDATES, joined, passages
+from debiasqa._readers.extractive.logit_totals import with_logit_totals
 from debiasqa._readers.reader import Answer, Description, Reader, Request
 from debiasqa._store.identity import model_hash
 from debiasqa._store.result import ModelRecord
@@ -36,6 +38,7 @@ class ExtractiveReader(Reader):
     cache: bool = False
     """Whether the windows of a large set are kept on disk."""
     language: str = "en"
+    split: Split | None = "auto"
 
     has_logits = True
 
@@ -71,6 +74,8 @@ class ExtractiveReader(Reader):
             if self.whole_words:
                 by_stack = [whole_words(spans) for spans in by_stack]
             answers[reading.number] = [best_answer(spans, request) for spans in by_stack]
+            if request.logits:
+                answers[reading.number] = with_logit_totals(answers[reading.number], windows, reading)
         return answers
 
     @classmethod
@@ -78,7 +83,7 @@ class ExtractiveReader(Reader):
         cls, readers: Sequence[Self], examples: Sequence[Example], request: Request
     ) -> list[list[Answer]]:
         """Read each document alone, and join the answers of each question's documents."""
-        singles = passages(examples, readers[0].language)
+        singles = passages(examples, readers[0].language, readers[0].split)
         single_answers: list[list[Answer]] = [[] for _ in readers]
         if singles:
             wider = request._replace(n_best=max(request.n_best, CANDIDATES), features=False)

@@ -102,6 +102,12 @@ class OnnxModel(Model):
         postprocessor = Postprocessor(export.null_threshold, export.confidence, default_threshold=default)
         whole_words = getattr(settings, "whole_words", False)
         reader = ExtractiveReader(
-            network, (), whole_words, self.name, export.plugins, language=settings.language
+            network,
+            (),
+            whole_words,
+            self.name,
+            export.plugins,
+            language=settings.language,
+            split=settings.split,
         )
         return PostprocessedReader(reader, postprocessor.with_threshold(settings.null_threshold))
