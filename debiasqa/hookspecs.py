@@ -382,7 +382,8 @@ def orders(example: Example) -> Sequence[Sequence[int]] | None:
     """Choose the orders in which a reader of any kind gets a question's documents.
 
     Equal orders are read once, and the answers are joined by a vote. The hook is chained: the next plugin
-    gets the documents in each of these orders.
+    gets the documents in each of these orders. If a plugin sets `orders_sentences`, the hook is also called
+    for a function or a language model that reads one passage. Each sentence is then a document.
 
     Args:
         example: The question and its documents, without the answers or the marks of gold documents.

@@ -191,11 +191,11 @@ def _training(call: AuditCall, **changes: Any) -> str:
 
     left_out = {"model", "max_eval", "max_answer", *RunSettings.for_chat_only()}
     keywords = _keywords_among(call, RunSettings.model_fields.keys() - left_out)
-    for name in ("language", "split"):  # The audit may have had them from its model.
-        default = RunSettings.model_fields[name].default
-        if getattr(call.settings, name, default) not in (default, None):
-            keywords[name] = getattr(call.settings, name)
-    if call.model is None:
+    if call.settings:  # The audit may have had these from its model.
+        keywords |= call.settings.model_dump(
+            include={"language", "split"}, exclude_defaults=True, exclude_none=True
+        )
+    else:
         keywords |= _language_of_script(call)
     has_unplaced = any(example.answers and not example.spans for example in call.corpus.examples)
     keywords["skip_invalid"] = bool(call.corpus.invalid) or has_unplaced

@@ -111,7 +111,7 @@ class Fixture(TinyRun):
         for member in self.stack.unmeasured:
             member.measured(call(member, "measure", examples=with_lists, score=_score_first_document))
         with_one_document = with_lists[0].with_documents(passages[:1])
-        for example in [*with_lists, with_one_document]:
+        for example in [*with_lists, with_one_document, *self.examples]:
             self.stack.orders(example)
 
     def losses(self, batch: Batch[Tensor]) -> dict[str, Tensor]:

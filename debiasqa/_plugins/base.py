@@ -149,6 +149,8 @@ class Plugin(nn.Module):
     """When the plugin acts: in "training", "prediction" or "both". By default it follows from the hooks."""
     measures: ClassVar[str] = ""
     """The option whose value the hook `measure` finds."""
+    orders_sentences: ClassVar[bool] = False
+    """Whether the hook `orders` also gets one passage's sentences, for a function or a language model."""
     needs: Set[str] = frozenset()
     """What the model must offer: "position ids", "embedding layer" or "full-width embeddings"."""
 

@@ -55,6 +55,11 @@ class PluginStack(nn.Module):
         return [member for member in self.members if member.role.is_inference]
 
     @property
+    def ordering_sentences(self) -> list[LoadedPlugin]:
+        """List the plugins whose hook `orders` also takes the sentences of one passage."""
+        return [member for member in self.having("orders") if type(member.plugin).orders_sentences is True]
+
+    @property
     def unmeasured(self) -> list[LoadedPlugin]:
         """List the plugins whose hook `measure` has yet to find the value of their option."""
         return [member for member in self.having("measure") if member.options[member.plugin.measures] is None]
@@ -161,13 +166,18 @@ class PluginStack(nn.Module):
         return views
 
     def orders(self, example: Example) -> list[tuple[int, ...]]:
-        """Return the distinct orders in which to read a question's documents, as indices into them."""
+        """Return the distinct orders in which to read a question's documents, or its passage's sentences."""
         # Plugins are told neither the answers nor which documents are gold.
-        documents = [Document(document.text, document.title) for document in example.documents or ()]
+        if example.documents is None:
+            members = self.ordering_sentences
+            documents = [Document(sentence) for sentence in example.sentences]
+        else:
+            members = self.having("orders")
+            documents = [Document(document.text, document.title) for document in example.documents]
         orders = [tuple(range(len(documents)))]
         if not documents:
             return orders
-        for member in self.having("orders"):
+        for member in members:
             new_orders = []
             for order in orders:
                 reordered = replace(example, answers=()).with_documents(documents[index] for index in order)

@@ -5,19 +5,18 @@ from __future__ import annotations
 import logging
 import threading
 from abc import ABC, abstractmethod
-from collections import Counter
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass, replace
 from typing import TYPE_CHECKING, Any, ClassVar, Self
 
 from debiasqa._data.documents import has_documents
 from debiasqa._data.example import Example
-from debiasqa._evaluation.metrics import score_answer
-from debiasqa._evaluation.scorers import scorer_for
 from debiasqa._plugins.specs import name_of
 from debiasqa._readers.faults import stop_if_many_failed, warn_of_faults
 from debiasqa._readers.model import LoadedModel, Model, PostprocessedReader, S
 from debiasqa._readers.reader import Answer, Description, Reader, Reply, Request
+from debiasqa._readers.rearranging import rearranged
+from debiasqa._readers.vote import vote
 from debiasqa._store.result import ModelRecord
 from debiasqa._store.settings import Settings, Use
 from debiasqa._util.errors import BudgetSpent, DebiasQAError
@@ -74,7 +73,7 @@ class Caller(ABC):
 
 
 class TextModel(Model):
-    """A model that gives text. The only plugins that it takes are those that order documents."""
+    """A model that gives text. The only plugins that it takes are those that order documents or sentences."""
 
     kind: ClassVar[str]
     """What a result records as its architecture."""
@@ -167,7 +166,7 @@ class _LoadedTextModel(LoadedModel):
 
 @dataclass(frozen=True)
 class TextReader(Reader):
-    """A reader that asks once for each order of documents that its plugins give, and takes a vote."""
+    """A reader that asks once for each order that its plugins give, and takes a vote."""
 
     caller: Caller
     model: ModelRecord
@@ -189,9 +188,10 @@ class TextReader(Reader):
     ) -> list[list[Answer]]:
         first = readers[0]
         if examples and not has_documents(examples):
-            has_plugins = any(reader.stack and reader.stack.members for reader in readers)
+            stacks = [reader.stack for reader in readers if reader.stack]
+            are_idle = any(stack.members and not stack.ordering_sentences for stack in stacks)
             called = "a function" if first.model.architecture == "function" else "a language model"
-            warn_unused({"plugins": has_plugins}, f"on {called} that is given one passage")
+            warn_unused({"plugins": are_idle}, f"on {called} that is given one passage")
 
         # A question's readings follow each other, so that a server can reuse what their prompts share.
         readings = [[reader.readings(example) for reader in readers] for example in examples]
@@ -203,7 +203,7 @@ class TextReader(Reader):
         for example, by_reader in zip(examples, readings, strict=True):
             for number, of_reader in enumerate(by_reader):
                 its_replies = [next(remaining) for _ in of_reader]
-                answers[number].append(_vote(example, its_replies, first.language))
+                answers[number].append(vote(example, of_reader, its_replies, first.language))
 
         by_reading = dict(zip(asked, replies, strict=True))
         if request.label:
@@ -217,38 +217,8 @@ class TextReader(Reader):
         """Return the question as it is asked in each call: once for each order, without empty documents."""
         documents = example.documents
         if documents is None:
-            return [example]
+            if self.stack is None or not self.stack.ordering_sentences:
+                return [example]
+            return [rearranged(example, order) for order in self.stack.orders(example)]
         orders = self.stack.orders(example) if self.stack else [tuple(range(len(documents)))]
         return [example.with_documents(documents[n] for n in order if documents[n].text) for order in orders]
-
-
-def _vote(example: Example, replies: Sequence[Reply], language: str) -> Answer:
-    """Choose the answer that most replies give. Ties go to the one most like the rest, then the first."""
-    voters = [reply for reply in replies if not reply.failed] or replies
-    words = scorer_for(language).tokens
-    votes = Counter(words(reply.text) for reply in voters)
-
-    def support(reply: Reply) -> tuple[int, float]:
-        likeness = sum(score_answer(reply.text, [other.text], language)[1] for other in voters)
-        return votes[words(reply.text)], round(likeness, 9)
-
-    best = max(voters, key=support)
-    share = 0.0 if best.failed else votes[words(best.text)] / len(replies)
-    answer = _with_offsets(Answer(id=example.id, text=best.text, start=None, end=None, score=share), example)
-    answer = replace(answer, fault=best.fault, _replies=tuple(replies))
-    return replace(answer, n_best=(answer,) if answer.text else ())
-
-
-def _with_offsets(answer: Answer, example: Example) -> Answer:
-    """Add the first place at which the answer's text stands in the passage or the documents, if it does."""
-    if not answer.text:
-        return answer
-    texts = [example.context] if example.documents is None else [d.text for d in example.documents]
-    sources = tuple(number for number, text in enumerate(texts) if answer.text in text)
-    if not sources:
-        return answer
-    start = texts[sources[0]].find(answer.text)
-    answer = replace(answer, start=start, end=start + len(answer.text))
-    if example.documents is None:
-        return answer
-    return replace(answer, document=sources[0], documents=sources)

@@ -89,7 +89,7 @@ def test_a_table_is_not_taken_for_a_list_of_passages(model):
 
 def test_a_function_is_not_asked_again_and_refuses_plugins_for_logits(recipe, caplog):
     answers = {}
-    first = debiasqa.evaluate(second_word, eval=recipe["eval"], answers=answers, plugins="reread")
+    first = debiasqa.evaluate(second_word, eval=recipe["eval"], answers=answers, plugins="reorder")
     assert "`plugins` has no effect on a function" in caplog.text
     assert (
         debiasqa.evaluate(lambda *_: 1 / 0, eval=recipe["eval"], answers=answers)["scores"] == first["scores"]

@@ -14,15 +14,16 @@ class Reread(Plugin):
 
     class Options(PluginOptions):
         max_readings: int = Field(8, ge=1, le=64)
-        """The most readings of a window or a list. With more parts, they start at evenly spaced ones."""
+        """The most readings of a passage or a list. With more parts, they start at evenly spaced ones."""
 
     options: Options
     title = "reading from each sentence in turn"
     cost = "several readings per answer"
+    orders_sentences = True
 
     @hookimpl
     def orders(self, example: Example) -> list[list[int]]:
-        """Rotate the list of documents, so that each reading starts at another one."""
+        """Rotate the documents, or a passage's sentences, so that each reading starts at another one."""
         count = len(example.documents or ())
         readings = min(count, self.options.max_readings)
         firsts = [reading * count // readings for reading in range(readings)]

@@ -26,7 +26,8 @@ class Rotate(Plugin):
         if all(len(example.sentence_starts) == 1 for example in examples):
             raise DebiasQAError(
                 "Plugin 'rotate' would do nothing: no training passage has a second sentence. "
-                "Check --language, or give each row its sentence_starts."
+                "If each line is an entry, as in a form, pass --split lines. Otherwise check --language, "
+                "or give each row its sentence_starts."
             )
         changed = []
         for example in examples:
