@@ -12,6 +12,7 @@ from typing import Any
 from debiasqa._audit.commands import AuditCall, free_path, plugins_argument, shell_line, written
 from debiasqa._audit.probe import Probe
 from debiasqa._audit.verdicts import Level, wants_another_order
+from debiasqa._data.fields import as_fields
 from debiasqa._evaluation.scripts import _language_of, check_script
 from debiasqa._plugins.specs import name_of
 from debiasqa._readers.text import TextModel
@@ -146,7 +147,7 @@ def _for_order(call: AuditCall, probe: Probe) -> str:
 def _for_order_without_bias(call: AuditCall, level: Level, probe: Probe) -> str | None:
     """Advise a gate for a reader that holds up, and more questions for one that is too close to call."""
     same = {**call.model_keywords(), **_audit_keywords(call), "options": call.options}
-    if call.plugins:
+    if call.settings and "plugins" in call.settings.model_fields_set:
         same["plugins"] = plugins_argument(call.plugins)
     if level == "fine":
         gate = shell_line("audit", call.data, **same, fail_on="biased")
@@ -192,9 +193,8 @@ def _training(call: AuditCall, **changes: Any) -> str:
     left_out = {"model", "max_eval", "max_answer", *RunSettings.for_chat_only()}
     keywords = _keywords_among(call, RunSettings.model_fields.keys() - left_out)
     if call.settings:  # The audit may have had these from its model.
-        keywords |= call.settings.model_dump(
-            include={"language", "split"}, exclude_defaults=True, exclude_none=True
-        )
+        reading = {"language", "split", "fields"}
+        keywords |= call.settings.model_dump(include=reading, exclude_defaults=True, exclude_none=True)
     else:
         keywords |= _language_of_script(call)
     has_unplaced = any(example.answers and not example.spans for example in call.corpus.examples)
@@ -215,15 +215,18 @@ def _evaluation(call: AuditCall, probe: Probe | None, **changes: Any) -> str:
 
 def _audit_keywords(call: AuditCall) -> dict[str, Any]:
     """Return the audit's own keywords, but for its model."""
-    keywords = {name: value for name, value in call.arguments.items() if name not in ("model", "tokenizer")}
+    keywords = _keywords_among(call, call.arguments.keys() - {"model", "tokenizer"})
     if "max_eval" in keywords and keywords["max_eval"] is None:
         keywords["max_eval"] = len(call.corpus.examples)  # No flag can say None.
     return keywords
 
 
 def _keywords_among(call: AuditCall, names: Set[str]) -> dict[str, Any]:
-    """Return those of the audit's keywords that another command takes."""
-    return {name: value for name, value in call.arguments.items() if name in names}
+    """Return those of the audit's keywords that another command takes. Each field has its question."""
+    keywords = {name: value for name, value in call.arguments.items() if name in names}
+    if "fields" in keywords:
+        keywords["fields"] = call.settings.fields if call.settings else as_fields(keywords["fields"])
+    return keywords
 
 
 def _language_of_script(call: AuditCall) -> dict[str, str]:

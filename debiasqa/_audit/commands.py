@@ -132,7 +132,7 @@ def _flags(name: str, value: Any) -> list[str] | None:
     if name == "options":
         return _repeated("--set", {key: "none" if one is None else one for key, one in value.items()})
     if name == "fields":
-        return _field_flags(value)
+        return _repeated("--field", value)
     if name == "columns":
         pairs = _pairs(value)
         if pairs is None or any("," in pair for pair in pairs):
@@ -144,15 +144,6 @@ def _flags(name: str, value: Any) -> list[str] | None:
     return [flag] if value is True else [flag, str(value)]
 
 
-def _field_flags(fields: str | Sequence[str] | Mapping[str, str | None]) -> list[str] | None:
-    """Spell the fields, each of which may come with its question or without one."""
-    if isinstance(fields, str):
-        fields = [fields]
-    if not isinstance(fields, Mapping):
-        fields = dict.fromkeys(fields)
-    return _repeated("--field", fields)
-
-
 def _repeated(flag: str, values: Mapping[str, Any]) -> list[str] | None:
     """Spell a mapping with the flag once for each item."""
     pairs = _pairs(values)
@@ -160,15 +151,14 @@ def _repeated(flag: str, values: Mapping[str, Any]) -> list[str] | None:
 
 
 def _pairs(values: Mapping[str, Any]) -> list[str] | None:
-    """Write each item as NAME=VALUE, or as NAME if it has no value. Return None if that would change one."""
+    """Write each item as NAME=VALUE. Return None if the command line would read one back otherwise."""
     pairs = []
     for name, value in values.items():
-        if "=" in name or not isinstance(value, str | int | float | None):
+        if "=" in name or not isinstance(value, str | int | float):
             return None
-        parts = [name] if value is None else [name, str(value)]
-        if any(part != part.strip() for part in parts):
+        if name != name.strip() or str(value) != str(value).strip():
             return None
-        pairs.append("=".join(parts))
+        pairs.append(f"{name}={value}")
     return pairs
 
 
