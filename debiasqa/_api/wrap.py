@@ -149,7 +149,7 @@ class Wrapped:
             prediction: The `EvalPrediction` that a Trainer gathered on a set from `eval_dataset`.
 
         Returns:
-            "em" and "f1", from 0 to 100.
+            "em" and "f1", from 0 to 100. With `fields`, also "strict", by which to choose the best step.
 
         Example:
             ```python

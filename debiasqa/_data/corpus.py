@@ -9,7 +9,7 @@ from dataclasses import dataclass
 from functools import cache
 from typing import Literal, get_args
 
-from debiasqa._data.align import Aligned, NotInPassage, align
+from debiasqa._data.align import align_all
 from debiasqa._data.documents import as_list_of_one
 from debiasqa._data.example import Example
 from debiasqa._data.field_table import TableColumns, read_field_rows
@@ -26,7 +26,6 @@ logger = logging.getLogger("debiasqa")
 
 _LISTED = 10
 """How many invalid rows a message names."""
-_EXTRA_WORDING = "a further answer is not in the passage, and counts in scoring only"
 
 
 @dataclass(frozen=True)
@@ -87,6 +86,8 @@ def load(
         raise DebiasQAError(f"`split` cannot be '{split}'. {choices(str(split), get_args(Split))}")
     source = as_source(source)
     questions = as_fields(fields) if labelled and fields is not None else {}
+    # What was stored without `split` may have skipped rows that can be read, and must get the same questions.
+    former_rules = split is None and on_invalid == "skip"
     table = TableColumns(columns, questions, labelled=True)
     try:
         if questions:
@@ -94,11 +95,13 @@ def load(
             rows = _merge_repeats(read_field_rows(records, table, questions))
         else:
             name, records = open_source(source, table.of_questions, encoding)
-            rows = _merge_repeats(read_rows(records, table.of_questions, labelled=labelled))
+            rows = _merge_repeats(
+                read_rows(records, table.of_questions, labelled=labelled, former_rules=former_rules)
+            )
     except DebiasQAError as error:
         raise DebiasQAError(f"Cannot read {source}: {error}") from error
 
-    examples, repairs, refused = _make_examples(rows, language, split)
+    examples, repairs, refused = _make_examples(rows, language, split, former_rules)
     if on_invalid == "stop" and any(row.fault != REJECTED for row in refused):
         raise DebiasQAError(
             f"{source}: {len(refused):,} of {len(rows):,} questions cannot be used.\n{_listing(refused)}\n"
@@ -173,23 +176,8 @@ def _merge(first: Row, repeat: Row) -> Row:
     )
 
 
-def _align_answers(row: Row, trust_zero: bool) -> list[Aligned]:
-    """Find a row's answers in its passage. If one is there, those that are not still count in scoring."""
-    aligned = []
-    not_found = []
-    for answer in row.answers:
-        try:
-            aligned.append(align(answer, row.context, trust_zero=trust_zero))
-        except NotInPassage as error:
-            not_found.append(error)
-            aligned.append(Aligned((answer.text or "").strip(), None, (_EXTRA_WORDING,)))
-    if not_found and len(not_found) == len(aligned):
-        raise not_found[-1]
-    return aligned
-
-
 def _make_examples(
-    rows: Sequence[Row], language: str, split: Split | None
+    rows: Sequence[Row], language: str, split: Split | None, former_rules: bool
 ) -> tuple[list[Example], list[list[str]], list[Row]]:
     """Return the examples, the causes of repair for each one repaired, and the rows refused."""
     id_uses = Counter(row.id for row in rows if row.fault != REJECTED)
@@ -203,7 +191,8 @@ def _make_examples(
             refused.append(row._replace(fault=row.fault or "id is used more than once"))
             continue
         try:
-            aligned = _align_answers(row, trust_zero) if row.documents is None else []
+            answers = row.answers if row.documents is None else ()
+            aligned = align_all(answers, row.context, trust_zero=trust_zero, retyped=not former_rules)
         except RowError as error:
             refused.append(row._replace(fault=str(error)))
             continue

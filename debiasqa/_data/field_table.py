@@ -22,6 +22,9 @@ from debiasqa._util.errors import DebiasQAError, choices
 
 logger = logging.getLogger("debiasqa")
 
+BLANK = "blank document"
+"""The fault of a row whose document has no text."""
+
 # Where several names are present, the first wins.
 _NAMES = {
     "context": (
@@ -198,9 +201,9 @@ def _holds_questions(records: Records, columns: TableColumns) -> tuple[bool, Rec
 
 def _is_question(record: Record, columns: TableColumns) -> bool:
     """Tell whether a row asks a question of its own. A table's field may be called "question" too."""
-    if not columns.of_questions.is_header(record):
-        return False
     matched = columns.of_questions.match(record)
+    if "question" not in matched or "context" not in matched:
+        return False
     field_names = set(map(fold_name, columns.fields))
     if fold_name(matched["question"][0]) in field_names:
         return False
@@ -242,7 +245,7 @@ def _document_row(
         identifier = whole_text(_cell(record, matched, "id"), "id").strip() or identifier
         text = whole_text(_cell(record, matched, "context"), "document")
         if is_missing(text):
-            raise RowError("blank document")
+            raise RowError(BLANK)
         if len(text) > limits.PASSAGE_CHARACTERS:
             raise RowError(f"document is longer than the limit of {limits.PASSAGE_CHARACTERS:,} characters")
     except RowError as error:

@@ -5,16 +5,15 @@ from __future__ import annotations
 import re
 from collections import Counter
 from collections.abc import Sequence
-from contextlib import suppress
 from datetime import date, time
 from decimal import Decimal
 from typing import NamedTuple
 
 from debiasqa._data import spellings
-from debiasqa._data.align import Span, align, first_mention
+from debiasqa._data.align import Span, retyped_occurrences
 from debiasqa._data.formats.xlsx import UnshownCell
 from debiasqa._data.occurrences import occurrences, whole
-from debiasqa._data.records import Answer, RowError
+from debiasqa._data.records import RowError
 from debiasqa._data.values import is_missing, whole_text
 from debiasqa._util.errors import clipped
 from debiasqa._util.spreadsheet import unguarded
@@ -133,15 +132,14 @@ def _matches(pattern: str, document: str) -> list[Span]:
 
 def _find_respelled(text: str, document: str) -> list[Span]:
     """Find a text that the document has with other letter case, white space or marks."""
-    mention = first_mention(text, document)
-    found = [document[mention[0] : mention[1]]] if mention else []
-    with suppress(RowError):
-        found.append(align(Answer(text), document).text)
-    for spelling in found:
-        spans = occurrences(spelling, document)
-        if spans:
-            return spans
-    return []
+    found, _ = retyped_occurrences(text, document)
+    return _spelled_alike(whole(found, document), document)
+
+
+def _spelled_alike(spans: Sequence[Span], document: str) -> list[Span]:
+    """Keep the spans that have the first one's text, since a field has one value."""
+    texts = [document[start:end] for start, end in spans]
+    return [span for span, text in zip(spans, texts, strict=True) if text == texts[0]]
 
 
 def _in_usual_form(search: _Search, usual_forms: Counter[str], document: str) -> Value:
@@ -161,5 +159,4 @@ def _in_usual_form(search: _Search, usual_forms: Counter[str], document: str) ->
     own = [span for span in spans if span in typed]
     if own:
         return Value(own)
-    first = document[spans[0][0] : spans[0][1]]
-    return Value([span for span in spans if document[span[0] : span[1]] == first], (_FORM_CAUSE,))
+    return Value(_spelled_alike(spans, document), (_FORM_CAUSE,))

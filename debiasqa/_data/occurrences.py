@@ -61,7 +61,7 @@ def _is_part(span: Span, context: str) -> bool:
     start, end = span
     is_number = _NUMBER.fullmatch(context, start, end) is not None
     marks = _DECIMAL_MARKS + _JOINERS if is_number else _DECIMAL_MARKS
-    if _is_between_digits(start - 1, marks, context) or _is_between_digits(end, marks, context):
+    if any(_is_between_digits(offset, marks, context) for offset in (start - 1, start, end - 1, end)):
         return True
     if not cuts_a_word(span, context):
         return False

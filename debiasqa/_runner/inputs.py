@@ -3,25 +3,43 @@
 from __future__ import annotations
 
 import logging
-from collections import Counter
 from collections.abc import Sequence
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 
 from debiasqa._data.corpus import load
 from debiasqa._data.distractors import with_distractors
-from debiasqa._data.documents import has_documents, on_gold_document, total_documents
-from debiasqa._data.example import POSITIONS, Example
-from debiasqa._data.occurrences import REPEATED, occurrences, target_first
-from debiasqa._data.sampling import fingerprint, hold_out, mix, sample
+from debiasqa._data.documents import has_documents
+from debiasqa._data.example import Example
+from debiasqa._data.sampling import hold_out, sample
 from debiasqa._evaluation.scripts import check_script
+from debiasqa._runner.selection import Selection
+from debiasqa._runner.trainable import (
+    at_position,
+    from_gold_documents,
+    mixed,
+    with_offsets,
+    with_repeated_values,
+)
 from debiasqa._shortcuts.registry import ranked
 from debiasqa._store.migrate import needs_every_offset
 from debiasqa._store.result import DataRecord
 from debiasqa._store.seen import Seen, read_seen
 from debiasqa._store.settings import RunSettings, ScoringSettings, Settings
-from debiasqa._util.errors import DebiasQAError, some
+from debiasqa._util.errors import DebiasQAError
 from debiasqa._util.files import file_name
+
+__all__ = [
+    "THRESHOLD_QUESTIONS",
+    "Inputs",
+    "Selection",
+    "draw_training",
+    "hold_back",
+    "read",
+    "read_evals",
+    "read_for_run",
+    "read_train",
+]
 
 _log = logging.getLogger("debiasqa")
 
@@ -29,79 +47,6 @@ _HELD_OUT_SHARE = 0.1
 _VALIDATION_QUESTIONS = 500
 THRESHOLD_QUESTIONS = 2000
 """About the most questions on which a null threshold is chosen."""
-
-
-@dataclass(frozen=True)
-class Selection:
-    """Some of a source's questions."""
-
-    name: str
-    source: str
-    examples: list[Example]
-    repairs: dict[str, int]
-    """How often each kind of repair was made in reading the source."""
-    skipped: dict[str, str]
-    """Why questions were left out, by id."""
-    source_sha256: str | None = None
-    """The hash of the questions that these were drawn from."""
-    seen_left_out: int = 0
-    """How many questions were left out because the model had seen them."""
-    all_seen: bool = False
-    """Whether the model has seen every question, so that its scores here are no test."""
-
-    @property
-    def has_unanswerable(self) -> bool:
-        """Tell whether any question has no answer."""
-        return any(not example.answers for example in self.examples)
-
-    @cached_property
-    def sha256(self) -> str:
-        """Return the hash of the questions."""
-        return fingerprint(self.examples)
-
-    def sampled(self, size: int | None) -> Selection:
-        """Return a fixed sample of at most `size` questions."""
-        return replace(self, examples=sample(self.examples, size))
-
-    def without(self, seen: Seen) -> Selection:
-        """Leave out the questions that were seen, unless no other is left."""
-        unseen = [example for example in self.examples if not seen.has_question(example)]
-        left_out = len(self.examples) - len(unseen)
-        if not unseen or left_out == 0:
-            return self
-        _log.warning(
-            "%s of the %s questions of %s are among those for training or calibration, and are not scored.",
-            f"{left_out:,}",
-            f"{len(self.examples):,}",
-            self.name,
-        )
-        return replace(
-            self,
-            examples=unseen,
-            source_sha256=self.source_sha256 or self.sha256,
-            seen_left_out=self.seen_left_out + left_out,
-        )
-
-    def on_passages(self, settings: Settings) -> list[Example]:
-        """Return the questions with one passage each. One whose documents offer none is left out."""
-        if not has_documents(self.examples):
-            return self.examples
-        singles = [on_gold_document(example, settings.language, settings.split) for example in self.examples]
-        return [example for example in singles if example]
-
-    def record(self) -> DataRecord:
-        """Describe the questions for a result."""
-        return DataRecord(
-            source=self.source[:],  # A plain string, without any data that a source in memory carries.
-            questions=len(self.examples),
-            sha256=self.sha256,
-            repairs=self.repairs,
-            skipped=self.skipped,
-            source_sha256=self.source_sha256,
-            documents=total_documents(self.examples),
-            seen_left_out=self.seen_left_out,
-            all_seen=self.all_seen,
-        )
 
 
 @dataclass(frozen=True)
@@ -259,20 +204,20 @@ def draw_training(source: Selection, settings: RunSettings, tuning_size: int) ->
         source, validation = _split(source, share, "Pass `validation`.")
 
     if has_documents(source.examples):
-        source = _from_gold_documents(source, settings)
+        source = from_gold_documents(source, settings)
     if not needs_every_offset(settings):
-        source = _with_repeated_values(source, settings)
-    source = _with_offsets(source, settings.skip_invalid)
+        source = with_repeated_values(source, settings)
+    source = with_offsets(source, settings.skip_invalid)
     # With `answer_share`, the positions are mixed further down, once the threshold's questions are held out.
     position = settings.answer_sentence if settings.answer_share is None else "all"
-    train = _at_position(source, position)
+    train = at_position(source, position)
 
     threshold = None
     if train.has_unanswerable and settings.null_threshold is None:
         share = min(_HELD_OUT_SHARE, THRESHOLD_QUESTIONS / len(train.examples))
         train, threshold = _split(train, share, "Pass `null_threshold`.")
     if settings.answer_share is not None:
-        train = _mixed(train, settings.answer_sentence, settings.answer_share, settings.max_train)
+        train = mixed(train, settings.answer_sentence, settings.answer_share, settings.max_train)
     train, tuning = hold_back(train, settings.max_train, tuning_size)
     return Inputs(
         evals=[],
@@ -308,90 +253,3 @@ def _split(selection: Selection, share: float, remedy: str) -> tuple[Selection, 
             f"{selection.source} has only one usable passage, so none can be held out. {remedy}"
         )
     return replace(selection, examples=kept), replace(selection, examples=held)
-
-
-def _from_gold_documents(source: Selection, settings: RunSettings) -> Selection:
-    """Turn questions with documents into questions with one passage, which is what training takes."""
-    examples = source.on_passages(settings)
-    cause = "no gold document holds the answer"
-    if not any(example.answers for example in examples):
-        raise DebiasQAError(f"Cannot train on {source.source}: for every question, {cause} word for word.")
-    kept = {example.id for example in examples}
-    left_out = [example.id for example in source.examples if example.id not in kept]
-    _log.log(
-        logging.WARNING if left_out else logging.INFO,
-        "Each question trains on its first document that holds the answer. %s of %s questions have none, "
-        "and are left out%s.",
-        f"{len(left_out):,}",
-        f"{len(source.examples):,}",
-        f": {some(left_out)}" if left_out else "",
-    )
-    skipped = source.skipped | dict.fromkeys(left_out, cause)
-    return replace(source, examples=ranked(examples, settings.shortcut), skipped=skipped)
-
-
-def _with_repeated_values(train: Selection, settings: RunSettings) -> Selection:
-    """Place the answers that occur several times and have no offset, where their question is a field's.
-
-    Such a question is asked of several passages. Any other asks about one statement, which no rule can find.
-    """
-    asked = {(example.question, example.context) for example in train.examples}
-    passages = Counter(question for question, _ in asked)
-    examples, placed = [], 0
-    for example in train.examples:
-        spans = []
-        if example.answers and not example.spans and passages[example.question] > 1:
-            spans = occurrences(example.answers[0], example.context)
-        if spans:
-            example = replace(example, spans=target_first(spans, example.context, example.question))
-            placed += 1
-        examples.append(example)
-    if not placed:
-        return train
-    _log.warning("%s: for %s questions with no offset, the %s.", train.name, f"{placed:,}", REPEATED)
-    repairs = train.repairs | {REPEATED: placed}
-    return replace(train, examples=ranked(examples, settings.shortcut), repairs=repairs)
-
-
-def _with_offsets(train: Selection, skip: bool) -> Selection:
-    """Refuse the questions whose answer has no known place in the passage, or with `skip` leave them out."""
-    unplaced = [example.id for example in train.examples if example.answers and not example.spans]
-    if not unplaced:
-        return train
-    cause = "the answer occurs more than once and has no offset"
-    listed = f"{len(unplaced):,} questions of {train.source} ({some(unplaced)})"
-    if not skip:
-        raise DebiasQAError(
-            f"Cannot train on {listed}: {cause}. Add answer_start, or pass `skip_invalid=True`."
-        )
-    _log.warning("Not training on %s: %s.", listed, cause)
-    placed = [example for example in train.examples if example.spans or not example.answers]
-    return replace(train, examples=placed, skipped=train.skipped | dict.fromkeys(unplaced, cause))
-
-
-def _at_position(train: Selection, position: str) -> Selection:
-    """Filter by answer position. Unanswerable questions have none, and stay."""
-    wanted = POSITIONS if position == "all" else (position,)
-    counts = Counter(example.training_position for example in train.examples)
-    if not any(counts[k] for k in wanted):
-        where = "an answer" if position == "all" else f"its answer in sentence {position}"
-        raise DebiasQAError(
-            f"The training subset is empty: no question of {train.source} has {where}. By sentence, it has "
-            f"{', '.join(f'{k}: {counts[k]:,}' for k in POSITIONS)}. "
-            "Choose another `answer_sentence` or `train`."
-        )
-    kept = [e for e in train.examples if e.training_position in wanted or e.training_position is None]
-    return replace(train, examples=kept)
-
-
-def _mixed(train: Selection, position: str, share: float, size: int | None) -> Selection:
-    """Draw a sample that has this `share` of its answers at `position`."""
-    examples = mix(train.examples, position, share, size)
-    if not any(example.answers for example in examples):
-        inside = sum(example.training_position == position for example in train.examples)
-        answered = sum(bool(example.answers) for example in train.examples)
-        raise DebiasQAError(
-            f"No sample of {train.source} has {share:.0%} of its answers in sentence {position}: {inside:,} "
-            f"of its {answered:,} answers lie there. Choose another `answer_share` or `train`."
-        )
-    return replace(train, examples=examples)

@@ -9,7 +9,8 @@ from dataclasses import replace
 from functools import partial
 
 from debiasqa._data.example import Example
-from debiasqa._evaluation.metrics import has_unanswerable, score_examples
+from debiasqa._evaluation.metrics import METRICS, has_unanswerable, score_examples
+from debiasqa._evaluation.scorers import STRICT
 from debiasqa._model.forward import TrainingForward
 from debiasqa._model.network import TorchNetwork
 from debiasqa._readers.extractive.model import LoadedTorchModel
@@ -73,15 +74,19 @@ def train(model: LoadedTorchModel, task: Task, folder: RunFolder) -> Trained:
 
 
 def validate(reader: Reader, examples: Sequence[Example], settings: RunSettings) -> dict[str, float]:
-    """Return "em" and "f1". Without a given null threshold, the best one for these questions is used."""
+    """Return "em" and "f1", and on fields "strict", which then decides.
+
+    Without a given null threshold, the best one for these questions is used.
+    """
     answers = reader.answer(examples, Request())
     threshold = settings.null_threshold
     if threshold is None and has_unanswerable(examples):
-        threshold = best_threshold(examples, answers, settings.scorer_name)
+        threshold = best_threshold(examples, answers, settings.choosing_scorer)
     postprocess = Postprocessor(threshold)
     predictions = texts([postprocess(answer) for answer in answers])
     scores = score_examples(examples, predictions, settings.scorer_name)["all"]
-    return {"em": scores["em"], "f1": scores["f1"]}
+    metrics = METRICS if settings.choosing_scorer == STRICT else ("em", "f1")
+    return {metric: scores[metric] for metric in metrics}
 
 
 def validation_settings(

@@ -31,7 +31,7 @@ from debiasqa._data.fields import as_fields
 from debiasqa._data.memory import as_source
 from debiasqa._data.sentences import Split
 from debiasqa._data.sources import DEMO
-from debiasqa._evaluation.scorers import choose_scorer
+from debiasqa._evaluation.scorers import STRICT, choose_scorer
 from debiasqa._plugins.specs import as_spec
 from debiasqa._shortcuts.registry import load_shortcut, stored_name
 from debiasqa._util.errors import DebiasQAError, choices, first_line
@@ -320,7 +320,8 @@ class ScoringSettings(Settings):
     sweep: str | None = None
     """Also score other values of a plugin's option: PLUGIN.OPTION=FIRST:LAST:STEP, or PLUGIN.OPTION=A,B,C."""
     scorer: Annotated[str | None, Use.INHERITED | Use.WRAP | Use.ANY_READER] = None
-    """How answers are matched: squad, korquad, mlqa-CODE or contains. Unless given, the language decides."""
+    """How answers are matched: squad, strict, korquad, mlqa-CODE or contains. Unless given, the language
+    decides."""
     encoding: Annotated[str | None, Use.CONTENT | Use.WRAP | Use.ANY_READER] = None
     """The encoding of a text file, such as gbk. Unless it is given, it is detected."""
     shortcut: Annotated[_ShortcutName, Use.RECIPE | Use.WRAP | Use.ANY_READER] = None
@@ -337,7 +338,7 @@ class ScoringSettings(Settings):
 
         A field's value is of use only if it is wholly right, so fields take the strict match.
         """
-        return "strict" if self.fields and self.scorer is None else self.scorer_name
+        return STRICT if self.fields and self.scorer is None else self.scorer_name
 
     @property
     def reading(self) -> dict[str, Any]:
