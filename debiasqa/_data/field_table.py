@@ -10,7 +10,7 @@ from typing import NamedTuple
 
 from debiasqa._data import limits
 from debiasqa._data.columns import Columns, fold, fold_name
-from debiasqa._data.field_values import Value, find_values
+from debiasqa._data.field_values import Value, find_values, value_at
 from debiasqa._data.layouts import Record, flatten
 from debiasqa._data.memory import Data, as_source
 from debiasqa._data.occurrences import REPEATED, target_first
@@ -158,7 +158,7 @@ def read_field_rows(records: Records, columns: TableColumns, fields: Mapping[str
     limits.check_count(len(documents) * len(fields), limits.QUESTIONS, "questions")
     cells = [fold(document.cells) for document in documents]
     texts = [document.text for document in documents]
-    values = {name: find_values([row.get(fold_name(name)) for row in cells], texts) for name in fields}
+    values = {name: _values_of(name, cells, texts) for name in fields}
     rows = []
     for number, document in enumerate(documents):
         own_starts = _cell(document.cells, columns.match(document.cells), "sentence_starts")
@@ -166,6 +166,14 @@ def read_field_rows(records: Records, columns: TableColumns, fields: Mapping[str
             row = Row(f"{document.id}:{name}", document.place, question, document.text, fault=document.fault)
             rows.append(row if row.fault else _with_value(row, values[name][number], own_starts))
     return rows
+
+
+def _values_of(field: str, rows: Sequence[Record], texts: Sequence[str]) -> list[Value]:
+    """Find a field's value in each document. An offset in the column FIELD_start wins, where it fits."""
+    cells = [row.get(fold_name(field)) for row in rows]
+    offsets = [row.get(fold_name(f"{field}_start")) for row in rows]
+    placed = map(value_at, cells, offsets, texts)
+    return [own or found for own, found in zip(placed, find_values(cells, texts), strict=True)]
 
 
 def _with_value(row: Row, value: Value, own_starts: object) -> Row:
@@ -177,10 +185,12 @@ def _with_value(row: Row, value: Value, own_starts: object) -> Row:
     row = row._replace(sentence_starts=starts, repairs=value.repairs, fault=value.fault)
     if not value.spans:
         return row
-    spans = target_first(value.spans, row.context, row.question)
+    spans, repairs = value.spans, value.repairs
+    if len(spans) > 1 and not value.is_placed:
+        spans = target_first(spans, row.context, row.question)
+        repairs = (*repairs, REPEATED)
     answers = tuple(Answer(row.context[start:end], start) for start, end in spans)
     start, end = spans[0]
-    repairs = (*value.repairs, REPEATED) if len(spans) > 1 else value.repairs
     return row._replace(answers=answers, references=(row.context[start:end],), repairs=repairs)
 
 

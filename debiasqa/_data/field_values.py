@@ -14,7 +14,7 @@ from debiasqa._data.align import Span, retyped_occurrences
 from debiasqa._data.formats.xlsx import UnshownCell
 from debiasqa._data.occurrences import occurrences, whole
 from debiasqa._data.records import RowError
-from debiasqa._data.values import is_missing, whole_text
+from debiasqa._data.values import as_offset, is_missing, whole_text
 from debiasqa._util.errors import clipped
 from debiasqa._util.spreadsheet import unguarded
 
@@ -32,6 +32,8 @@ class Value(NamedTuple):
     """Its whole occurrences, in the order of the document."""
     repairs: tuple[str, ...] = ()
     fault: str | None = None
+    is_placed: bool = False
+    """Whether the table gave its offset. That occurrence then comes first."""
 
 
 class _Search(NamedTuple):
@@ -67,6 +69,21 @@ def find_values(cells: Sequence[object], documents: Sequence[str]) -> list[Value
         else:
             values.append(_in_usual_form(search, usual_forms, document))
     return values
+
+
+def value_at(cell: object, offset: object, document: str) -> Value | None:
+    """Take a cell's text at the offset that the table gives for it. Return None if it is not there."""
+    try:
+        start, text = as_offset(offset), unguarded(whole_text(cell, "value"))
+    except RowError:
+        return None
+    if start is None or not text.strip():
+        return None
+    start += len(document) - len(unguarded(document))  # In CSV, a document may have gained an apostrophe.
+    if not document.startswith(text, start):
+        return None
+    own = (start, start + len(text))
+    return Value([own, *(span for span in occurrences(text, document) if span != own)], is_placed=True)
 
 
 def _search(cell: object, document: str) -> _Search:

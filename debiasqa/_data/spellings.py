@@ -9,16 +9,17 @@ import re
 from contextlib import suppress
 from datetime import date, datetime, time
 from decimal import Decimal
+from unicodedata import normalize
 
-_PLAIN_NUMBER = re.compile(r"-?(0|[1-9]\d{0,29})(\.\d{1,30})?")
-_GROUPED_NUMBER = re.compile(r"-?[1-9]\d{0,2}(,\d{3}){1,9}(\.\d{1,30})?")
-_COMMA_NUMBER = re.compile(r"-?(0|[1-9]\d{0,29}),\d{1,2}")
+_WITH_POINT = re.compile(r"-?(0|[1-9]\d{0,29}|[1-9]\d{0,2}([,' ]\d{3}){1,9})(\.\d{1,30})?(E[-+]\d\d?)?")
+_WITH_COMMA = re.compile(r"-?(0|[1-9]\d{0,29}|[1-9]\d{0,2}([. ]\d{3}){1,9}),\d\d?")
 _MOST_DIGITS = 30
 _GROUP_AND_POINT = ((",", r"\."), (r"\.", ","), ("['’ \u00a0\u202f]", "[.,]"))
 """The marks that go together: the one between thousands, and the decimal one."""
 
-_ISO_DATE = re.compile(r"(\d{4})-(\d\d)-(\d\d)([ T]00:00(:00(\.0+)?)?Z?)?")
-_SLASHED_DATE = re.compile(r"(\d\d?)[/.](\d\d?)[/.](\d{4})")
+_YEAR_FIRST = re.compile(r"(\d{4})[-/](\d\d?)[-/](\d\d?)([ T]00:00(:00(\.0+)?)?Z?)?")
+_YEAR_LAST = re.compile(r"(\d\d?)[/.](\d\d?)[/.](\d{4}|\d\d)")
+_NAMED_MONTH = re.compile(r"(\d\d?)[- ]([A-Za-z]{3,9})[- ](\d{4}|\d\d)")
 _MONTHS = (
     "jan(?:uary)?",
     "feb(?:ruary)?",
@@ -39,9 +40,10 @@ DAY_FIRST, MONTH_FIRST = "day first", "month first"
 def as_number(cell: object) -> Decimal | None:
     """Read a number, or a text that a spreadsheet may have written for one. Return None for any other."""
     if isinstance(cell, str):
-        if _PLAIN_NUMBER.fullmatch(cell) or _GROUPED_NUMBER.fullmatch(cell):
-            return Decimal(cell.replace(",", ""))
-        return Decimal(cell.replace(",", ".")) if _COMMA_NUMBER.fullmatch(cell) else None
+        text = normalize("NFKC", cell)
+        if _WITH_POINT.fullmatch(text):
+            return Decimal(re.sub("[,' ]", "", text))
+        return Decimal(re.sub("[. ]", "", text).replace(",", ".")) if _WITH_COMMA.fullmatch(text) else None
     if isinstance(cell, bool) or not isinstance(cell, int | float | Decimal):
         return None
     # A spreadsheet keeps 15 digits. Any further ones are the noise of binary fractions.
@@ -91,16 +93,23 @@ def as_dates(cell: object) -> list[date]:
         return [cell.date()] if cell.time() == time() else []
     if isinstance(cell, date):
         return [cell]
-    readings = []
-    if isinstance(cell, str) and (iso := _ISO_DATE.fullmatch(cell)):
-        readings = [(iso[1], iso[2], iso[3])]
-    elif isinstance(cell, str) and (slashed := _SLASHED_DATE.fullmatch(cell)):
-        readings = [(slashed[3], slashed[2], slashed[1]), (slashed[3], slashed[1], slashed[2])]
     dates = []
-    for year, month, day in readings:
+    for year, month, day in _readings(cell) if isinstance(cell, str) else ():
         with suppress(ValueError):  # There is no such day.
-            dates.append(date(int(year), int(month), int(day)))
+            dates.append(date(int(year if len(year) == 4 else f"20{year}"), int(month), int(day)))
     return dates
+
+
+def _readings(text: str) -> list[tuple[str, str, str]]:
+    """List the year, the month and the day that a text could stand for."""
+    if found := _YEAR_FIRST.fullmatch(text):
+        return [(found[1], found[2], found[3])]
+    if found := _YEAR_LAST.fullmatch(text):
+        return [(found[3], found[2], found[1]), (found[3], found[1], found[2])]
+    if found := _NAMED_MONTH.fullmatch(text):
+        months = [number for number, name in enumerate(_MONTHS, 1) if re.fullmatch(name, found[2].lower())]
+        return [(found[3], str(month), found[1]) for month in months]
+    return []
 
 
 def date_patterns(when: date) -> dict[str, str]:

@@ -171,6 +171,12 @@ def test_a_value_that_is_not_in_its_document_is_listed_by_row_and_field(tmp_path
         ("Total 1,25,000", 125000, "1,25,000"),
         ("Total Rp25.000", 25000, "25.000"),
         ("Total RM12.50.", "12.50", "12.50"),
+        ("Total 1180.50", "1.180,50", "1180.50"),
+        ("Total 1180.50", "1\u00a0180,50", "1180.50"),
+        ("Total 310.00", "3.10E+02", "310.00"),
+        ("On 2024-03-25", "25-Mar-24", "2024-03-25"),
+        ("On 2024-03-25", "2024/3/25", "2024-03-25"),
+        ("On 03/25/2024", "3/25/24", "03/25/2024"),
         ("Zip 01234", 1234, "01234"),
         ("VAT 15%", 0.15, "15%"),
         ("Paid 40.00, refund −40.00", -40, "−40.00"),
@@ -260,6 +266,20 @@ def test_every_whole_occurrence_is_kept_and_the_choice_is_counted():
         "name": "Brisa Paper",
     }
     assert openings(load([row], fields="name").examples[0]) == [0, 2]
+
+
+def test_an_offset_beside_a_value_wins_unless_the_value_was_changed():
+    text = "Tea 5 x 12PCS\nCake 5\nTotal 5 - 9"
+    pairs = [("5", "19"), ("PCS", 10), ("-", 29), ("9", 4)]
+    rows = [{"text": text, "value": cell, "value_start": start} for cell, start in pairs]
+    corpus = load(rows, fields="value")
+    assert [example.spans for example in corpus.examples] == [
+        ((19, 20), (4, 5), (27, 28)),
+        ((10, 13),),
+        ((29, 30),),
+        ((31, 32),),
+    ]
+    assert corpus.repairs == {}
 
 
 def test_a_file_of_questions_is_read_as_it_is(tmp_path):
