@@ -1,8 +1,9 @@
 from ._api.answerer import Answerer as Answerer
-from ._api.answerer import predict as predict
 from ._api.evaluate import evaluate as evaluate
 from ._api.export import export as export
 from ._api.pipeline import pipeline as pipeline
+from ._api.predict import predict as predict
+from ._api.questions import load_questions as load_questions
 from ._api.run import run as run
 from ._api.score import score as score
 from ._api.wrap import wrap as wrap

@@ -23,7 +23,16 @@ ALL_PAGES = sorted(
     for path in ROOT.glob(pattern)
 )
 
-WITH_OWN_TEST = ("documents", "guide", "language-models", "leaderboard", "shipping", "trainer", "tutorial")
+WITH_OWN_TEST = (
+    "documents",
+    "forms",
+    "guide",
+    "language-models",
+    "leaderboard",
+    "shipping",
+    "trainer",
+    "tutorial",
+)
 """These pages start from other files than the `workspace` has."""
 
 QUESTION_FILES = {
@@ -68,6 +77,17 @@ def write_questions(path, examples):
         tiny.write_rows(path, examples)
 
 
+def receipts(numbers):
+    """A table of documents in which each field has its own line, and every third lacks an order."""
+    rows = []
+    for number in numbers:
+        shop, total = f"{tiny.WORDS[number % 12].title()} Shop", f"{number + 100}.50"
+        order = f"PO-{number + 7000}" if number % 3 else ""
+        text = "\n".join([shop, f"Order {order}" if order else "Cash sale", "Pea soup", f"Total due {total}"])
+        rows.append({"id": f"{number:04}", "text": text, "shop": shop, "order": order, "total": total})
+    return pd.DataFrame(rows)
+
+
 @pytest.fixture(scope="module")
 def workspace(tmp_path_factory, recipe, finished):
     """A folder with made-up questions, predictions and runs, under the names that the pages use."""
@@ -78,6 +98,8 @@ def workspace(tmp_path_factory, recipe, finished):
         for name in names:
             write_questions(folder / name, examples[role])
     write_questions(folder / "everything.json", examples["train"] + examples["test"])
+
+    receipts(range(3))[["id", "text"]].to_csv(folder / "docs.csv", index=False)
 
     right = {e.id: e.answers[0] for e in examples["test"]}
     wrong = dict.fromkeys(right, "cafe")
@@ -169,8 +191,16 @@ def test_the_guide_to_shipping_runs_as_written(invoke, finished, recipe, capsys)
 def test_the_guide_to_the_trainer_runs_as_written(invoke, recipe):
     for name, role in (("train", "train"), ("validation", "eval"), ("test", "eval")):
         shutil.copy(recipe[role], f"{name}.json")
-    follow(invoke, "docs/trainer.md", recipe["model"])
+    save_generator("generator")
+    names, _ = follow(
+        invoke, "docs/trainer.md", recipe["model"], replace={"google/flan-t5-small": "generator"}
+    )
     assert json.loads(Path("runs/mine/result.json").read_text())["config"]["lr"] == 1e-4
+
+    untrained = transformers.AutoModelForSeq2SeqLM.from_pretrained("generator")
+    assert not names["generator"].shared.weight.cpu().equal(untrained.shared.weight)
+    assert names["findings"]["model"]["questions"] > 10
+    assert list(names["rotated"]["id"]) == list(names["questions"]["id"]) != list(names["control"]["id"])
 
 
 def save_generator(folder):

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import logging
 from collections.abc import Collection, Iterable, Iterator, Mapping, Sequence
 from dataclasses import replace
 from typing import Any, Unpack
@@ -9,30 +10,34 @@ from typing import Any, Unpack
 from debiasqa._api import input_checks
 from debiasqa._api.keywords import AnswerKeywords
 from debiasqa._api.signatures import public_with_settings
-from debiasqa._data.corpus import load
+from debiasqa._api.whole_values import whole_value
 from debiasqa._data.documents import has_documents
 from debiasqa._data.example import Example
-from debiasqa._data.memory import Data
+from debiasqa._data.fields import Fields, as_fields
+from debiasqa._readers.extractive.reader import ExtractiveReader
 from debiasqa._readers.model import PostprocessedReader
 from debiasqa._readers.open import open_model
+from debiasqa._readers.postprocessor import NEUTRAL_THRESHOLD
 from debiasqa._readers.reader import Answer, Request
 from debiasqa._store.settings import AnswerSettings
 from debiasqa._util.errors import BadInput, DebiasQAError
-from debiasqa._util.validation import warn_unused
 
 MOST_ANSWERS = 1000
 """The largest `n_best` or `top_k`."""
+VALUE_KEYS = ("text", "start", "end", "score", "null_margin", "confidence", "fault")
+"""What JSON shows of a field's answer."""
 
 _CHUNK = 1024
 """The most questions that an extractive model is given at once, which bounds the memory."""
-_SPAN_KEYS = ("text", "start", "end", "score", "logit")
+
+_log = logging.getLogger("debiasqa")
 
 
 class Answerer:
     """A trained model, loaded once to answer many questions. Threads can share it.
 
-    A run folder or an export brings its own inference plugins, windows, language and null threshold. A
-    checkpoint that debiasqa did not train has the null threshold 0.
+    A run folder or an export brings its own inference plugins, windows, language, fields and null
+    threshold. A checkpoint that debiasqa did not train has the null threshold 0.
 
     Example:
         ```python
@@ -64,6 +69,7 @@ class Answerer:
         self._model = PostprocessedReader(reader, postprocessor.for_answering())
         self._as_saved = PostprocessedReader(reader, postprocessor)
         """Without a foreign checkpoint's default threshold, which transformers' pipeline did not have."""
+        self._has_warned_of_forced_values = False
 
     def answer(self, question: str, context: str, *, n_best: int = 1, overlapping: bool = True) -> Answer:
         """Answer one question from a passage.
@@ -105,14 +111,9 @@ class Answerer:
             print([answer.text for answer in answerer.answer_many(pairs)])
             ```
         """
-        request = _request("n_best", n_best, overlapping)
-        examples = input_checks.examples(_numbered(pairs), self._settings.language)
-        # A function or a language model checks its budget and its share of failures over all of one call.
-        size = _CHUNK if self._model.reader.has_logits else len(examples)
-        answers = []
-        for chunk in input_checks.chunks(examples, size):
-            answers += self._answer(chunk, request)
-        return answers
+        request = checked_request("n_best", n_best, overlapping)
+        examples = input_checks.examples(_numbered(pairs), self._settings.language, self._settings.split)
+        return answer_in_chunks(self._model, examples, request)
 
     def answer_documents(
         self, question: str, documents: Iterable[Any], *, top_k: int = 1, overlapping: bool = False
@@ -137,16 +138,114 @@ class Answerer:
                 print(answer.text, answer.document)
             ```
         """
-        request = _request("top_k", top_k, overlapping)
-        [answer] = self._answer([input_checks.with_documents(question, documents)], request)
+        request = checked_request("top_k", top_k, overlapping)
+        [answer] = answer_in_chunks(self._model, [input_checks.with_documents(question, documents)], request)
         return list(answer.n_best)
 
-    def _answer(self, examples: Sequence[Example], request: Request) -> list[Answer]:
-        self._model.postprocessor.check_confidence(lists=has_documents(examples))
-        return self._model.answer(examples, request)
+    def extract(self, text: str, fields: Fields | None = None) -> dict[str, Answer]:
+        """Find the value of each field in one document, such as a receipt or a contract.
+
+        Args:
+            text: The document, which may be of any length. A blank one has no values.
+            fields: A list of names, or a dict of name to question. Unless given, they are the model's own.
+
+        Returns:
+            An answer for each field, by name and in order. Its `text` is empty if the field is absent.
+
+        Example:
+            ```python
+            values = answerer.extract("Brisa Paper\\nTotal 310.00", {"total": "What is the total?"})
+            print(values["total"].text, values["total"].start)
+            ```
+        """
+        return self.extract_many([text], fields)[0]
+
+    def extract_many(self, texts: Iterable[str], fields: Fields | None = None) -> list[dict[str, Answer]]:
+        """Find the fields of many documents in batches, which is faster than one by one.
+
+        Args:
+            texts: The documents.
+            fields: As in `extract`.
+
+        Returns:
+            What `extract` gives for each document, in order. The answers have ids such as "0:total".
+
+        Example:
+            ```python
+            for values in answerer.extract_many(["Total 310.00", "Total 42.75"], ["total"]):
+                print(values["total"].text)
+            ```
+        """
+        questions = self._questions(fields)
+        documents = [(str(number), text) for number, text in enumerate(input_checks.document_texts(texts))]
+        return self._extract(documents, questions, Request())
+
+    def _questions(self, fields: Fields | None) -> dict[str, str]:
+        """Return the question of each of these fields, or else of the model's own."""
+        own = self._settings.fields
+        if fields is not None:
+            return as_fields(fields, known=own)
+        if not own:
+            raise BadInput("The model was not trained on a table of fields. Name them with `fields`.")
+        return own
+
+    def _extract(
+        self, documents: Sequence[tuple[str, str]], questions: Mapping[str, str], request: Request
+    ) -> list[dict[str, Answer]]:
+        """Answer each field for each document, which is an id and a text. Equal texts are read once."""
+        self._warn_of_forced_values()
+        examples = input_checks.field_examples(
+            documents, questions, self._settings.language, self._settings.split
+        )
+        answers = self._values(examples, request)
+        found = {(e.context, e.question): answer for e, answer in zip(examples, answers, strict=True)}
+        blank = Answer(id="", text="", start=None, end=None, score=0.0)
+        return [
+            {
+                name: replace(found.get((text, question), blank), id=f"{id_}:{name}")
+                for name, question in questions.items()
+            }
+            for id_, text in documents
+        ]
+
+    def _values(self, examples: Sequence[Example], request: Request) -> list[Answer]:
+        """Answer the questions of fields, with spans widened to whole values in place of whole words."""
+        reader = self._model.reader
+        if not (isinstance(reader, ExtractiveReader) and reader.whole_words):
+            return answer_in_chunks(self._model, examples, request)
+        by_tokens = self._model._replace(reader=replace(reader, whole_words=False))
+        answers = answer_in_chunks(by_tokens, examples, request)
+        return [whole_value(answer, e.context) for e, answer in zip(examples, answers, strict=True)]
+
+    def _warn_of_forced_values(self) -> None:
+        """Warn, once, if nothing shows that the model can say that a field is absent."""
+        reader, postprocessor = self._model
+        is_own_choice = self._settings.null_threshold is not None or self._settings.min_confidence
+        is_fitted = postprocessor.null_threshold not in (None, NEUTRAL_THRESHOLD)
+        if not reader.has_logits or is_own_choice or is_fitted or self._has_warned_of_forced_values:
+            return
+        self._has_warned_of_forced_values = True
+        _log.warning(
+            "No null threshold was chosen for this model, so it may give a value for a field that a document "
+            "lacks. If fields can be absent, train it on a table that has empty cells for some."
+        )
 
 
-def _request(argument: str, count: object, overlapping: bool, label: str | None = None) -> Request:
+def answer_in_chunks(
+    model: PostprocessedReader, examples: Sequence[Example], request: Request
+) -> list[Answer]:
+    """Answer the examples in order, in parts of a size that bounds an extractive model's memory."""
+    # A function or a language model checks its budget and its share of failures over all of one call.
+    # A command's progress bar counts over all of them too.
+    size = _CHUNK if model.reader.has_logits and not request.label else len(examples)
+    answers = []
+    for chunk in input_checks.chunks(examples, size):
+        model.postprocessor.check_confidence(lists=has_documents(chunk))
+        answers += model.answer(chunk, request)
+    return answers
+
+
+def checked_request(argument: str, count: object, overlapping: bool, label: str | None = None) -> Request:
     """Check how many spans are asked for, by the argument of that name, and whether they may overlap."""
     return Request(
         input_checks.whole_number(argument, count, 1, MOST_ANSWERS),
@@ -162,97 +261,3 @@ def _numbered(pairs: Iterable[Any]) -> Iterator[tuple[int, object, object]]:
             raise BadInput(f"Item {number} is not a (question, context) pair.")
         question, context = pair
         yield number, question, context
-
-
-@public_with_settings
-def predict(
-    model: Any,
-    *,
-    question: str | None = None,
-    context: str | None = None,
-    input: Data | None = None,
-    n_best: int = 1,
-    overlapping: bool = True,
-    columns: Mapping[str, str] | None = None,
-    skip_invalid: bool = False,
-    encoding: str | None = None,
-    tokenizer: Any = None,
-    **settings: Unpack[AnswerKeywords],
-) -> dict[str, Any]:
-    """Answer one question from a passage, or every question of a data set.
-
-    It loads the model on each call. To load it once, use `Answerer`.
-
-    Args:
-        model: Anything that `Answerer` takes.
-        question: One question, to be answered from `context`.
-        context: The passage itself, of any length.
-        input: In place of those two, questions with passages or documents: a file, a Hub data set, a
-            DataFrame, a Dataset or a list of dicts.
-        n_best: How many spans to give for each question.
-        overlapping: Whether those spans may overlap.
-        columns: The input's own column name for each field.
-        skip_invalid: Leave out the rows that cannot be repaired, and list them.
-        encoding: The encoding of the input's file. Unless it is given, it is detected.
-        tokenizer: The tokenizer of a loaded model.
-        **settings: The settings of `Answerer`.
-
-    Returns:
-        What `debiasqa predict --json` prints: the `answers` in order, and the cause of each `skipped` row.
-
-    Example:
-        ```python
-        document = debiasqa.predict("runs/mine", input="dev.json")
-        print(document["answers"][0]["text"])
-        ```
-    """
-    has_pair = question is not None and context is not None and input is None
-    has_input = question is None and context is None and input is not None
-    if not (has_pair or has_input):
-        raise DebiasQAError("Pass either `question` and `context`, or `input`.")
-    progress_label = None if input is None else "Answering"
-    request = _request("n_best", n_best, overlapping, progress_label)
-    if input is None:
-        input_checks.refuse_file_name("question", question)
-        input_checks.refuse_file_name("context", context)
-    answerer = Answerer(model, tokenizer=tokenizer, **settings)
-    language = answerer._settings.language
-    skipped = {}
-    if input is None:
-        warn_unused(
-            {"columns": columns, "skip_invalid": skip_invalid, "encoding": encoding}, "without `input`"
-        )
-        examples = input_checks.examples([(0, question, context)], language)
-    else:
-        corpus = load(
-            input,
-            language=language,
-            columns=columns,
-            on_invalid="skip" if skip_invalid else "stop",
-            labelled=False,
-            encoding=encoding,
-        )
-        examples = corpus.examples
-        skipped = {row.id: row.cause for row in corpus.invalid}
-    answers = answerer._answer(examples, request)
-    with_documents = has_documents(examples)
-    return {"answers": [_as_json(answer, with_documents) for answer in answers], "skipped": skipped}
-
-
-def _as_json(answer: Answer, with_documents: bool) -> dict[str, Any]:
-    """Return an answer and its best spans as `predict` lists them."""
-    document: dict[str, Any] = {"id": answer.id, **_span_as_json(answer, with_documents)}
-    document["null_margin"] = answer.null_margin
-    document["confidence"] = answer.confidence
-    if answer._replies:
-        document["fault"] = answer.fault
-    document["n_best"] = [_span_as_json(span, with_documents) for span in answer.n_best]
-    return document
-
-
-def _span_as_json(span: Answer, with_documents: bool) -> dict[str, Any]:
-    fields = {key: getattr(span, key) for key in _SPAN_KEYS}
-    if with_documents:
-        fields["document"] = span.document
-        fields["documents"] = list(span.documents)
-    return fields

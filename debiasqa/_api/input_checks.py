@@ -5,7 +5,7 @@ from __future__ import annotations
 import os
 import re
 import reprlib
-from collections.abc import Iterable, Iterator, Mapping
+from collections.abc import Iterable, Iterator, Mapping, Sequence
 from itertools import islice
 from numbers import Integral
 from typing import TypeVar
@@ -16,20 +16,26 @@ from debiasqa._data import limits
 from debiasqa._data.documents import as_document
 from debiasqa._data.example import Document, Example
 from debiasqa._data.records import RowError
-from debiasqa._data.sentences import sentence_starts
+from debiasqa._data.sentences import Split, sentence_starts
 from debiasqa._util.errors import BadInput, clipped
 from debiasqa._util.files import expanded
 
 T = TypeVar("T")
 
-_LONGEST = {"question": limits.QUESTION_CHARACTERS, "context": limits.PASSAGE_CHARACTERS}
+_LONGEST = {
+    "question": limits.QUESTION_CHARACTERS,
+    "context": limits.PASSAGE_CHARACTERS,
+    "text": limits.PASSAGE_CHARACTERS,
+}
 _TEXT_FIELDS = ("text", "page_content", "content")
 _FILE_NAME = re.compile(
     r"\S+\.(csv|docx?|html?|jsonl?|md|odt|pdf|rst|rtf|tex|tsv|txt|xlsx|xml)", re.IGNORECASE
 )
 
 
-def examples(items: Iterable[tuple[int, object, object]], language: str) -> list[Example]:
+def examples(
+    items: Iterable[tuple[int, object, object]], language: str, split: Split | None
+) -> list[Example]:
     """Make an example of each item, which is a number, a question and a context."""
     made = []
     starts: dict[str, tuple[int, ...]] = {}
@@ -37,8 +43,37 @@ def examples(items: Iterable[tuple[int, object, object]], language: str) -> list
         question = _checked_text(question, "question", number)
         context = _checked_text(context, "context", number)
         if context not in starts:
-            starts[context] = sentence_starts(context, language)
+            starts[context] = sentence_starts(context, language, split)
         made.append(Example(str(number), question, context, starts[context]))
+    return made
+
+
+def document_texts(texts: object) -> list[str]:
+    """Check the documents whose fields are asked for. A blank one is allowed, as a scan may have no text."""
+    is_table = hasattr(texts, "columns")  # Iterating over one gives the names of its columns.
+    if is_table or isinstance(texts, str | bytes | Mapping) or not isinstance(texts, Iterable):
+        remedy = " Pass the column that holds them." if is_table else ""
+        raise BadInput(f"The documents must be a list of texts, not a {type(texts).__name__}.{remedy}")
+    return [
+        "" if isinstance(text, str) and not text.strip() else _checked_text(text, "text", number)
+        for number, text in enumerate(texts)
+    ]
+
+
+def field_examples(
+    documents: Sequence[tuple[str, str]], questions: Mapping[str, str], language: str, split: Split | None
+) -> list[Example]:
+    """Make an example of each field for each document, an id and a text, but for blank and repeated ones."""
+    for number, question in enumerate(questions.values()):
+        _checked_text(question, "question", number)
+    first_ids: dict[str, str] = {}
+    for id_, text in documents:
+        if text:
+            first_ids.setdefault(text, id_)
+    made = []
+    for text, id_ in first_ids.items():
+        starts = sentence_starts(text, language, split)
+        made += [Example(f"{id_}:{name}", question, text, starts) for name, question in questions.items()]
     return made
 
 

@@ -256,7 +256,7 @@ class QuestionAnsweringPipeline:
         numbered = (texts_of(number, item) for number, item in enumerate(asked))
         if isinstance(asked, Iterator):
             return self._stream(numbered, windower, options)
-        examples = input_checks.examples(numbered, self._reader.language)
+        examples = input_checks.examples(numbered, self._reader.language, self._reader.split)
         answers = list(self._answers(examples, windower, options))
         return answers[0] if len(answers) == 1 else answers
 
@@ -265,7 +265,7 @@ class QuestionAnsweringPipeline:
     ) -> Iterator[Found | list[Found]]:
         """Yield the answers to a generator's questions, reading only one batch ahead."""
         for chunk in input_checks.chunks(numbered, options.batch_size or _LOOK_AHEAD):
-            examples = input_checks.examples(chunk, self._reader.language)
+            examples = input_checks.examples(chunk, self._reader.language, self._reader.split)
             yield from self._answers(examples, windower, options)
 
     def _windower(self, options: Options) -> Windower:

@@ -18,22 +18,62 @@ from debiasqa._store.settings import AnswerSettings
 @click.command("predict")
 @options.model_argument
 @click.option("--question", help="One question, to be answered from --context.")
-@click.option("--context", help="The passage itself, of any length.")
+@click.option("--context", help="The passage or the document itself, of any length.")
 @click.option(
-    "--input", metavar="SRC", help="A file or a Hub data set of questions with passages or documents."
+    "--input", metavar="SRC", help="A file or a Hub data set of questions, or of documents to find fields in."
 )
+@click.option("--table", metavar="FILE", help="Write each document's fields to a .csv, .xlsx or .jsonl file.")
+@click.option("--replace", is_flag=True, help="Allow a --table that exists already.")
 @click.option("--n-best", type=int, default=1, help="How many spans to give for each question. Default: 1.")
 @click.option("--overlapping/--no-overlapping", default=True, help="Let those spans overlap. Default: on.")
 @setting_flags("columns", "encoding", "skip_invalid")
-@all_setting_flags(AnswerSettings, first=["min_confidence"], without=["model"])
+@all_setting_flags(AnswerSettings, first=["fields", "min_confidence"], without=["model"])
 @options.json_flag
 def command(model: str, as_json: bool, **settings: Any) -> None:
-    """Answer questions with a run folder, an export, a Hugging Face QA checkpoint or openai:NAME."""
+    """Answer questions or extract fields, with a run folder, an export, a QA checkpoint or openai:NAME."""
     document = debiasqa.predict(model, **settings)
     if as_json:
         print_json(document)
-    else:
+    elif "answers" in document:
         console().print(_answer_table(document["answers"], settings["n_best"]))
+    elif document["table"]:
+        console().print(_count_table(document))
+        console().print(f"Wrote {len(document['documents']):,} rows to {document['table']}", soft_wrap=True)
+    else:
+        console().print(_value_table(document["documents"]))
+
+
+def _count_table(document: dict[str, Any]) -> Table:
+    """Make a table of how many documents have a value for each field."""
+    table = Table(box=box.SIMPLE_HEAD)
+    table.add_column("Field", overflow="fold")
+    table.add_column("Question", overflow="fold")
+    table.add_column("Found", justify="right")
+    table.add_column("Empty", justify="right")
+    rows = document["documents"]
+    for name, question in document["fields"].items():
+        found = sum(bool(row["values"][name]["text"]) for row in rows)
+        table.add_row(name, question, f"{found:,}", f"{len(rows) - found:,}")
+    return table
+
+
+def _value_table(documents: list[dict[str, Any]]) -> Table:
+    """Make a table with a row for each field of each document."""
+    values = [(row, name, value) for row in documents for name, value in row["values"].items()]
+    shares = ["score"]
+    if any(value["confidence"] is not None for _, _, value in values):
+        shares.append("confidence")
+
+    table = Table(box=box.SIMPLE_HEAD)
+    for heading in ("Id", "Field", "Value"):
+        table.add_column(heading, overflow="fold")
+    for key in ("start", "end", *shares):
+        table.add_column(key.capitalize(), justify="right", overflow="fold")
+    for row, name, value in values:
+        text = value["text"] or f"({row['fault'] or value['fault'] or 'absent'})"
+        places = ["" if value[key] is None else str(value[key]) for key in ("start", "end")]
+        table.add_row(row["id"], name, text, *places, *(f"{value[key] or 0:.3f}" for key in shares))
+    return table
 
 
 def _answer_table(answers: list[dict[str, Any]], n_best: int) -> Table:

@@ -13,7 +13,7 @@ from fastapi.exceptions import RequestValidationError
 from pydantic import BaseModel, Field, StrictBool, StrictInt
 from starlette.exceptions import HTTPException
 
-from debiasqa._api.answerer import MOST_ANSWERS, Answerer
+from debiasqa._api.answerer import MOST_ANSWERS, VALUE_KEYS, Answerer
 from debiasqa._api.pipeline import QuestionAnsweringPipeline, has_saved_nothing
 from debiasqa._api.pipeline_inputs import Options
 from debiasqa._readers.extractive.reader import ExtractiveReader
@@ -42,7 +42,7 @@ _STATUSES = {TooLarge: 413, BadInput: 400, BudgetSpent: 429, UpstreamFailed: 502
 _WINDOW_SETTINGS = {"max_length", "advance", "max_answer"}
 _MOST_KEYS = 50
 """No object of a valid request has nearly so many."""
-_TYPE_NAMES = ("Pair", "Pair]", "Document", "str")
+_TYPE_NAMES = ("Pair", "Pair]", "Document", "str", "str]")
 """pydantic puts the name of a union's member in a fault's place, where it means nothing to a client."""
 
 
@@ -85,6 +85,13 @@ class Retrieved(BaseModel, extra="forbid"):
     question: str
     documents: list[str | Document]
     top_k: StrictInt = 1
+
+
+class Form(BaseModel, extra="forbid"):
+    """A document, and the fields to find in it: names, or questions by name. By default, the model's own."""
+
+    text: str
+    fields: dict[str, str] | list[str] | None = None
 
 
 def make_app(answerer: Answerer, limits: Limits, key: str, is_stopping: Callable[[], bool]) -> FastAPI:
@@ -131,6 +138,12 @@ def make_app(answerer: Answerer, limits: Limits, key: str, is_stopping: Callable
         """Answer from a retriever's documents, best first, with the model's null threshold and confidence."""
         work = partial(_answer_from_documents, answerer, body)
         return {"answers": await _while_connected(request, workers, work)}
+
+    @app.post("/extract", dependencies=[Depends(check_sizes)])
+    async def extract(body: Form, request: Request) -> dict[str, dict[str, dict[str, Any]]]:
+        """Find each field's value in one document. The text of an absent field is empty."""
+        work = partial(_find_values, answerer, body, limits)
+        return {"values": await _while_connected(request, workers, work)}
 
     return app
 
@@ -188,6 +201,24 @@ def _answer_from_documents(answerer: Answerer, body: Retrieved) -> list[dict[str
         check_work([(body.question, passage) for passage in passages], windower, windower, body.top_k)
     answers = answerer.answer_documents(**body.model_dump(exclude_none=True))
     return [{name: getattr(answer, name) for name in _FIELDS} for answer in answers]
+
+
+def _find_values(answerer: Answerer, body: Form, limits: Limits) -> dict[str, dict[str, Any]]:
+    """Extract the fields, if that is no more work than the same questions could ask of the route /."""
+    questions = answerer._questions(body.fields)
+    if len(questions) > limits.max_items:
+        raise TooLarge(f"There are {len(questions):,} fields, and the limit is {limits.max_items:,}.")
+    if len(questions) * len(body.text.encode(errors="replace")) > limits.max_body:
+        raise TooLarge(
+            f"The text is read once for each of {len(questions):,} fields, which comes to more than the "
+            f"limit of {limits.max_body:,} bytes. Ask for fewer fields at once."
+        )
+    reader = answerer._model.reader
+    if isinstance(reader, ExtractiveReader):
+        windower = reader.network.windower
+        check_work([(question, body.text) for question in questions.values()], windower, windower, top_k=1)
+    values = answerer.extract(body.text, questions)
+    return {name: {key: getattr(answer, key) for key in VALUE_KEYS} for name, answer in values.items()}
 
 
 async def _explain(_: Request, error: Exception) -> Response:

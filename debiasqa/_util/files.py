@@ -26,6 +26,13 @@ def expanded(path: str | os.PathLike[str]) -> Path:
     return Path(os.path.expanduser(path))  # noqa: PTH111
 
 
+def is_pipe(source: str) -> bool:
+    """Tell whether a source is a pipe, which can be read only once."""
+    with suppress(OSError):  # A Hub name need not be a valid path.
+        return expanded(source).is_fifo()
+    return False
+
+
 def cache_folder(name: str) -> Path:
     """Make one of the caches. They hold users' text, so all that exist are closed to everyone else."""
     import platformdirs

@@ -142,6 +142,7 @@ def test_the_examples_on_answering_and_scoring_run(finished, recipe, tmp_path, m
     (tmp_path / "predictions.json").write_text(json.dumps({row["id"]: "oak" for row in rows}))
     answerer, pipeline = debiasqa.Answerer, QuestionAnsweringPipeline
     documented = [answerer, answerer.answer, answerer.answer_many, answerer.answer_documents]
+    documented += [answerer.extract, answerer.extract_many, debiasqa.load_questions]
     documented += [debiasqa.pipeline, pipeline, pipeline.__call__, pipeline.predict, pipeline.save_pretrained]
     documented += [debiasqa.predict, debiasqa.score, debiasqa.DebiasQAError]
     names = {"debiasqa": debiasqa}

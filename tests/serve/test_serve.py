@@ -284,6 +284,42 @@ def test_a_failed_reply_is_an_error_with_its_cause(chat, count):
     assert "empty" in reply.json()["error"]
 
 
+def test_fields_get_the_answerers_values():
+    text, fields = ITEMS[0]["context"], {"tree": "what oak?", "crop": "what rye?"}
+    expected = debiasqa.Answerer(EXPORT).extract(text, fields)
+    client = TestClient(app_of(EXPORT, fields=fields))
+    for body, names in (
+        ({}, ["tree", "crop"]),
+        ({"fields": ["crop"]}, ["crop"]),
+        ({"fields": fields}, fields),
+    ):
+        values = client.post("/extract", json={"text": text} | body).json()["values"]
+        assert [(name, value["text"], value["start"]) for name, value in values.items()] == [
+            (name, expected[name].text, expected[name].start) for name in names
+        ]
+
+
+@pytest.mark.parametrize(
+    ("body", "headers", "status", "cause"),
+    [
+        ({"text": "oak", "fields": ["tree"]}, {}, 401, "bearer token"),
+        ({"text": "oak"}, KEY, 400, "Name them with `fields`"),
+        (
+            {"text": "oak", "fields": {"tree": 1}},
+            KEY,
+            422,
+            "body.fields.tree: Input should be a valid string",
+        ),
+        ({"text": "oak", "fields": list("abcd")}, KEY, 413, "the limit is 3"),
+        ({"text": "oak", "fields": {name: name for name in "abcd"}}, KEY, 413, "the limit is 3"),
+        ({"text": "oak " * 500, "fields": list("abc")}, KEY, 413, "once for each of 3 fields"),
+    ],
+)
+def test_extraction_has_the_same_guards(served, body, headers, status, cause):
+    reply = ask(served, "/extract", body, headers)
+    assert (reply[0], cause in reply[1]["error"]) == (status, True), reply
+
+
 def test_a_taken_port_is_named(invoke):
     with socket.create_server(("127.0.0.1", 0)) as taken:
         assert "another --host or --port" in invoke("serve", EXPORT, "--port", taken.getsockname()[1]).stderr
