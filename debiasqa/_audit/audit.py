@@ -5,31 +5,33 @@ from __future__ import annotations
 import inspect
 import logging
 import os
-from collections.abc import Mapping, MutableMapping
+from collections.abc import Iterator, Mapping, MutableMapping
 from dataclasses import replace
 from functools import partial
 from pathlib import Path
 from typing import Any
 
 from debiasqa._api.keywords import Plugins
+from debiasqa._audit.by_question import by_question
+from debiasqa._audit.commands import AuditCall
 from debiasqa._audit.findings import conclusion, data_findings, model_findings
 from debiasqa._audit.probe import Probe, probe
+from debiasqa._audit.sample import place_questions, size_for_length, unseen_questions, within_budget
 from debiasqa._data.corpus import Corpus, Invalid, load
 from debiasqa._data.distractors import with_distractors
 from debiasqa._data.documents import has_documents, on_gold_document
-from debiasqa._data.example import Example
-from debiasqa._data.memory import Data, InMemory, as_source
+from debiasqa._data.fields import Fields
+from debiasqa._data.memory import Data, as_source
+from debiasqa._data.sentences import Split
 from debiasqa._evaluation.scorers import choose_scorer
 from debiasqa._evaluation.scripts import check_script
-from debiasqa._readers.function import FunctionModel
-from debiasqa._readers.model import Model, PostprocessedReader
+from debiasqa._readers.model import PostprocessedReader
 from debiasqa._readers.open import open_model
 from debiasqa._readers.reader import Request
 from debiasqa._readers.text import TextModel
-from debiasqa._shortcuts.placement import Placements, place
+from debiasqa._shortcuts.placement import Placements
 from debiasqa._shortcuts.registry import DEFAULT_FOR_DOCUMENTS, LoadedShortcut, load_shortcut
 from debiasqa._store.folder import output_path
-from debiasqa._store.seen import read_seen
 from debiasqa._store.settings import Settings
 from debiasqa._util.errors import DebiasQAError
 from debiasqa._util.files import write_text
@@ -51,6 +53,8 @@ def audit(
     tokenizer: Any = None,
     report: str | os.PathLike[str] | None = None,
     language: str | None = None,
+    split: Split | None = None,
+    fields: Fields | None = None,
     columns: Mapping[str, str] | None = None,
     max_eval: int | None = DEFAULT_MAX_EVAL,
     plugins: Plugins | None = None,
@@ -79,8 +83,13 @@ def audit(
         tokenizer: The tokenizer of a loaded model.
         report: Where to write a self-contained HTML page.
         language: The language of the text. Unless given, a run folder's own, or else English.
+        split: What counts as a sentence: "auto", "sentences" or "lines". Unless given, a run folder's own, or
+            else "auto".
+        fields: For a table with one row for each document, the columns to ask for, as names or as
+            {name: question}. Unless given, a run folder's own.
         columns: The data's own column names, by field.
         max_eval: How many questions the model answers in each position. None asks all that can be moved.
+            The default is lowered for passages of over 4,000 characters, to bound the work.
         plugins: The model's plugins, such as "a,b" or "none". A run's own unless given.
         options: Plugin options, by "plugin.option".
         device: Where the model runs.
@@ -91,7 +100,7 @@ def audit(
         max_calls: The most questions to put to the model in all. It lowers `max_eval`.
         answers: A function's answers from an earlier call. New ones are added as they come.
         distractors: Put each question's passage among this many others, and audit their order.
-        max_gap: The gap in F1 from which the model counts as biased, in place of the shortcut's own limit.
+        max_gap: The gap or fall in F1 from which the model counts as biased, in place of the usual limit.
         max_answer: The most tokens in an answer.
         prompt: For a language model, a file or a template with {documents} and {question}.
         request: For a language model, further fields of each request.
@@ -115,14 +124,10 @@ def audit(
     max_gap = None if max_gap is None else float(max_gap)
     _check_ranges(max_eval, distractors, max_gap)
 
-    # The arguments as the user gave them. The commands in the advice repeat them.
-    data_flags = {
-        "language": language,
-        "columns": columns,
-        "encoding": encoding,
-        "scorer": scorer,
-        "distractors": distractors,
-    }
+    if isinstance(fields, Iterator):
+        fields = list(fields)
+
+    # The arguments as the user gave them. The advice repeats them.
     asking = {
         "max_answer": max_answer,
         "prompt": prompt,
@@ -130,8 +135,21 @@ def audit(
         "concurrency": concurrency,
         "timeout": timeout,
     }
+    reading = {"language": language, "split": split, "fields": fields}
     test_flags = _not_default(
         device=device, precision=precision, max_eval=max_eval, **asking, max_gap=max_gap
+    )
+    arguments = _not_default(
+        model=model,
+        tokenizer=tokenizer,
+        **reading,
+        columns=columns,
+        encoding=encoding,
+        scorer=scorer,
+        distractors=distractors,
+        shortcut=shortcut,
+        max_calls=max_calls,
+        **test_flags,
     )
     if model is None:
         if plugins or options:
@@ -143,44 +161,55 @@ def audit(
     page = None if report is None else _report_path(report)
     opened = None if model is None else open_model(model, tokenizer, answers)
     load_shortcut(shortcut)
+    settings = None
     if opened:
         given = {"plugins": plugins, "options": options, "device": device, "precision": precision, **asking}
         if max_calls and isinstance(opened, TextModel):
             given["max_calls"] = max(max_calls, 0)
-        settings = opened.settings(Settings, given | {"language": language})
-        language = settings.language
+        settings = opened.settings(Settings, given | reading)
+        language, split, fields = settings.language, settings.split, settings.fields
         scorer = scorer or opened.scorer
+    elif split is None:
+        split = "auto"
     language = "en" if language is None else language
     scorer_in_use = choose_scorer(language, scorer)
 
     source = as_source(data)
-    corpus = load(source, language=language, columns=columns, on_invalid="skip", encoding=encoding)
+    corpus = load(
+        source,
+        language=language,
+        split=split,
+        fields=fields,
+        columns=columns,
+        on_invalid="skip",
+        encoding=encoding,
+    )
     if opened:
         check_script(corpus.name, corpus.examples, language, scorer)
     if distractors:
         lists = with_distractors(corpus.examples, distractors, corpus.examples, _SEARCH_DEPTH)
         corpus = replace(corpus, examples=lists)
     audited = _choose_shortcut(shortcut, corpus)
-    corpus = _fit_to_shortcut(corpus, audited, language)
+    corpus = _fit_to_shortcut(corpus, audited, language, split)
 
-    shown_source = "FILE" if isinstance(source, InMemory) else source
-    shown_language = None if language == "en" else language
-    findings = data_findings(
-        corpus, shown_source, language, data_flags | {"language": shown_language}, audited
-    )
-
-    if opened:
+    call = AuditCall(source, corpus, audited, arguments, opened, settings)
+    grouped = by_question(corpus.examples, audited) if audited.is_position else None
+    findings = data_findings(call, language, grouped)
+    if opened and settings:
         path = os.fspath(model) if isinstance(model, str | os.PathLike) else None
-        unseen = _unseen_questions(corpus.examples, path)
-        placements = _place_questions(corpus.examples, unseen, audited, max_eval, max_calls)
-        measured = _probe_model(opened.load(settings), placements, scorer_in_use, audited)
-        findings["model"] = model_findings(
-            measured,
-            model=path or opened.name,
+        unseen = unseen_questions(corpus.examples, path)
+        if max_eval == DEFAULT_MAX_EVAL and not audited.on_documents:
+            max_eval = size_for_length(corpus.examples, DEFAULT_MAX_EVAL)
+        placements = place_questions(corpus.examples, unseen, audited, grouped, max_eval, max_calls)
+        loaded = opened.load(settings)
+        placements = within_budget(placements, loaded.reader, max_calls)
+        findings |= model_findings(
+            call,
+            _probe_model(loaded, placements, scorer_in_use, audited),
+            grouped,
+            name=path or opened.name,
             scorer=scorer_in_use,
-            shortcut=audited,
-            source=shown_source if _command_can_mend(opened, audited) else None,
-            flags=data_flags | test_flags | {"plugins": settings.plugins, "options": options},
+            data_has_own_places=findings["verdict"]["own_places"],
             all_seen=not unseen,
         )
     findings["conclusion"] = conclusion(findings)
@@ -211,7 +240,7 @@ def _choose_shortcut(name: str | None, corpus: Corpus) -> LoadedShortcut:
     return load_shortcut(name)
 
 
-def _fit_to_shortcut(corpus: Corpus, shortcut: LoadedShortcut, language: str) -> Corpus:
+def _fit_to_shortcut(corpus: Corpus, shortcut: LoadedShortcut, language: str, split: Split | None) -> Corpus:
     """Give the data the shape that the shortcut needs. One among sentences gets each list's gold document."""
     if has_documents(corpus.examples) == shortcut.on_documents or not corpus.examples:
         return corpus
@@ -222,7 +251,7 @@ def _fit_to_shortcut(corpus: Corpus, shortcut: LoadedShortcut, language: str) ->
     examples = []
     invalid = list(corpus.invalid)
     for example in corpus.examples:
-        on_one_passage = on_gold_document(example, language)
+        on_one_passage = on_gold_document(example, language, split)
         if on_one_passage is None:
             invalid.append(Invalid(example.id, "no gold document holds the answer"))
         else:
@@ -230,38 +259,13 @@ def _fit_to_shortcut(corpus: Corpus, shortcut: LoadedShortcut, language: str) ->
     return replace(corpus, examples=examples, invalid=invalid)
 
 
-def _unseen_questions(examples: list[Example], model_path: str | None) -> list[Example]:
-    """Leave out what a run was trained or calibrated on. It may know those answers by heart, in any place."""
-    if model_path is None:
-        return examples
-    seen = read_seen(model_path)
-    if not seen.questions:
-        return examples
-    return [example for example in examples if not seen.has_question(example)]
-
-
-def _place_questions(
-    examples: list[Example],
-    unseen: list[Example],
-    shortcut: LoadedShortcut,
-    max_eval: int | None,
-    max_calls: int | None,
-) -> Placements:
-    """Choose the questions of the model's test among the unseen ones, or among all if none is unseen."""
-    placements = place(unseen or examples, max_eval, shortcut.name, max_calls)
-    if 0 < len(unseen) < len(examples):
-        seen = {"trained or calibrated on": len(examples) - len(unseen)}
-        placements = replace(placements, left_out=seen | placements.left_out)
-    questions = f"{len(placements.originals):,}"
-    _log.info("Asking %s questions in up to %d ways each.", questions, len(placements.by_position))
-    return placements
-
-
 def _probe_model(
     model: PostprocessedReader, placements: Placements, scorer: str, shortcut: LoadedShortcut
 ) -> Probe:
     """Run the test. A plugin that reorders, as the test does, is judged by what it gains instead."""
-    request = Request(label="Answering")
+    count = f"{len(placements.originals):,}"
+    _log.info("Asking %s questions in up to %d ways each.", count, len(placements.by_position))
+    request = Request(label="Answering", logits=shortcut.is_position)
     without = None
     plugin = _reordering_plugin(model, shortcut)
     if plugin is not None:
@@ -276,16 +280,11 @@ def _reordering_plugin(model: PostprocessedReader, shortcut: LoadedShortcut) -> 
         return None
     if shortcut.on_documents and model.reader.has_logits:
         return None  # An extractive model reads each document alone, so no plugin orders them.
+    if not shortcut.on_documents and not model.reader.has_logits:
+        return None  # A vote can still follow the passage as written, so the gap judges it.
     hook = "orders" if shortcut.on_documents else "views"
     names = [plugin.name for plugin in model.reader.describe().plugins if hook in plugin.hooks]
     return names[-1] if names else None
-
-
-def _command_can_mend(model: Model, shortcut: LoadedShortcut) -> bool:
-    """Tell whether a command line can give this model a plugin against the shortcut."""
-    if shortcut.on_documents:
-        return not isinstance(model, FunctionModel)  # Only Python can pass a function.
-    return model.takes_plugins
 
 
 def _write_report(path: Path, findings: dict[str, Any]) -> None:

@@ -5,6 +5,7 @@ from __future__ import annotations
 from collections import Counter
 from collections.abc import Callable, Iterable, Mapping, Sequence
 from dataclasses import dataclass, field
+from typing import NamedTuple
 
 import numpy as np
 
@@ -32,6 +33,23 @@ class Attempt:
     predicted_span: tuple[int, int] | None
     em: float
     f1: float
+
+
+class Move(NamedTuple):
+    """A question under one condition, with the model's answer and its F1."""
+
+    position: str
+    example: Example
+    answer: Answer
+    f1: float
+
+
+class Trial(NamedTuple):
+    """A question as it was written, and under each condition that it can take."""
+
+    original: Example
+    f1_as_written: float
+    moves: list[Move]
 
 
 @dataclass(frozen=True, slots=True)
@@ -84,6 +102,8 @@ class Probe:
     orders: dict[str, Alternative] = field(default_factory=dict)
     faults: dict[str, int] = field(default_factory=dict)
     """How many of a language model's replies were faulty, by cause."""
+    trials: list[Trial] = field(default_factory=list, repr=False)
+    """What happened to each question. The JSON document leaves this out."""
 
     @property
     def best_position(self) -> str:
@@ -115,7 +135,7 @@ def probe(
 
     `without` is the name of a plugin that rereads, and how the model answers without that plugin.
     """
-    answers = _ask(answer, _all_forms(placements))
+    answers = _ask(answer, all_forms(placements))
     plain_answers: _Answers = {}
     if without:
         plugin, answer_plainly = without
@@ -162,10 +182,11 @@ def probe(
         references=references,
         orders=orders,
         faults=dict(_faults(answers)),
+        trials=_trials(placements, answers, attempts, as_written),
     )
 
 
-def _all_forms(placements: Placements) -> list[Example]:
+def all_forms(placements: Placements) -> list[Example]:
     """List every form of every question, with the forms of one question next to each other."""
     rows = zip(
         *placements.by_position.values(),
@@ -228,6 +249,21 @@ def _attempts(placements: Placements, answers: _Answers, scorer: str) -> _Attemp
                 None if example is None else _attempt(example, position, answers[_key(example)], scorer)
             )
     return table
+
+
+def _trials(
+    placements: Placements, answers: _Answers, attempts: _Attempts, as_written: Floats
+) -> list[Trial]:
+    """Gather each question's answers and scores."""
+    trials = []
+    for number, original in enumerate(placements.originals):
+        moves = []
+        for attempt, column in zip(attempts[number], placements.by_position.values(), strict=True):
+            example = column[number]
+            if attempt and example:
+                moves.append(Move(attempt.position, example, answers[_key(example)], attempt.f1))
+        trials.append(Trial(original, float(as_written[number]), moves))
+    return trials
 
 
 def _score_table(attempts: _Attempts, metric: str) -> Floats:

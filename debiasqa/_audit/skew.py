@@ -17,6 +17,8 @@ FIFTHS = ("0-20%", "20-40%", "40-60%", "60-80%", "80-100%")
 
 LONG_PASSAGE = 400
 """The length, in characters, from which a passage is unlikely to be a single sentence."""
+LONG_DOCUMENT = 4000
+"""The length, in characters, from which a passage is a document that takes many windows."""
 
 
 @dataclass(frozen=True, slots=True)

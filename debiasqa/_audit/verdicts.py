@@ -15,14 +15,16 @@ from debiasqa._shortcuts.registry import LoadedShortcut
 _MIN_F1 = 10.0
 """The F1 that a model must reach in some position. Below it, there are too few right answers to lose."""
 
-_MIN_COVERAGE = 1 / 4
+MIN_COVERAGE = 1 / 4
 """The share of the questions that a measure must cover before it can clear the data."""
 
-_MIN_CEILING = 50.0
+MIN_CEILING = 50.0
 """The skew of two equal sentences with every answer in the first. Below it, the limit shrinks no further."""
 
-_TOO_CLOSE = "It is too close to call on this many questions."
-_MORE_QUESTIONS = " More questions would settle it: raise --max-eval, or bring more passages."
+TOO_CLOSE = "It is too close to call on this many questions."
+MORE_QUESTIONS = " More questions would settle it: raise --max-eval, or bring more passages."
+DATA_TOO_CLOSE = "It is too close to call on this much data."
+MORE_PASSAGES = " Bring more passages, or test a trained model with --model."
 
 Level = Literal["biased", "fine", "inconclusive", "not_applicable"]
 
@@ -34,6 +36,8 @@ class Verdict:
     level: Level
     headline: str
     reason: str
+    own_places: bool = False
+    """Whether the bias is that each question has a usual place of its own, as the fields of a form do."""
 
 
 ALL_SEEN = Verdict(
@@ -44,15 +48,23 @@ ALL_SEEN = Verdict(
 
 
 def judge_data(
-    sentences: Spread | None, fifths: Spread | None, questions: int, shortcut: LoadedShortcut
+    sentences: Spread | None,
+    fifths: Spread | None,
+    questions: int,
+    shortcut: LoadedShortcut,
+    *,
+    quotes_cost: bool = True,
 ) -> Verdict:
-    """Say whether training on the data teaches a shortcut. `questions` counts the answers with a place."""
+    """Say whether training on the data teaches a shortcut. `questions` counts the answers with a place.
+
+    `quotes_cost` is false for data unlike that of the runs which measured the costs.
+    """
     if sentences is None:
         reason = "No usable question has an answer at a known place in its passage."
         return Verdict("inconclusive", "There is nothing to measure.", reason)
     # Short passages leave less room for skew, even with every answer in sentence 1.
     ceiling = (100 - sentences.expected["1"]) * questions / max(sentences.judged, 1)
-    sentence_limit = shortcut.limit("skew_by_sentence", max(ceiling, _MIN_CEILING))
+    sentence_limit = shortcut.limit("skew_by_sentence", max(ceiling, MIN_CEILING))
     sentence = shortcut.say("part", sentences.favoured)
     measures = [(sentences, sentence_limit, sentence, "passages of several sentences")]
     if fifths:
@@ -63,18 +75,18 @@ def judge_data(
     for spread, limit, part, scope in measures:
         if spread.skew is None or limit is None:
             continue
-        level = _compare(spread.skew, limit.value)
-        if level == "biased" or spread.judged >= _MIN_COVERAGE * questions:
+        level = compare(spread.skew, limit.value)
+        if level == "biased" or spread.judged >= MIN_COVERAGE * questions:
             # The runs behind the curve lean towards the start. A lean elsewhere costs another amount.
-            curve = limit.harm if spread.favoured in (POSITIONS[0], FIFTHS[0]) else None
+            is_covered = quotes_cost and spread.favoured in (POSITIONS[0], FIFTHS[0])
+            curve = limit.harm if is_covered else None
             cost = _describe_cost("trained with a skew", curve, spread.skew)
             reasons.setdefault(level, _describe_skew(spread, spread.skew, part, scope, limit.value) + cost)
 
     if "biased" in reasons:
         return Verdict("biased", "The data is skewed: debias when you train on it.", reasons["biased"])
     if "inconclusive" in reasons:
-        reason = f"{reasons['inconclusive']} Bring more passages, or test a trained model with --model."
-        return Verdict("inconclusive", "It is too close to call on this much data.", reason)
+        return Verdict("inconclusive", DATA_TOO_CLOSE, reasons["inconclusive"] + MORE_PASSAGES)
     if "fine" in reasons:
         return Verdict("fine", "The data shows no need to debias.", reasons["fine"])
     if sentences.tied:
@@ -87,6 +99,16 @@ def judge_data(
     return Verdict("not_applicable", "The passages are too short to be skewed: no need to debias.", reason)
 
 
+def judge_whole_passages(whole: int, questions: int) -> Verdict:
+    """Say that data whose answers are their whole passages is unfit to train on, whatever its skew."""
+    headline = "The answers are their whole passages: give each question the text that its answer comes from."
+    reason = (
+        f"{whole:,} of {questions:,} answers are the whole passage, so a model learns to return the passage "
+        "from its start. No plugin mends that."
+    )
+    return Verdict("not_applicable", headline, reason)
+
+
 def judge_lists(first: int, without_gold: int, questions: int) -> Verdict:
     """Say what lists of documents show without a reader. `first` counts those with a gold document first."""
     reason = (
@@ -96,8 +118,13 @@ def judge_lists(first: int, without_gold: int, questions: int) -> Verdict:
     return Verdict("not_applicable", "Only a test of your reader can tell whether order matters.", reason)
 
 
-def judge_model(probe: Probe, shortcut: LoadedShortcut, max_gap: float | None = None) -> Verdict:
-    """Say whether moving the answer changes the model's F1 by enough to matter."""
+def judge_model(
+    probe: Probe, shortcut: LoadedShortcut, max_gap: float | None = None, quotes_cost: bool = True
+) -> Verdict:
+    """Say whether moving the answer changes the model's F1 by enough to matter.
+
+    `quotes_cost` is false for data unlike that of the runs which measured the costs.
+    """
     best = probe.best_position
     worst = probe.worst_position
     condition = shortcut.say("condition")
@@ -110,7 +137,7 @@ def judge_model(probe: Probe, shortcut: LoadedShortcut, max_gap: float | None = 
             "inconclusive", "The model gets too few answers right to tell.", reason + _describe_faults(probe)
         )
 
-    limit = _gap_limit(shortcut, max_gap)
+    limit = gap_limit(shortcut, max_gap)
     remarks = _describe_orders(probe) + _describe_faults(probe)
     if probe.rereading:
         verdict = _judge_rereading(probe.rereading, probe.f1_as_written, shortcut.on_documents)
@@ -121,17 +148,19 @@ def judge_model(probe: Probe, shortcut: LoadedShortcut, max_gap: float | None = 
     reason = (
         f"On the same questions, F1 is {probe.f1[best].value:.1f} {under} {shortcut.say('label', best)} and "
         f"{probe.f1[worst].value:.1f} {under} {shortcut.say('label', worst)}. "
-        f"The gap is {_quote(probe.gap)}; {limit.value:g} or more counts as leaning."
+        f"The gap is {quote(probe.gap)}; {limit.value:g} or more counts as leaning."
     )
-    reason += _describe_cost("with a gap", limit.harm, probe.gap) + remarks
-    level = _compare(probe.gap, limit.value)
+    # The models behind the curve do best in sentence 1. A lean elsewhere costs another amount.
+    curve = limit.harm if quotes_cost and best == POSITIONS[0] else None
+    reason += _describe_cost("with a gap", curve, probe.gap) + remarks
+    level = compare(probe.gap, limit.value)
     if level == "biased":
         verdict = Verdict(level, f"The model leans on {shortcut.name}: debias it.", reason)
     elif level == "fine":
         headline = f"The model holds up well enough in every {condition} tested: no need to debias."
         verdict = Verdict(level, headline, reason)
     else:
-        verdict = Verdict(level, _TOO_CLOSE, reason + _MORE_QUESTIONS)
+        verdict = Verdict(level, TOO_CLOSE, reason + MORE_QUESTIONS)
     return _with_other_orders(verdict, probe, limit.value)
 
 
@@ -141,15 +170,15 @@ def _with_other_orders(verdict: Verdict, probe: Probe, limit: float) -> Verdict:
         return verdict
     name = probe.best_order
     gain = probe.orders[name].gain
-    level = _compare(gain, limit)
+    level = compare(gain, limit)
     if level == "biased":
         headline = f"The model does much better with the lists as '{name}': give them to it so."
-        return Verdict(level, headline, verdict.reason.removesuffix(_MORE_QUESTIONS))
+        return Verdict(level, headline, verdict.reason.removesuffix(MORE_QUESTIONS))
     if verdict.level != "fine" or probe.rereading:
         return verdict
     if level == "inconclusive":
         doubt = f" '{name}' may gain {limit:g} or more: its interval reaches {gain.high:.1f}."
-        return Verdict(level, _TOO_CLOSE, verdict.reason + doubt + _MORE_QUESTIONS)
+        return Verdict(level, TOO_CLOSE, verdict.reason + doubt + MORE_QUESTIONS)
     if gain.low > 0:
         headline = f"The model holds up well enough, though '{name}' gains it {gain.value:.1f} F1."
         return Verdict(level, headline, verdict.reason)
@@ -160,10 +189,10 @@ def wants_another_order(probe: Probe, shortcut: LoadedShortcut, max_gap: float |
     """Tell whether a model was judged biased only because another order of the lists gains so much."""
     if probe.rereading:
         return probe.rereading.gain.high >= 0
-    return _compare(probe.gap, _gap_limit(shortcut, max_gap).value) != "biased"
+    return compare(probe.gap, gap_limit(shortcut, max_gap).value) != "biased"
 
 
-def _gap_limit(shortcut: LoadedShortcut, max_gap: float | None) -> Limit:
+def gap_limit(shortcut: LoadedShortcut, max_gap: float | None) -> Limit:
     """Return the shortcut's limit on the gap, or the user's own."""
     limit = shortcut.limit("gap")
     assert limit is not None
@@ -177,7 +206,7 @@ def _describe_orders(probe: Probe) -> str:
     name = probe.best_order
     gain = probe.orders[name].gain
     if gain.low > 0:
-        return f" On the real lists, '{name}' gains {_quote(gain)} over the retriever's order."
+        return f" On the real lists, '{name}' gains {quote(gain)} over the retriever's order."
     return " On the real lists, no order that was tried beats the retriever's beyond chance."
 
 
@@ -200,7 +229,7 @@ def _judge_rereading(rereading: Rereading, f1: Interval, on_documents: bool) -> 
         )
     reason = (
         f"{opening}, F1 is {f1.value:.1f} with it and {rereading.f1_without.value:.1f} without, "
-        f"a change of {_quote(gain)}."
+        f"a change of {quote(gain)}."
     )
     if gain.high < 0:
         return Verdict("biased", f"'{plugin}' lowers F1 on this data: leave it out, or train again.", reason)
@@ -209,10 +238,10 @@ def _judge_rereading(rereading: Rereading, f1: Interval, on_documents: bool) -> 
         if not on_documents:
             effect = f"evens out position, and {effect}"
         return Verdict("fine", f"'{plugin}' {effect} on this data.", reason)
-    return Verdict("inconclusive", _TOO_CLOSE, reason + _MORE_QUESTIONS)
+    return Verdict("inconclusive", TOO_CLOSE, reason + MORE_QUESTIONS)
 
 
-def _compare(interval: Interval, limit: float) -> Level:
+def compare(interval: Interval, limit: float) -> Level:
     """Compare a measure with its limit.
 
     It is biased if the estimate reaches the limit and the whole interval lies above half of it. It is fine if
@@ -227,7 +256,7 @@ def _describe_skew(spread: Spread, skew: Interval, part: str, scope: str, limit:
     return (
         f"{part} holds {spread.observed[spread.favoured]:.0f}% of the answers, where length alone would give "
         f"it {spread.expected[spread.favoured]:.0f}%. Over the {spread.judged:,} answers in {scope}, "
-        f"the skew is {_quote(skew)}; {limit:g} or more counts as skewed."
+        f"the skew is {quote(skew)}; {limit:g} or more counts as skewed."
     )
 
 
@@ -255,5 +284,5 @@ def _describe_cost(which: str, curve: Harm | None, measured: Interval) -> str:
     )
 
 
-def _quote(interval: Interval) -> str:
+def quote(interval: Interval) -> str:
     return f"{interval.value:.1f} (95% interval {interval.low:.1f} to {interval.high:.1f})"

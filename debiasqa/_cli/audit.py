@@ -16,11 +16,12 @@ from debiasqa._cli.output import GATE_FAILED, console, print_json, title_and_uni
 from debiasqa._cli.setting_flags import setting_flags
 from debiasqa._shortcuts.registry import load_shortcut
 from debiasqa._store.settings import Settings
-from debiasqa._util.errors import choices
+from debiasqa._util.errors import choices, clipped
 
 _STYLES = {"biased": "bold red", "inconclusive": "bold yellow"}
 _LEVELS = ("biased", "inconclusive", "fine", "not_applicable")
 _IDS_SHOWN = 5
+_GROUPS_SHOWN = 10
 
 
 def _parse_levels(text: str | None) -> list[str]:
@@ -41,7 +42,7 @@ def _parse_levels(text: str | None) -> list[str]:
     "--max-eval",
     type=click.IntRange(min=1),
     metavar="N",
-    help="How many questions the model answers in each position. Default: 300.",
+    help="How many questions the model answers in each position. Default: 300, or fewer on long documents.",
 )
 @click.option(
     "--fail-on",
@@ -49,8 +50,8 @@ def _parse_levels(text: str | None) -> list[str]:
     callback=options.callback(_parse_levels),
     help="Exit with status 3 on such a verdict, as in biased,inconclusive.",
 )
-@click.option("--max-gap", type=float, metavar="N", help="The gap in F1 from which a model counts as biased.")
-@setting_flags("distractors", "language", "shortcut", "scorer", "columns", "encoding")
+@click.option("--max-gap", type=float, metavar="N", help="The gap or fall in F1 that counts as a bias.")
+@setting_flags("distractors", "language", "split", "fields", "shortcut", "scorer", "columns", "encoding")
 @setting_flags("plugins", "options", "device", "precision", "max_answer", *Settings.for_chat_only())
 @options.json_flag
 def command(data: str, as_json: bool, fail_on: list[str], **settings: Any) -> None:
@@ -76,6 +77,7 @@ def _print_findings(findings: dict[str, Any]) -> None:
     _print_data(findings)
     if findings["model"]:
         _print_model(findings["model"], findings["shortcut"])
+        _print_falls(findings["by_question"])
         _print_reason(findings["model"]["verdict"], findings["conclusion"])
     _print_verdict(findings["conclusion"])
 
@@ -95,6 +97,7 @@ def _print_data(findings: dict[str, Any]) -> None:
     for note in notes(findings):
         out.print(note)
     _print_positions(findings, unit)
+    _print_places(findings["by_question"])
     _print_reason(findings["verdict"], findings["conclusion"])
 
 
@@ -115,6 +118,38 @@ def _print_positions(findings: dict[str, Any], unit: str) -> None:
     if fifths:
         rows = [[part, *_shares(fifths, part)] for part in fifths["observed"]]
         _print_table(("Part of passage", "Share", "By length alone"), rows)
+
+
+def _print_places(groups: Sequence[dict[str, Any]]) -> None:
+    """Print the usual place and the skew of each group of questions."""
+    rows = []
+    for group in _most_telling([group for group in groups if group["skew"]], "skew"):
+        place = f"{group['usual_place']} ({group['usual_share']:.0f}%)"
+        rows.append([clipped(group["text"]), f"{group['count']:,}", place, *_bounds(group["skew"])])
+    _print_groups(("Question", "Count", "Usual place", "Skew", "95% interval"), rows, len(groups))
+
+
+def _print_falls(groups: Sequence[dict[str, Any]]) -> None:
+    """Print each group's F1 as written and with its answers moved."""
+    rows = []
+    for group in _most_telling([group for group in groups if group["asked"]], "fall"):
+        scores = f"{group['f1_as_written']:.1f}", f"{group['f1_moved']:.1f}"
+        rows.append([clipped(group["text"]), f"{group['asked']:,}", *scores, *_bounds(group["fall"])])
+    _print_groups(("Question", "Asked", "F1 as written", "Moved", "Fall", "95% interval"), rows, len(groups))
+
+
+def _most_telling(groups: Sequence[dict[str, Any]], key: str) -> list[dict[str, Any]]:
+    from debiasqa._audit.by_question import most_telling  # Importing it at the top would slow --help down.
+
+    return most_telling(groups, key, _GROUPS_SHOWN)
+
+
+def _print_groups(header: Sequence[str], rows: Sequence[Sequence[str]], total: int) -> None:
+    """Print a table with some of `total` groups of questions, if it has any."""
+    if rows:
+        _print_table(header, rows)
+    if 0 < len(rows) < total:
+        console().print(f"These are {len(rows)} of {total:,} groups of questions (--json lists all).")
 
 
 def _print_invalid(rows: Iterable[Mapping[str, str]]) -> None:
@@ -168,7 +203,8 @@ def _print_verdict(verdict: Mapping[str, Any]) -> None:
 
 
 def _print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
-    table = Table(header[0], box=box.SIMPLE_HEAD)
+    table = Table(box=box.SIMPLE_HEAD)
+    table.add_column(header[0], overflow="fold")  # A question without spaces must not be cut.
     for label in header[1:]:
         table.add_column(label, justify="right")
     for row in rows:

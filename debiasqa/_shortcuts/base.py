@@ -12,8 +12,6 @@ from debiasqa._shortcuts.harm import Limit, Measure
 LAST = "last"
 """The condition with the answer at the very end, however long the passage or the list is."""
 
-_TRAIN_AGAINST = "Train with `--set PLUGIN.shortcut={name}`. `debiasqa plugins list` shows which take it."
-
 
 class Wording(NamedTuple):
     """How tables, verdicts and reports speak of a shortcut. In any of these, {name} stands for its name."""
@@ -42,10 +40,6 @@ class Wording(NamedTuple):
     """The report's description of the test."""
     possible: str = "passage can be changed"
     """What the test needs, as in the error "No ..."."""
-    data_advice: str = "A model trained on it is likely to learn that. " + _TRAIN_AGAINST
-    """What to do about skewed data."""
-    model_advice: str = _TRAIN_AGAINST
-    """What to do about a model that leans on the shortcut."""
 
 
 class Shortcut(ABC):

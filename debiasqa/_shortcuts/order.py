@@ -29,8 +29,6 @@ class Order(Shortcut):
         method="The same questions are asked with the gold document in each place. Other documents that hold "
         "the answer give way to copies of the distractors.",
         possible="gold document can be moved",
-        model_advice="Have the retriever's best documents put where this reader does best. Measure that on "
-        "other labelled questions than these:\n`{command}`",
     )
 
     def scores(self, example: Example) -> list[float]:

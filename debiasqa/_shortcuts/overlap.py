@@ -13,7 +13,7 @@ from debiasqa._data.writing_systems import UNSPACED
 from debiasqa._shortcuts.base import Shortcut
 from debiasqa._shortcuts.rotation import openings
 
-_WORD = re.compile(rf"[{UNSPACED}]|(?:(?![{UNSPACED}])[\w\u0300-\u036f\u0900-\u0963\u0966-\u0dff])+")
+WORD = re.compile(rf"[{UNSPACED}]|(?:(?![{UNSPACED}])[\w\u0300-\u036f\u0900-\u0963\u0966-\u0dff])+")
 """A word with its combining marks. In a script without spaces, each character counts as a word."""
 _NO_SPACE = re.compile(f"(?<=[{UNSPACED}]) (?=[{UNSPACED}])")
 
@@ -26,20 +26,18 @@ class Overlap(Shortcut):
 
         A word that d of the passage's n sentences have counts log(1 + n/d).
         """
-        question_words = set(_WORD.findall(example.question.lower()))
-        shared = [question_words & set(_WORD.findall(sentence.lower())) for sentence in example.sentences]
+        question_words = set(WORD.findall(example.question.lower()))
+        shared = [question_words & set(WORD.findall(sentence.lower())) for sentence in example.sentences]
         frequency = Counter(word for words in shared for word in words)
         weights = {word: math.log(1 + len(shared) / count) for word, count in frequency.items()}
         return [math.fsum(weights[word] for word in words) for words in shared]
 
     def variants(self, example: Example) -> dict[str, Example] | str:
         """Add a sentence made of the question's words. The control adds as many other words in that place."""
-        answer_words = set(_WORD.findall(" ".join(example.answers).lower()))
-        taken = answer_words | set(_WORD.findall(example.question.lower()))
-        question_words = [
-            word for word in _WORD.findall(example.question) if word.lower() not in answer_words
-        ]
-        other_words = [word for word in _WORD.findall(example.context) if word.lower() not in taken]
+        answer_words = set(WORD.findall(" ".join(example.answers).lower()))
+        taken = answer_words | set(WORD.findall(example.question.lower()))
+        question_words = [word for word in WORD.findall(example.question) if word.lower() not in answer_words]
+        other_words = [word for word in WORD.findall(example.context) if word.lower() not in taken]
         if not question_words or not other_words:
             return "too few words beside the answer's"
         rng = random.Random(example.id.encode(errors="replace"))

@@ -15,6 +15,8 @@ from debiasqa._util.errors import DebiasQAError
 _MIN_REACH = 1 / 3
 """A condition is tested if this share of the changeable questions can take it."""
 
+NOT_SAMPLED = "not in the sample"
+
 
 @dataclass(frozen=True, slots=True)
 class Placements:
@@ -42,7 +44,7 @@ class Placements:
         return Placements(
             originals=[self.originals[n] for n in kept],
             by_position={key: column for key, column in by_position.items() if any(column)},
-            left_out=self.left_out | {cause: len(self.originals) - len(kept)},
+            left_out=self.left_out | {cause: self.left_out.get(cause, 0) + len(self.originals) - len(kept)},
             references={name: [column[n] for n in kept] for name, column in self.references.items()},
             alternatives={name: [column[n] for n in kept] for name, column in self.alternatives.items()},
         )
@@ -83,7 +85,7 @@ def place(
         max_questions = min(affordable, max_questions or affordable)
     asked = sample(usable, max_questions)
     if len(asked) < len(usable):
-        left_out["not in the sample"] = len(usable) - len(asked)
+        left_out[NOT_SAMPLED] = len(usable) - len(asked)
     return Placements(
         originals=asked,
         by_position=_by_condition(loaded, asked, conditions),

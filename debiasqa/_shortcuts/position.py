@@ -29,12 +29,6 @@ class Position(Shortcut):
         method="Each passage is started at another sentence and wrapped round, so that the same questions "
         "are asked with the answer in every position.",
         possible="answer can be moved to another sentence",
-        data_advice="A model trained on it is likely to learn the position. If your users' answers will lie "
-        "there too, that does no harm, and debiasing can cost a little: 2 to 3 F1 in our tests. "
-        "`debiasqa plugins list` shows the methods. "
-        "The one that did best{caveat}:\n`{command}`",
-        model_advice="If you can, train it again with `--plugins {plugins}`. If not, add a plugin that needs "
-        "no training, in any command, and audit it again:\n`{command}`",
     )
 
     def scores(self, example: Example) -> list[float]:

@@ -43,16 +43,21 @@ class LoadedShortcut:
         """Tell whether the shortcut's test is for lists of documents."""
         return self.shortcut._on_documents
 
+    @property
+    def is_position(self) -> bool:
+        """Tell whether the shortcut is the answer's position in a passage, which its test rotates."""
+        return isinstance(self.shortcut, Position)
+
     def limit(self, measure: Measure, ceiling: float = 100) -> Limit | None:
         """Return the value from which a measure counts as a bias, if the shortcut has one."""
         return self.shortcut._limit(measure, ceiling)
 
-    def say(self, phrase: str, *values: str, **named: str) -> str:
+    def say(self, phrase: str, *values: str) -> str:
         """Fill in one of the phrases of the shortcut's `Wording`."""
         if phrase == "label" and values == (LAST,):
             phrase = "last"
         template: str = getattr(self.shortcut._wording, phrase)
-        return template.format(*values, name=self.name, **named)
+        return template.format(*values, name=self.name)
 
     def tiers(self, example: Example) -> list[range]:
         """Return each sentence's range of ranks, which it shares with sentences of equal score.

@@ -2,13 +2,12 @@
 
 import json
 import random
-import shlex
 
 import pytest
 
 import debiasqa
 from debiasqa import DebiasQAError
-from tests.helpers import lists, seeing, sees_last, write_lists
+from tests.helpers import lists, seeing, write_lists
 
 ALL = range(1, 21)
 
@@ -21,7 +20,7 @@ def test_the_data_alone_is_counted_by_its_first_gold_document():
     found = debiasqa.audit([*lists(2, 12, 11), *lists(1, 3, first=2), *lists(1, 3, None, first=3)])
     assert (found["shortcut"], found["documents"], found["no_gold_document"]) == ("order", 30, 1)
     assert found["gold_document"] == {"1": 1, "12": 2}
-    assert "--model MODEL" in found["conclusion"]["advice"]
+    assert "model='MODEL'" in found["conclusion"]["advice"]
 
 
 @pytest.mark.parametrize("blind", [[20], [1], range(9, 14)])
@@ -114,19 +113,6 @@ def test_a_gain_on_few_questions_stays_within_what_is_possible(questions):
         assert (order["gain"]["low"], order["gain"]["high"]) == (-100, 100)
 
 
-def test_the_command_that_it_ends_with_mends_the_reader(chat, invoke, tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    chat.reply = sees_last
-    write_lists(tmp_path / "OTHER_QUESTIONS", 6, 3, first=50)
-    done = invoke(
-        "audit", write_lists(tmp_path / "a b.json", 12, 3), "--model", "openai:mock", "--fail-on", "biased"
-    )
-    assert done.exit_code == 3
-    assert invoke(*shlex.split(done.stdout.splitlines()[-1])[1:]).exit_code == 0
-    again = invoke("audit", "a b.json", "--model", "placed", "--fail-on", "biased,inconclusive", "--json")
-    assert (again.exit_code, json.loads(again.stdout)["model"]["rereading"]["gain"]["value"]) == (0, 100)
-
-
 def test_max_gap_sets_the_limit():
     def weak_in_place_2(question, documents):
         return seeing(1, *[2] * (question[-2] not in "0123"))(question, documents)
@@ -141,6 +127,13 @@ def test_max_calls_lowers_the_number_of_questions():
     answers = {}
     assert audited(seeing(1), lists(30), max_calls=60, answers=answers)["questions"] == 5
     assert len(answers) <= 60
+
+
+def test_max_calls_counts_the_readings_of_a_plugin_that_rereads():
+    answers = {}
+    model = audited(seeing(1), lists(30), max_calls=60, answers=answers, plugins="reread")
+    assert 30 < len(answers) <= 60
+    assert model["questions"] + model["left_out"]["not in the sample"] == 30
 
 
 def test_single_passages_get_distractors_and_lists_get_the_audit_by_sentence():

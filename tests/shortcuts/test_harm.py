@@ -80,6 +80,12 @@ def test_a_verdict_on_a_model_says_what_is_at_stake_for_position_only(known_curv
     )
 
 
+def test_no_loss_is_quoted_for_a_model_that_leans_towards_a_later_sentence(known_curve):
+    measured = probe(place([example(i) for i in range(60)], None), fake_model(["3"]))
+    verdict = verdicts.judge_model(replace(measured, gap=Interval(75, 70, 90)), load_shortcut())
+    assert verdict.reason.endswith("counts as leaning.")
+
+
 def test_no_loss_is_quoted_outside_what_was_measured():
     measured = probe(place([example(i) for i in range(60)], None), fake_model(["1"]))
     assert measured.gap.value == 100

@@ -59,7 +59,8 @@ def matches_words(question, context):
 def test_any_function_can_be_audited(tmp_path, reader, shortcut, level):
     found = debiasqa.audit(ROWS, model=reader, shortcut=shortcut, report=tmp_path / "a.html")
     assert (found["model"]["name"], found["model"]["verdict"]["level"]) == (reader.__name__, level)
-    assert found["verdict"]["level"] == {"position": "fine", "overlap": "biased"}[shortcut]
+    # Each of the five questions has its own sentence.
+    assert (found["verdict"]["level"], found["verdict"]["own_places"]) == ("biased", shortcut == "position")
     assert f"{shortcut.capitalize()} audit" in (tmp_path / "a.html").read_text(encoding="utf-8")
 
 

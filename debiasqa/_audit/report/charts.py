@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Mapping, Sequence
 from typing import Any
 
 import numpy as np
+from matplotlib.colors import LinearSegmentedColormap
 from matplotlib.figure import Figure
+from matplotlib.ticker import MaxNLocator
 
 from debiasqa._evaluation.figures import canvas, data_uri, svg
 
@@ -41,6 +43,33 @@ def f1_plot(model: Mapping[str, Any], heading: str, changed: str) -> str:
     axes.set_xticks(x, list(f1))
     axes.set_xlim(-0.5, len(f1) - 0.5)
     axes.set_ylim(-2, 102)
+    return _data_uri(figure)
+
+
+def predicted_plot(predicted: Mapping[str, Mapping[str, float]]) -> str:
+    """Draw the share of the predictions in each sentence, with a row for each sentence of the gold answer."""
+    figure, axes = canvas("Predicted sentence (% of the row)", "Gold sentence")
+    shares = np.array([list(row.values()) for row in predicted.values()])
+    colours = LinearSegmentedColormap.from_list("ink", ["#f0f2f5", _INK])
+    axes.pcolormesh(shares, cmap=colours, vmin=0, vmax=100, edgecolors="white")
+    for (row, column), share in np.ndenumerate(shares):
+        colour = "white" if share > 55 else "black"
+        axes.text(column + 0.5, row + 0.5, f"{share:.0f}", color=colour, ha="center", va="center")
+    columns = list(next(iter(predicted.values())))
+    axes.set_xticks(np.arange(len(columns)) + 0.5, columns)
+    axes.set_yticks(np.arange(len(predicted)) + 0.5, list(predicted))
+    axes.invert_yaxis()
+    return data_uri(svg(figure))
+
+
+def logit_plot(means: Sequence[Mapping[str, float]], unit: str) -> str:
+    """Draw the mean start and end logit against the `unit` of the window: "sentence" or "token"."""
+    figure, axes = canvas(f"{unit.capitalize()} of the window", "Mean logit")
+    places = [mean[unit] for mean in means]
+    for end, colour, line in (("start", _INK, "-"), ("end", _REFERENCE_COLOURS[1], "--")):
+        logits = [mean[end] for mean in means]
+        axes.plot(places, logits, color=colour, linestyle=line, marker=".", label=end.capitalize())
+    axes.xaxis.set_major_locator(MaxNLocator(8, integer=True))
     return _data_uri(figure)
 
 
