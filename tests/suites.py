@@ -2,13 +2,15 @@
 
 import json
 import shutil
+import sys
+from contextlib import contextmanager
 from statistics import fmean
 
 import pytest
 
 import debiasqa
 from tests import tiny
-from tests.helpers import edit
+from tests.helpers import edit, grid
 
 GRIDS = """
 [grids.main]
@@ -33,7 +35,7 @@ def write_suite(tmp_path_factory, recipe):
     """Write a suite on tiny data: `write_suite(grids, **changed_settings)`."""
     train = tiny.write_rows(tmp_path_factory.mktemp("suite") / "train.jsonl", tiny.examples(40, seed=1))
 
-    def write(grids=GRIDS, **changes):
+    def write(grids=GRIDS, draw=None, **changes):
         settings = {key: recipe[key] for key in ("model", "batch_size", "lr", "max_length")} | {"epochs": 1}
         tables = {"settings": settings | changes, "data": {"train": train, "dev": recipe["eval"]}}
         text = "".join(
@@ -41,7 +43,7 @@ def write_suite(tmp_path_factory, recipe):
             for name, table in tables.items()
         )
         path = tmp_path_factory.mktemp("suite") / "suite.toml"
-        path.write_text(text + grids)
+        path.write_text((f'draw = "{draw}"\n' if draw else "") + text + grids)
         return path
 
     write.train = train
@@ -89,3 +91,35 @@ def reseed(cell, seed):
         result["seed"] = result["config"]["seed"] = result["cell"]["asked"]["settings"]["seed"] = seed
 
     edit(cell / "result.json", change)
+
+
+LINK = "https://example.org/headstart"
+
+
+@contextmanager
+def headstart_installed(folder, metadata=f"Project-URL: Source, {LINK}\n"):
+    """Write the tutorial's plugin, and make it an installed package for as long as the block runs."""
+    package = debiasqa.new_plugin("headstart", parent=folder)
+    (info := package / "debiasqa_headstart-0.1.0.dist-info").mkdir()
+    (info / "METADATA").write_text(f"Name: debiasqa-headstart\nVersion: 0.1.0\n{metadata}")
+    (info / "entry_points.txt").write_text(
+        "[debiasqa.plugins]\nheadstart = debiasqa_headstart:HeadstartMethod\n"
+    )
+    with pytest.MonkeyPatch.context() as patch:
+        patch.syspath_prepend(package)
+        try:
+            yield
+        finally:
+            sys.modules.pop("debiasqa_headstart", None)
+
+
+@pytest.fixture(scope="session")
+def submitted(tmp_path_factory, write_suite, invoke):
+    """A suite, its folder with a submission, and what that printed. The plugin is not installed any more."""
+    suite = write_suite(grid("none", "rotate", more="seeds = [0, 1]"), draw="text")
+    out = tmp_path_factory.mktemp("submitted")
+    debiasqa.bench(suite, out=out, device="cpu")
+    with headstart_installed(tmp_path_factory.mktemp("package")):
+        done = invoke("bench", suite, "--plugins", "headstart", "--submit", "--out", out, "--device", "cpu")
+    assert done.exit_code == 0, done.output
+    return suite, out, done.stdout

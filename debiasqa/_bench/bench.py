@@ -5,7 +5,6 @@ from __future__ import annotations
 import logging
 import os
 from collections.abc import Iterable, Mapping, Sequence, Set
-from contextlib import suppress
 from pathlib import Path
 from typing import Any
 
@@ -13,21 +12,22 @@ from debiasqa._api.keywords import Plugins
 from debiasqa._bench import launch
 from debiasqa._bench.cluster import on_cluster
 from debiasqa._bench.estimate import estimate
-from debiasqa._bench.job import HELD, Faults, read_eval
+from debiasqa._bench.job import HELD, Faults
 from debiasqa._bench.matching import match_stored
 from debiasqa._bench.plan import Cell, plan_cells, plan_jobs
-from debiasqa._bench.suite import TRAIN, Method, Suite, read_suite
+from debiasqa._bench.sources import SourceHashes, data_to_check
+from debiasqa._bench.submit import plan_submission
+from debiasqa._bench.suite import Method, Suite, read_suite
 from debiasqa._data.memory import Data
-from debiasqa._data.sources import is_local
 from debiasqa._plugins.record import label
-from debiasqa._runner.inputs import read_train
 from debiasqa._runner.load import load_stack
 from debiasqa._store.folder import RunFolder, output_path
 from debiasqa._store.private_paths import hide_paths
+from debiasqa._store.runs import run_rows
 from debiasqa._store.settings import RunSettings
-from debiasqa._store.stored import note_sources
+from debiasqa._store.stored import note_sources, read_sets
+from debiasqa._store.submission import write_submission
 from debiasqa._util.errors import DebiasQAError
-from debiasqa._util.files import expanded
 from debiasqa._util.validation import public, warn_unused
 
 _log = logging.getLogger("debiasqa")
@@ -45,6 +45,8 @@ def bench(
     plugins: Plugins | None = None,
     options: Mapping[str, Any] | None = None,
     name: str | None = None,
+    submit: bool = False,
+    link: str | None = None,
     dry_run: bool = False,
     device: str | None = None,
     precision: str | None = None,
@@ -71,6 +73,8 @@ def bench(
         plugins: One method to run in place of the suite's, in its first grid or in `grids`.
         options: That method's options, as `{"plugin.option": value}`.
         name: That method's name. By default, its plugins and options.
+        submit: Once all of that method's cells are finished, record its package, version and link in each.
+        link: For `submit`, the http or https address of the package. By default, the one in its metadata.
         dry_run: Only report what is left, and estimate how long it will take.
         device: A device, or several with commas between them. By default, every GPU, or else the CPU.
         precision: "auto", "fp32", "tf32", "bf16" or "fp16".
@@ -85,9 +89,11 @@ def bench(
         timeout: For a language model, the seconds to wait for a reply.
 
     Returns:
-        A dict with `out`, the number of `trainings`, a dry run's `estimated_seconds`, and `cells`. Each cell
-        has its `method`, `subset`, `seed`, `eval`, `path`, `state` and `error`. The state is "finished",
-        "failed", or "left" after a dry run and while another `bench` holds the cell or its model.
+        A dict with `out`, the number of `trainings`, a dry run's `estimated_seconds`, `cells`, `runs`, and
+        the `submission` if one was made. Each cell has its `method`, `varied` values, `subset`, `seed`,
+        `eval`, `path`, `state` and `error`. The state is "finished", "failed", or "left" after a dry run and
+        while another `bench` holds the cell or its model. `runs` has a flat row for each finished cell, with
+        its settings and scores.
 
     Example:
         ```python
@@ -103,6 +109,10 @@ def bench(
         warn_unused({"cluster": cluster}, "in a dry run")
     if cluster_options and not cluster:
         raise DebiasQAError("`cluster_options` would go unused. Pass `cluster` too.")
+    if link is not None and not submit:
+        raise DebiasQAError("`link` would go unused. Pass `submit=True` too.")
+    if submit and plugins is None:
+        raise DebiasQAError("`submit` is for one method of your own. Name it with `plugins`.")
     data, device = data or {}, device or "auto"
     overrides = {
         "model": model,
@@ -115,8 +125,9 @@ def bench(
         "timeout": timeout,
     }
     chosen, grid_names = _choose(read_suite(suite).with_data(data), grids, plugins, options, name)
-    cells = match_stored(plan_cells(chosen, grid_names, overrides), folder)
-    hashes = _hash_data(chosen, cells, set(data) | _data_to_check(chosen, cells, folder, dry_run=dry_run))
+    cells = match_stored(plan_cells(chosen, grid_names, overrides), folder, chosen.draw)
+    submission = plan_submission(suite, grid_names, cells[0], link) if submit else None
+    hashes = SourceHashes(chosen, cells, set(data) | data_to_check(chosen, cells, folder, dry_run=dry_run))
     left, faults = _find_unfinished(cells, folder, hashes)
     jobs = plan_jobs(left)
 
@@ -126,14 +137,23 @@ def bench(
     else:
         seconds = None
         slots = [device] if cluster or not jobs else launch.devices(device)
-        note_sources(folder, _local_files(chosen, hashes))
+        note_sources(folder, hashes.local_files())
         if jobs:
             faults |= _run(jobs, folder, hashes, slots, cluster, cluster_options or {})
+
+    finished = [RunFolder(path) for path in sorted(folder / c.path for c in cells if c.path not in faults)]
+    if dry_run or faults:
+        submission = None  # Some of a method's seeds must not stand for all.
+    if submission:
+        for run in finished:
+            write_submission(run, submission)
     return {
         "out": str(folder),
         "trainings": len(jobs),
         "estimated_seconds": seconds,
         "cells": [_report(cell, faults.get(cell.path)) for cell in cells],
+        "runs": run_rows(stored for run in finished for stored in read_sets(run, run.read_result())),
+        "submission": submission.model_dump(exclude={"format_version"}) if submission else None,
     }
 
 
@@ -141,6 +161,7 @@ def _report(cell: Cell, fault: str | None) -> dict[str, Any]:
     state = _state(fault)
     return {
         "method": cell.method,
+        "varied": dict(cell.varied),
         "subset": cell.subset,
         "seed": cell.settings.seed,
         "eval": cell.data,
@@ -174,6 +195,7 @@ def _choose(
     settings = RunSettings.layered({"plugins": plugins, "options": options})
     default_name = _method_name(settings)
     method = Method(plugins=settings.plugins, options=settings.options)
+    suite = suite.without_varying(settings.options)
     return suite.with_only(name or default_name, method, grid_names), grid_names
 
 
@@ -185,72 +207,14 @@ def _method_name(settings: RunSettings) -> str:
     return " ".join(words)
 
 
-def _data_to_check(suite: Suite, cells: Sequence[Cell], out: Path, *, dry_run: bool) -> set[str]:
-    """Name the data to read. A set on the Hub is read only if a cell must run on it, or names another."""
-    names = {name for name, source in suite.data.items() if is_local(source)}
-    for cell in cells:
-        if RunFolder(out / cell.path).result.exists():
-            with suppress(DebiasQAError):  # Damage is reported with its cell.
-                names |= _renamed_on_hub(suite, cell, out)
-        elif not dry_run:
-            names |= {TRAIN, cell.data}
-    return names
-
-
-def _renamed_on_hub(suite: Suite, cell: Cell, out: Path) -> set[str]:
-    """Name the data for which a finished cell has another set on the Hub than the suite does."""
-    records = RunFolder(out / cell.path).read_result().data
-    names_by_role = {"train": TRAIN, "calibrate": TRAIN, f"eval/{cell.data}": cell.data}
-    renamed = set()
-    for role, name in names_by_role.items():
-        if role in records:
-            stored, wanted = records[role].source, suite.data[name]
-            is_on_hub = "/" in stored  # A cell names a file without its path.
-            if is_on_hub and wanted and stored != wanted:
-                renamed.add(name)
-    return renamed
-
-
-def _hash_data(suite: Suite, cells: Sequence[Cell], names: set[str]) -> dict[str, str]:
-    """Read and hash these sources, so that a bad one stops the suite before any training."""
-    for name in sorted(names):
-        if not suite.data[name]:
-            raise DebiasQAError(f"The suite leaves the data '{name}' to you. Pass `data={{'{name}': SRC}}`.")
-    # Any cell that uses a source has the settings with which to read it.
-    readers = {cell.data: cell for cell in cells} | {TRAIN: cells[0]}
-    hashes = {}
-    for name, cell in readers.items():
-        if name not in names:
-            continue
-        try:
-            if name == TRAIN:
-                hashes[name] = str(read_train(cell.settings).source_sha256)
-            else:
-                hashes[name] = read_eval(cell).sha256
-        except DebiasQAError as error:
-            raise DebiasQAError(f"{error}\nTo use another source, pass `data={{'{name}': SRC}}`.") from error
-    return hashes
-
-
-def _local_files(suite: Suite, hashes: Mapping[str, str]) -> dict[str, str]:
-    """Return the absolute paths of the sources on this machine, by their hashes."""
-    return {
-        hashes[name]: str(expanded(source).absolute())
-        for name, source in suite.data.items()
-        if name in hashes and is_local(source)
-    }
-
-
-def _find_unfinished(
-    cells: Sequence[Cell], out: Path, hashes: Mapping[str, str]
-) -> tuple[list[Cell], Faults]:
+def _find_unfinished(cells: Sequence[Cell], out: Path, hashes: SourceHashes) -> tuple[list[Cell], Faults]:
     """Return the cells that have no result, and the faults of those whose folder holds a wrong one."""
     left = []
     faults = {}
     unchecked = 0
     for cell in cells:
         try:
-            stored = cell.stored_identity(out, hashes)
+            stored = cell.stored_identity(out, hashes.of(cell))
         except DebiasQAError as error:
             faults[cell.path] = str(error)
             continue
@@ -268,7 +232,7 @@ def _find_unfinished(
 def _run(
     jobs: Sequence[launch.Job],
     out: Path,
-    hashes: Mapping[str, str],
+    hashes: SourceHashes,
     slots: list[str],
     cluster: str | None,
     parameters: Mapping[str, Any],
@@ -284,7 +248,7 @@ def _run(
     try:
         for number, (job, failed) in enumerate(ended, 1):
             for cell in job:
-                fault = _fault(cell, out, hashes, failed)
+                fault = _fault(cell, out, hashes.of(cell), failed)
                 if fault:
                     faults[cell.path] = fault
                 state = "is left to another `bench`" if fault == HELD else _state(fault)

@@ -33,18 +33,18 @@ def estimate(jobs: Sequence[Sequence[Cell]], device: str) -> float | None:
     """
     if not jobs:
         return 0.0
-    if jobs[0][0].is_chat:
+    if any(job[0].is_chat for job in jobs):
         return None
     settings = jobs[0][0].settings
     try:
-        operations_per_token = _operations_per_token(settings.model)
+        per_token = {model: _operations_per_token(model) for model in {job[0].settings.model for job in jobs}}
         counter = _QuestionCounter(settings)
-        passes = sum(_passes(job, counter) for job in jobs)
+        operations = sum(_passes(job, counter) * _TOKENS * per_token[job[0].settings.model] for job in jobs)
         runtime = Runtime.start(device, settings.precision, join=False)
     except (DebiasQAError, LookupError, OSError, ValueError):
         return None
     operations_per_second = _EFFICIENCY[runtime.device.type] * _rate(runtime)
-    return passes * _TOKENS * operations_per_token / operations_per_second
+    return operations / operations_per_second
 
 
 class _QuestionCounter:
@@ -67,13 +67,7 @@ class _QuestionCounter:
         return min(found, limit) if limit else found
 
     def _read_positions(self, source: str) -> list[str | None]:
-        corpus = load(
-            source,
-            on_invalid="skip",
-            language=self._settings.language,
-            columns=self._settings.columns,
-            encoding=self._settings.encoding,
-        )
+        corpus = load(source, on_invalid="skip", **self._settings.reading)
         return [example.training_position for example in corpus.examples]
 
 
@@ -86,10 +80,9 @@ def _passes(job: Sequence[Cell], counter: _QuestionCounter) -> int:
     evaluations = set()
     for cell in job:
         has_views = any("views" in plugin.hooks for plugin in cell.plugins.values())
-        evaluations.add((cell.settings.eval[0], _READINGS if has_views else 1))
-    for source, readings in evaluations:
-        passes += readings * counter.count(source, settings.max_eval)
-    return passes
+        questions = counter.count(cell.settings.eval[0], cell.settings.max_eval)
+        evaluations.add((cell.scoring, questions, _READINGS if has_views else 1))
+    return passes + sum(questions * readings for _, questions, readings in evaluations)
 
 
 def _operations_per_token(model: str) -> int:

@@ -7,30 +7,28 @@ from collections.abc import Iterator, Sequence
 from contextlib import ExitStack, contextmanager, suppress
 from dataclasses import replace
 from pathlib import Path
-from typing import NamedTuple
+from typing import Any, NamedTuple
 
 from filelock import FileLock, Timeout
 
 from debiasqa._bench.chat_job import score_chat
 from debiasqa._bench.models import model_folder
 from debiasqa._bench.plan import Cell
+from debiasqa._bench.questions import EvalSet, TrainingSource, as_stored, read_eval, read_source
 from debiasqa._model.runtime import Runtime
 from debiasqa._model.sweep import plan_sweep
 from debiasqa._readers.extractive.calibration import tuning_size
 from debiasqa._readers.extractive.model import TorchModel
 from debiasqa._runner.calibrate import calibrate
 from debiasqa._runner.evaluate import evaluate, evaluate_together
-from debiasqa._runner.inputs import Inputs, Selection, draw_training, read, read_train
+from debiasqa._runner.inputs import Inputs, Selection, draw_training
 from debiasqa._runner.load import computing, load, load_stack, load_to_train
 from debiasqa._runner.save import claim, save, save_result
 from debiasqa._runner.task import Task
 from debiasqa._runner.train import is_finished, train
 from debiasqa._store.folder import RunFolder
-from debiasqa._store.identity import (
-    identity,
-)
+from debiasqa._store.identity import identity
 from debiasqa._store.result import Result
-from debiasqa._store.seen import Seen
 from debiasqa._store.stored import MODELS
 from debiasqa._util.errors import DebiasQAError, first_line
 from debiasqa._util.files import remove
@@ -48,6 +46,8 @@ class _Planned(NamedTuple):
 
     cell: Cell
     inputs: Inputs
+    source: TrainingSource
+    scored: EvalSet
 
 
 def run_job(cells: Sequence[Cell], out: Path, device: str) -> Faults:
@@ -59,23 +59,24 @@ def run_job(cells: Sequence[Cell], out: Path, device: str) -> Faults:
             return faults
         settings = cells[0].settings
         runtime = Runtime.start(device, settings.precision, compiled=settings.compile, join=False)
-        source = read_train(settings)
-        # Subsets differ in what they train on. Leaving out the whole source gives all rows one test set.
-        in_source = Seen().plus(source.examples)
-        cell_by_data = {cell.data: cell for cell in cells}
-        evals = {data: read_eval(cell).without(in_source) for data, cell in cell_by_data.items()}
+        source = read_source(cells[0])
+        seen = source.seen()
+        cell_by_scoring = {cell.scoring: cell for cell in cells}
+        evals = {scoring: read_eval(cell).without(seen) for scoring, cell in cell_by_scoring.items()}
         if cells[0].is_chat:
-            for data, scored in evals.items():
-                score_chat([cell for cell in cells if cell.data == data], source, scored, out, runtime)
+            for scoring, scored in evals.items():
+                score_chat([cell for cell in cells if cell.scoring == scoring], source, scored, out, runtime)
             return faults
 
         # A tuning can take questions away from training, and so need a model of its own.
         by_training_data: dict[str, list[_Planned]] = {}
         for cell in cells:
             with _recording(faults, [cell]):
-                inputs = _draw(cell, source).scored_on([evals[cell.data]])
+                scored = evals[cell.scoring]
+                inputs = _draw(cell, source.pool).scored_on([scored.selection])
                 assert inputs.train is not None
-                by_training_data.setdefault(inputs.train.sha256, []).append(_Planned(cell, inputs))
+                group = by_training_data.setdefault(inputs.train.sha256, [])
+                group.append(_Planned(cell, inputs, source, scored))
         for group in by_training_data.values():
             with _recording(faults, [planned.cell for planned in group]):
                 _train_and_score(group, out, runtime, faults)
@@ -96,12 +97,6 @@ def _lock(cells: Sequence[Cell], out: Path, locks: ExitStack, faults: Faults) ->
         if not RunFolder(out / cell.path).result.exists():
             to_do.append(cell)
     return to_do
-
-
-def read_eval(cell: Cell) -> Selection:
-    """Read a cell's evaluation set, under the name that the suite gives it."""
-    selection = read(cell.settings.eval[0], cell.settings).sampled(cell.settings.max_eval)
-    return replace(selection, name=cell.data)
 
 
 def _draw(cell: Cell, source: Selection) -> Inputs:
@@ -143,7 +138,7 @@ def _train_and_score(group: Sequence[_Planned], out: Path, runtime: Runtime, fau
 
 def _training_task(group: Sequence[_Planned]) -> Task:
     """Plan the shared model's run. It gets only the questions that its own plugins need."""
-    cell, inputs = group[0]
+    cell, inputs = group[0].cell, group[0].inputs
     stack = load_stack(cell.training)
     requests = [member.calibration() for member in stack.members]
     evals = {}
@@ -170,10 +165,10 @@ def _train(cell: Cell, task: Task, folder: RunFolder, runtime: Runtime) -> None:
 
 def _by_questions(group: Sequence[_Planned]) -> list[list[_Planned]]:
     """Group the cells that one pass over an evaluation set can score."""
-    groups: dict[tuple[str, str, bool], list[_Planned]] = {}
+    groups: dict[tuple[Any, ...], list[_Planned]] = {}
     for planned in group:
         [scored] = planned.inputs.evals
-        groups.setdefault((planned.cell.data, scored.sha256, scored.all_seen), []).append(planned)
+        groups.setdefault((planned.cell.scoring, scored.sha256, scored.all_seen), []).append(planned)
     return list(groups.values())
 
 
@@ -182,7 +177,7 @@ def _score(group: Sequence[_Planned], folder: RunFolder, out: Path, runtime: Run
     saved = TorchModel(folder.path)
     trained = folder.read_result()
     tasks = []
-    for cell, inputs in group:
+    for cell, inputs, _, _ in group:
         stack = saved.plugins(cell.settings.plugins, cell.options(trains=False), cell.settings.seed)
         added = [member for member in stack.members if not member.role.trains]
         tasks.append(Task(cell.settings, inputs, stack, added, plan_sweep(cell.settings.sweep, stack)))
@@ -192,9 +187,10 @@ def _score(group: Sequence[_Planned], folder: RunFolder, out: Path, runtime: Run
         calibrated = [calibrate(model, task) for task in tasks]
         evaluated = evaluate_together(calibrated, runtime)
 
-    for (cell, _), one in zip(group, evaluated, strict=True):
-        result = cell.published(_with_training(cell, one.result, trained))
-        RunFolder(out / cell.path).finish(result, {}, one.spans)
+    for (cell, _, source, scored), one in zip(group, evaluated, strict=True):
+        whole = one._replace(result=_with_training(cell, one.result, trained))
+        result, spans, rows = as_stored(cell, whole, source, scored)
+        RunFolder(out / cell.path).finish(result, rows, spans)
 
 
 def _with_training(cell: Cell, scored: Result, trained: Result) -> Result:

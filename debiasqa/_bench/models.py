@@ -7,6 +7,7 @@ from contextlib import suppress
 from pathlib import Path
 
 from debiasqa._bench.plan import Cell
+from debiasqa._data.by_text import Draw
 from debiasqa._store.folder import RunFolder
 from debiasqa._store.identity import Identity, changes
 from debiasqa._store.stored import MODELS
@@ -27,7 +28,14 @@ def model_folder(out: Path, cell: Cell, wanted: Identity) -> RunFolder:
             if _holds(RunFolder(path), wanted, cell):
                 return RunFolder(path)
     plugins = "+".join(wanted.plugins) or "none"
-    return RunFolder(out / MODELS / file_name(f"{subset}-{plugins}-seed{seed}-{wanted.digest()}"))
+    ending = f"text-{wanted.digest()}" if cell.draw == "text" else wanted.digest()
+    return RunFolder(out / MODELS / file_name(f"{subset}-{plugins}-seed{seed}-{ending}"))
+
+
+def draws_of_models(out: Path) -> set[Draw]:
+    """Return the draws of the models in a suite's folder, finished or stopped, as their names give them."""
+    names = [file.parent.name for file in out.glob(f"{MODELS}/*/run.json")]
+    return {"text" if name.rpartition("-")[0].endswith("-text") else "ids" for name in names}
 
 
 def _holds(folder: RunFolder, wanted: Identity, cell: Cell) -> bool:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import math
 from collections import Counter
 from collections.abc import Sequence
+from pathlib import Path
 from typing import Any
 
 import click
@@ -44,6 +45,8 @@ def _parse_cluster_options(items: Sequence[str]) -> dict[str, Any]:
 )
 @setting_flags("options")
 @click.option("--name", help="What the leaderboard calls that method.")
+@click.option("--submit", is_flag=True, help="Record that method's package, version and link in its cells.")
+@click.option("--link", metavar="URL", help="Where that package can be had, if its metadata does not say.")
 @click.option("--dry-run", is_flag=True, help="List the cells, estimate the time, and run nothing.")
 @click.option(
     "--device", metavar="A,B", help="auto (every GPU), or a list with one device for each job at once."
@@ -74,6 +77,8 @@ def command(suite: str, as_json: bool, **settings: Any) -> None:
         print_json(report)
     else:
         _print_report(report, settings["dry_run"])
+        if settings["submit"] and not settings["dry_run"]:
+            _print_submission(report)
     for cell in with_errors:
         click.echo(printable(f"Error in {cell['path']}: {cell['error']}"), err=True)
     if any(cell["state"] == "failed" for cell in report["cells"]):
@@ -84,8 +89,9 @@ def _print_report(report: dict[str, Any], dry_run: bool) -> None:
     """Print each cell's state and the counts. After a dry run, also say how much work is left."""
     table = Table("Method", "Subset", "Seed", "Scored on", "State", box=box.SIMPLE_HEAD)
     for cell in report["cells"]:
-        values = [str(cell[key]) for key in ("method", "subset", "seed", "eval", "state")]
-        table.add_row(*values)
+        words = [cell["method"], *(f"{name}={value}" for name, value in cell["varied"].items())]
+        values = [str(cell[key]) for key in ("subset", "seed", "eval", "state")]
+        table.add_row(printable(" ".join(words)), *values)
     console().print(table)
 
     states = Counter(cell["state"] for cell in report["cells"])
@@ -99,6 +105,17 @@ def _print_report(report: dict[str, Any], dry_run: bool) -> None:
         click.echo(f"On one such device, that takes roughly {_duration(report['estimated_seconds'])}.")
     elif has_work_left:
         click.echo("No time is estimated. That needs an encoder's config.json, and local data or its size.")
+
+
+def _print_submission(report: dict[str, Any]) -> None:
+    """Say which folders make up the submission, or that none was made."""
+    submission = report["submission"]
+    if submission is None:
+        click.echo("No submission was made, as not every cell is finished. Run the same command again.")
+        return
+    lines = ["To submit {package} {version} ({link}), commit these folders:".format(**submission)]
+    lines += [f"  {Path(report['out'], cell['path'])}" for cell in report["cells"]]
+    click.echo(printable("\n".join(lines)))
 
 
 def _duration(seconds: float) -> str:

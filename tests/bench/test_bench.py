@@ -4,6 +4,7 @@ import shutil
 import signal
 import sys
 from collections import Counter
+from dataclasses import replace
 from pathlib import Path
 
 import pytest
@@ -47,7 +48,9 @@ def test_a_cell_equals_the_run_with_its_settings(write_suite, recipe, tmp_path, 
     settings = recipe | {"train": write_suite.train, "answer_sentence": 1, "epochs": 1, "seed": 1}
     run = debiasqa.run(plugins=plugins, options=options, out=tmp_path / "run", **settings)
     cell = tmp_path / "dev/k1/it-seed1"
-    assert read(cell, "spans")["sets"]["dev"] == read(tmp_path / "run", "spans")["sets"]["test"]
+    spans = read(cell, "spans")["sets"]["dev"]
+    del spans["text_ids"]
+    assert spans == read(tmp_path / "run", "spans")["sets"]["test"]
     assert read(cell)["scores"]["dev"] == run["scores"]["test"]
     assert all(read(cell)[key] == run[key] for key in ("training", "tuned", "saw_eval_inputs"))
     assert read(cell)["model"] == run["model"] | {"name": Path(recipe["model"]).name}
@@ -95,6 +98,19 @@ def test_a_cell_holds_no_text_and_no_path(benched, write_suite, recipe):
         text in stored for text in ("oak", "elm", "what", write_suite.train, recipe["eval"], recipe["model"])
     )
     assert [point["value"] for point in read(cell)["sweep"]] == [0, 1, 2]
+
+
+def test_a_cell_names_only_the_questions_that_its_suite_makes_public(write_suite, tmp_path):
+    examples = [
+        replace(e, question=f"what {'oak' if n % 3 else 'elm'}?") for n, e in enumerate(tiny.examples(60))
+    ]
+    suite = write_suite(grid("none"))
+    suite.write_text(f'public_questions = ["what elm?"]\n{suite.read_text()}')
+    debiasqa.bench(suite, out=tmp_path, data={"dev": tiny.write_rows(tmp_path / "dev.jsonl", examples)})
+    assert list(read(tmp_path / "dev/k1/none-seed0")["scores"]["dev"]["by_question"]) == [
+        "question 1",
+        "what elm?",
+    ]
 
 
 def test_only_what_is_left_is_run_and_a_saved_model_is_used_again(

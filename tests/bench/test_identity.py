@@ -108,9 +108,9 @@ def test_a_cell_on_another_hub_set_is_not_taken_for_finished(results, write_suit
 
     def read_eval(cell):
         asked.append(cell.settings.eval)
-        return SimpleNamespace(sha256="other")
+        return SimpleNamespace(selection=SimpleNamespace(sha256="other"))
 
-    monkeypatch.setattr("debiasqa._bench.bench.read_eval", read_eval)
+    monkeypatch.setattr("debiasqa._bench.sources.read_eval", read_eval)
     for stored, state in (("maker/new", "finished"), ("maker/old", "failed")):
         path = results / "dev/k1/none-seed0/result.json"
         edit(path, lambda result, source=stored: result["data"]["eval/dev"].update(source=source))

@@ -6,6 +6,8 @@ from pathlib import Path
 import pytest
 
 import debiasqa
+from debiasqa._bench.suite import bundled
+from tests.benchmarks.committed import Benched, faults
 from tests.leaderboard import svg
 
 ROOT = Path(__file__).parents[2]
@@ -51,24 +53,22 @@ def test_the_results_are_what_their_predictions_give(public_data):
         "squad": "squad/dev-v1.1.json",
         "nq": "other/nq-open-oracle.jsonl.gz",
     }
-    data = {name: public_data(file) for name, file in names.items()}
+    scored_on = {path.parents[2].name for path in RESULTS.rglob("spans.json")}
+    data = {name: public_data(file) for name, file in names.items() if name in scored_on}
     # A language model's answers can quote the data, so they are not in the repository.
-    folders = [folder for folder in RESULTS.iterdir() if folder.name != "documents"]
+    folders = [folder for folder in RESULTS.iterdir() if folder.is_dir() and folder.name != "documents"]
     assert debiasqa.leaderboard(folders, verify=True, data=data)["verified"] > 0
 
 
 @pytest.mark.slow
-def test_the_results_are_those_of_the_bundled_suites():
-    """One cell of `base` has not been run, as docs/results.md says."""
-    claimed = set()
-    suites = [(suite, RESULTS, None) for suite in ("small", "small-shift", "small-skew", "small-natural")]
-    suites += [("documents", out, f"openai:{out.name}") for out in (RESULTS / "documents").iterdir()]
-    for suite, out, model in [*suites, ("base", RESULTS / "base", None)]:
-        cells = debiasqa.bench(suite, out=out, model=model, dry_run=True)["cells"]
-        unfinished = [cell["path"] for cell in cells if cell["state"] != "finished"]
-        assert unfinished == (["dev/control/cfeqa-seed0"] if suite == "base" else [])
-        claimed |= {out / cell["path"] for cell in cells if cell["state"] == "finished"}
-    assert claimed == {path.parent for path in RESULTS.rglob("result.json")}
+def test_the_results_are_those_of_the_bundled_suites_or_submissions():
+    """A suite's results lie in the folder of its name, or at the top. Some may not have been run."""
+    suites = [Benched(name, RESULTS) for name in ("small", "small-shift", "small-skew", "small-natural")]
+    suites += [Benched("documents", out, f"openai:{out.name}") for out in (RESULTS / "documents").iterdir()]
+    for name in bundled().keys() - {"documents"}:
+        if (RESULTS / name).is_dir():
+            suites.append(Benched(name, RESULTS / name))
+    assert faults(RESULTS, suites) == {}
 
 
 def test_the_readme_repeats_the_leaderboards_first_table():

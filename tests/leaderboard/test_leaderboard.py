@@ -262,8 +262,16 @@ def test_all_damaged_files_are_named_at_once(results):
             "F1 by question",
         ),
         ("spans", lambda s: s["sets"]["dev"].update(passages=[0] * 13), "not the ones that it records"),
-        ("spans", lambda s: s["sets"]["dev"].update(ids=["2-0"] * 13), "not the ones that it records"),
-        ("spans", lambda s: s["sets"]["dev"].update(ids=["x"] * 13), "lacks 13 of the questions"),
+        (
+            "spans",
+            lambda s: s["sets"]["dev"].update(ids=["2-0"] * 13, text_ids=[]),
+            "not the ones that it records",
+        ),
+        (
+            "spans",
+            lambda s: s["sets"]["dev"].update(ids=["x"] * 13, text_ids=[]),
+            "lacks 13 of the questions",
+        ),
     ],
 )
 def test_verify_rejects_what_the_predictions_do_not_give(results, recipe, file, change, message):

@@ -33,7 +33,9 @@ def test_its_model_serves_a_new_cell():
     suite = Path("suite.toml")  # The cell had that release's default.
     suite.write_text(suite.read_text() + '\n[methods]\n"lm,cfeqa".options = { cfeqa.form = "rotated" }\n')
     assert states() == {"finished"}
-    assert read(CELL, "spans")["sets"] == spans
+    again = read(CELL, "spans")["sets"]
+    del again["dev"]["text_ids"]
+    assert again == spans
     assert len(list(Path("results/models").glob("*/result.json"))) == 1
 
 
