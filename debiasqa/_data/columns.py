@@ -129,8 +129,8 @@ class Columns:
             advice = position_advice(named)
         lead = f"{advice} Otherwise, add" if advice else "Add"
         raise DebiasQAError(
-            f"it has no {wanted} column (found: {present or 'nothing'}). {lead} a header that names it, "
-            f"or map your own names with `columns={dict.fromkeys(missing, 'NAME')}`."
+            f"it has no {wanted} column (found: {present or 'nothing'}). {lead} a header that names "
+            f"the column, or map your own names with `columns={dict.fromkeys(missing, 'NAME')}`."
         )
 
     def _with_own_names(self, usual: Mapping[str, Sequence[str]]) -> dict[str, list[str]]:

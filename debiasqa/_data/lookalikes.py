@@ -55,7 +55,9 @@ def entity_advice(
 
 def position_advice(names: Sequence[str]) -> str | None:
     """Say what to do with word positions, if a source without answers has a column for them."""
-    return WORD_POSITIONS if any(_POSITION_NAME.search(_letters(name)) for name in names) else None
+    if not any(_POSITION_NAME.search(_letters(name)) for name in names):
+        return None
+    return f"{WORD_POSITIONS} If they do count characters, name their columns answer_start and answer_end."
 
 
 def table_advice(names: Sequence[str], matched: Mapping[str, Sequence[str]]) -> str | None:

@@ -74,3 +74,18 @@ def test_doubtful_rows_stay_invalid(tmp_path, fields, cause):
 def test_documents_that_lack_the_answer_keep_it(tmp_path):
     record = {"question": "When?", "answer": "1969", "paragraphs": ["It seats 40."], "answerable": False}
     assert read(tmp_path, [record]).examples[0].answers == ("1969",)
+
+
+def test_a_result_stored_without_split_skips_the_rows_that_it_skipped(tmp_path):
+    rows = [
+        row(id=1, answerable=False),
+        row(id=2, answer="", answer_start=-1),
+        row(id=3, answer="", answerable=False),
+        row(id=4, answer="It seats 40."),
+    ]
+
+    def ids(rows, **options):
+        return [example.id for example in read(tmp_path, rows, **options).examples]
+
+    assert ids(rows, on_invalid="skip", split=None) == ["1"]
+    assert ids(rows, on_invalid="skip") == ids(rows[1:], split=None) == ["2", "3", "4"]

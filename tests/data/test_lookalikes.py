@@ -1,10 +1,13 @@
 """Entities, word positions, tables of documents and lists of answers, which only look like questions."""
 
+import json
+import shlex
+
 import pandas as pd
 import pytest
 
 from debiasqa._util.errors import DebiasQAError
-from tests.data.samples import as_csv, as_lines, read, row
+from tests.data.samples import as_csv, as_lines, read, row, save
 
 TEXT = "Marta Quill moved to Osterby in March ."
 WORDS = TEXT.split()
@@ -141,3 +144,11 @@ def test_long_sentences_with_line_breaks_suggest_split(tmp_path, caplog, gap):
     read(tmp_path, [row(context=passage, answer_start=None)])
     assert "no sentence marks" in caplog.text
     assert ("`split='lines'`" in caplog.text) == (gap == "\n")
+
+
+def test_the_flags_in_a_tables_refusal_work_as_printed(tmp_path, invoke):
+    path = save(tmp_path, as_csv([["body", "person", "Marta's town"], [TEXT, "Marta Quill", "Osterby"]]))
+    refusal = " ".join(invoke("audit", path).stderr.split())
+    flags = shlex.split(refusal.partition("stand in the text: ")[2].partition(". Otherwise")[0])
+    assert flags == ["--field", "person", "--field", "Marta's town", "--columns", "context=body"]
+    assert json.loads(invoke("audit", path, *flags, "--json").stdout)["questions"] == 2

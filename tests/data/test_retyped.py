@@ -4,6 +4,7 @@ import pytest
 
 from debiasqa._data.align import align_all
 from debiasqa._data.records import Answer, RowError
+from tests.data.samples import read
 
 MARKS = "answer's quotation marks, dashes or dots spelled as in the passage"
 STOP = "a full stop after the answer left out"
@@ -89,3 +90,12 @@ def test_a_full_stop_is_not_taken_for_a_decimal_point():
 def test_an_exact_answer_leaves_a_further_wording_as_it_is():
     found = align_all([Answer("Ann's cup"), Answer("cup")], "Ann’s cup")
     assert [(answer.text, answer.span) for answer in found] == [("Ann's cup", None), ("cup", (6, 9))]
+
+
+def test_loading_counts_retyped_answers_by_cause(tmp_path):
+    typed = ["Ann's cup", "3-4 cups.", "3-5 cups"]
+    rows = [{"context": "Ann’s cup holds 3–4 cups of tea", "question": "What?", "answer": t} for t in typed]
+    corpus = read(tmp_path, rows, on_invalid="skip")
+    assert [example.answers for example in corpus.examples] == [("Ann’s cup",), ("3–4 cups",)]
+    assert (corpus.repairs[MARKS], corpus.repairs[STOP]) == (2, 1)
+    assert [bad.id for bad in corpus.invalid] == ["q3"]
