@@ -67,7 +67,8 @@ def align_all(
 
     With `retyped`, answers of which none is there are looked for again, as `align` does with that option.
     """
-    for as_retyped in (False, True) if retyped else (False,):
+    attempts = [False, True] if retyped else [False]
+    for as_retyped in attempts:
         aligned = []
         for answer in answers:
             try:
