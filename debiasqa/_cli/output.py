@@ -22,6 +22,7 @@ GATE_FAILED = 3
 """The exit status of a check that ran, and did not pass."""
 
 _METRIC_HEADINGS = {"em": "EM", "f1": "F1", "strict": "Strict"}
+_SCORES_IN_A_LINE = 6
 
 
 class _Console(Console):
@@ -48,15 +49,25 @@ def print_scores(title: str, columns: Mapping[str, Mapping[str, Any]], unit: str
     errors = {label: scores.get("number_errors", 0) for label, scores in columns.items()}
     metrics = METRICS if any(errors.values()) else ("em", "f1")
     by_slice = {label: slices_by_label(scores, unit) for label, scores in columns.items()}
-    out.print(_score_table(title, "Answer in", by_slice, metrics))
+    _print_tables(title, "Answer in", by_slice, metrics)
     for label, count in errors.items():
         if count:
             out.print(number_errors_line(label, count))
 
     by_question = {label: main_questions(scores) for label, scores in columns.items()}
     if all(by_question.values()):
-        out.print(_score_table(None, "Question", by_question, METRICS))
+        _print_tables(None, "Question", by_question, METRICS)
         print_unlisted_questions(next(iter(columns.values())))
+
+
+def _print_tables(
+    title: str | None, heading: str, columns: Mapping[str, Mapping[str, Any]], metrics: Sequence[str]
+) -> None:
+    """Print the systems side by side, in as many tables as a terminal of 80 characters needs."""
+    systems = list(columns.items())
+    in_one = _SCORES_IN_A_LINE // len(metrics)
+    for start in range(0, len(systems), in_one):
+        console().print(_score_table(title, heading, dict(systems[start : start + in_one]), metrics))
 
 
 def _score_table(
@@ -68,7 +79,9 @@ def _score_table(
     table.add_column("Questions", justify="right", no_wrap=True)
     names = "  ".join(f"{_METRIC_HEADINGS[metric]:>6}" for metric in metrics)
     for label in columns:
-        table.add_column(f"{label}\n{names}" if label else names, justify="right", overflow="fold")
+        # With a fixed width, a long label or question wraps, and a row of scores does not.
+        above = f"{label}\n{names}" if label else names
+        table.add_column(above, justify="right", overflow="fold", width=len(names))
     for name, first in next(iter(columns.values())).items():
         cells = [
             "  ".join(f"{percent(rows[name][metric]):>6}" for metric in metrics) for rows in columns.values()

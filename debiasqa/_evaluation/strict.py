@@ -88,10 +88,11 @@ def _trailing_sign(before: str, core: str, after: str) -> str:
 
 def _gap_form(gap: re.Match[str]) -> str:
     """Drop the white space between two letters or digits, unless it parts two words or lies in a number."""
-    left = gap.string[: gap.start()][-1:]
+    left = gap.string[max(gap.start() - 1, 0) : gap.start()]
     right = gap.string[gap.end() : gap.end() + 1]
     if left.isdigit() and right.isdigit():
         return gap[0]
-    if gap[0] == " " and not _UNSPACED.search(left + right):
-        return " "
+    has_punctuation = any(unicodedata.category(char)[0] in "PS" for char in gap[0])
+    if not has_punctuation and not _UNSPACED.search(left + right):
+        return gap[0]
     return gap[0].replace(" ", "")

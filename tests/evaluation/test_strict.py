@@ -65,6 +65,7 @@ DIFFERENT = [
     ("m²", "m2"),
     ("the Broncos", "Broncos"),
     ("a part", "apart"),
+    ("पानी पत", "पानीपत"),
     ("-", ""),
 ]
 

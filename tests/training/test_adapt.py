@@ -6,6 +6,7 @@ import torch
 from accelerate import tracking
 
 import debiasqa
+from debiasqa._cli.results import print_result
 from debiasqa._runner import train
 from debiasqa._runner.inputs import read_for_run
 from debiasqa._store.settings import RunSettings
@@ -58,6 +59,22 @@ def test_the_best_step_is_kept_and_patience_ends_training(recipe, tmp_path, monk
     assert (result["training"]["best_step"], result["training"]["steps"]) == (2, 6)
     assert torch.equal(tiny.weights(tmp_path)["qa_outputs.weight"], heads[1])
     assert not torch.equal(heads[1], heads[3])
+
+
+def test_the_strict_match_decides_where_it_is_scored_and_the_run_says_so(
+    recipe, tmp_path, monkeypatch, capsys
+):
+    history = iter([(10, 10), (90, 20), (50, 40), (60, 40), (95, 30)])
+
+    def validate(*_):
+        f1, strict = next(history)
+        return {"em": 0.0, "f1": f1, "strict": strict}
+
+    monkeypatch.setattr(train, "validate", validate)
+    result = debiasqa.run(out=tmp_path, validation_steps=1, patience=1, epochs=5, **recipe)
+    assert (result["training"]["best_step"], result["training"]["steps"]) == (3, 4)
+    print_result(result, as_json=False)
+    assert "Kept step 3 of 4, the best in validation by the strict match." in capsys.readouterr().out
 
 
 def test_the_start_is_kept_if_no_step_beats_it(recipe, tmp_path, monkeypatch, caplog):
