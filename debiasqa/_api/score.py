@@ -9,7 +9,9 @@ from typing import Any
 
 from debiasqa._data.corpus import load
 from debiasqa._data.documents import total_documents
+from debiasqa._data.fields import Fields
 from debiasqa._data.memory import Data
+from debiasqa._data.sentences import Split
 from debiasqa._evaluation.analysis import analyse, find_starts, write_rows
 from debiasqa._evaluation.metrics import score_examples
 from debiasqa._evaluation.own_slices import OwnSlices, members, read_slices, warn_of_absent
@@ -32,6 +34,8 @@ def score(
     predictions: Data,
     *,
     language: str = "en",
+    split: Split = "auto",
+    fields: Fields | None = None,
     columns: Mapping[str, str] | None = None,
     skip_invalid: bool = False,
     scorer: str | None = None,
@@ -47,6 +51,8 @@ def score(
         predictions: Answers by question id, as a JSON file, a dict or a list. A list without ids is in
             the order of the questions. "" means "no answer". A question without a prediction scores 0.
         language: The language of the text. It selects the sentence splitter and the scorer.
+        split: What counts as a sentence: "auto", "sentences" or "lines".
+        fields: The columns that hold the answers, in a table with one row for each document.
         columns: The data's own column names, by field.
         skip_invalid: Leave out rows that cannot be repaired, instead of stopping.
         scorer: Another scorer than the language's, such as "squad" or "strict".
@@ -74,6 +80,8 @@ def score(
     corpus = load(
         data,
         language=language,
+        split=split,
+        fields=fields,
         columns=columns,
         on_invalid="skip" if skip_invalid else "stop",
         encoding=encoding,

@@ -42,7 +42,7 @@ from debiasqa._util.terminal import printable
     help="Exit with status 3 if B is more than N F1 below A on any set.",
 )
 @options.slices
-@setting_flags("language", "scorer", "columns", "encoding")
+@setting_flags("language", "split", "fields", "scorer", "columns", "encoding")
 @options.json_flag
 def command(as_json: bool, fail_if_worse: float | None, **settings: Any) -> None:
     """Tell whether B is better than A on the same questions.

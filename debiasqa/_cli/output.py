@@ -93,7 +93,7 @@ def _score_table(
 def number_errors_line(system: str, count: int) -> str:
     """Say why a table has the strict match. `system` is empty if there is only one."""
     whose = f" ({system})" if system else ""
-    return f"Answers that EM accepts, although a number or a sign differs{whose}: {count:,}."
+    return f"Wrong numbers or signs that EM accepts{whose}: {count:,}."
 
 
 def print_unlisted_questions(scores: Mapping[str, Any]) -> None:

@@ -15,7 +15,7 @@ from debiasqa._cli.setting_flags import setting_flags
 @click.command("score")
 @click.argument("data")
 @click.argument("predictions")
-@setting_flags("language", "scorer", "shortcut", "columns", "encoding", "skip_invalid")
+@setting_flags("language", "split", "fields", "scorer", "shortcut", "columns", "encoding", "skip_invalid")
 @options.slices
 @options.rows
 @options.json_flag

@@ -21,7 +21,8 @@ F1 = METRICS.index("f1")
 
 def scores_of(questions: Sequence[Question], texts: Mapping[str, str], scorer: str) -> Floats:
     """Score each question in percent, as [questions, metrics]. One without an answer scores 0."""
-    return 100 * np.array(mark_each(questions, texts, scorer))
+    marks: Floats = np.array(mark_each(questions, texts, scorer))
+    return 100 * marks
 
 
 def check_answers(stored: StoredSet, questions: Sequence[Question], texts: Mapping[str, str]) -> None:

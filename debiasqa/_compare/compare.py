@@ -12,7 +12,9 @@ from debiasqa._compare.pairing import QuestionSource, pair_sets
 from debiasqa._compare.sides import Run, Side, read_runs
 from debiasqa._data.documents import total_documents
 from debiasqa._data.example import Example
+from debiasqa._data.fields import Fields
 from debiasqa._data.memory import Data
+from debiasqa._data.sentences import Split
 from debiasqa._evaluation.analysis import analyse
 from debiasqa._evaluation.own_slices import OwnSlices, read_slices, warn_of_absent
 from debiasqa._evaluation.scorers import choose_scorer
@@ -37,6 +39,8 @@ def compare(
     data: Data | None = None,
     top: int = 10,
     language: str | None = None,
+    split: Split | None = None,
+    fields: Fields | None = None,
     scorer: str | None = None,
     columns: Mapping[str, str] | None = None,
     encoding: str | None = None,
@@ -52,6 +56,8 @@ def compare(
         data: The questions, where neither system has them.
         top: How many of the questions that changed most to list.
         language: The language of the data. Without it, that of the stored result is used, or else English.
+        split: What counts as a sentence in `data`, as in `score`. Without it, the stored result's is used.
+        fields: The fields of `data`, as in `score`. Without them, the stored result's are used.
         scorer: How answers are matched. Without it, that of `language` or of the stored result is used.
         columns: The names of the columns of `data`, as in `score`.
         encoding: The text encoding of `data`.
@@ -73,7 +79,7 @@ def compare(
         raise DebiasQAError(f"`top` cannot be {top}. It counts questions.")
     own_slices = read_slices(slices)
     a_runs, b_runs = read_runs(a, "A"), read_runs(b, "B")
-    source = QuestionSource(data, language, columns, encoding)
+    source = QuestionSource(data, language, split, fields, columns, encoding)
 
     pairs = pair_sets(a_runs[0], b_runs[0], source)
     _warn_of_unpaired([*a_runs[0], *b_runs[0]], pairs)
@@ -119,8 +125,8 @@ def compare(
 
 
 def _warn_of_unpaired(sides: Sequence[Side], pairs: Sequence[tuple[Side, Side]]) -> None:
-    paired = {side for pair in pairs for side in pair}
-    names = [side.set_name for side in sides if side not in paired]
+    paired = {(side.name, side.set_name) for pair in pairs for side in pair}
+    names = [side.set_name for side in sides if (side.name, side.set_name) not in paired]
     if names:
         _log.warning("Not compared, as only one of the two has it: %s.", ", ".join(names))
 

@@ -67,8 +67,8 @@ class AnswerSheet:
             )
         return by_set
 
-    def confidence(self) -> Confidence | None:
-        """Return the model's fitted confidence, if it has one, with how well it did on each set."""
+    def confidence(self, scorer: str) -> Confidence | None:
+        """Return the model's fitted confidence, if it has one, judged on each set by `scorer`."""
         postprocessor = self.model.postprocessor
         if postprocessor.confidence is None:
             return None
@@ -76,7 +76,7 @@ class AnswerSheet:
         for selection, answers in self.sets:
             if postprocessor.weights(lists=has_documents(selection.examples)):
                 confidences = [answer.confidence or 0.0 for answer in answers]
-                right = exact_matches(selection.examples, answers, self.scorer)
+                right = exact_matches(selection.examples, answers, scorer)
                 by_set[selection.name] = judge(confidences, right)
         return postprocessor.confidence.model_copy(update={"by_set": by_set})
 

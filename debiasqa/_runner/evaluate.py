@@ -49,7 +49,7 @@ def assess(groups: Sequence[ModelVariants], inputs: Inputs, settings: ScoringSet
     models = [model for group in groups for model in group.models]
     models = _with_thresholds(models, inputs, settings)
     if inputs.confidence:
-        models[0] = _with_confidence(models[0], inputs.confidence.examples, settings.scorer_name)
+        models[0] = _with_confidence(models[0], inputs.confidence.examples, settings.choosing_scorer)
 
     records: dict[str, DataRecord] = {}
     sheets = [AnswerSheet(model, settings.scorer_name) for model in models]
@@ -82,7 +82,7 @@ def assess(groups: Sequence[ModelVariants], inputs: Inputs, settings: ScoringSet
             rows=rows,
             spans=main.spans(),
             data=data,
-            confidence=main.confidence(),
+            confidence=main.confidence(settings.choosing_scorer),
             seconds=time.perf_counter() - began,
         )
         assessments.append(assessment)
@@ -112,7 +112,7 @@ def _thresholds(
         by_model = postprocessed_answers(
             unthresholded, examples, Request(label="Choosing the null threshold")
         )
-        return [best_threshold(examples, answers, settings.scorer_name) for answers in by_model]
+        return [best_threshold(examples, answers, settings.choosing_scorer) for answers in by_model]
 
     own = [model.postprocessor.null_threshold for model in models]
     needs_one = models[0].reader.has_logits and any(selection.has_unanswerable for selection in inputs.evals)

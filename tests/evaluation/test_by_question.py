@@ -7,7 +7,7 @@ from debiasqa._cli.output import print_scores
 from debiasqa._cli.results import print_result
 from debiasqa._evaluation.repeats import hide_question_texts, main_questions
 from debiasqa._util.errors import DebiasQAError
-from tests.helpers import edit
+from tests.helpers import edit, grid, read
 
 TOTAL, SHOP = "What is the [red]total[/red]?", "Which shop?"
 
@@ -61,7 +61,7 @@ def test_each_repeated_question_has_its_scores_and_its_row(invoke, data, tmp_pat
     output = invoke("score", data, predictions).stdout
     assert [*TOTAL.split(), "4", "75.00", "91.67", "50.00"] in lines(output)
     assert ["all", "8", "75.00", "83.33", "62.50"] in lines(output)
-    assert "although a number or a sign differs: 1." in output
+    assert "Wrong numbers or signs that EM accepts: 1." in output
 
 
 def test_three_systems_keep_each_row_of_scores_on_one_line(data, capsys, monkeypatch):
@@ -164,3 +164,17 @@ def test_a_result_of_the_former_contains_is_checked_by_its_own_rules(tmp_path, c
     assert "right by the earlier rules of the scorer contains" in caplog.text
     assert debiasqa.compare(folder, {"a": "C"})["sets"]["d"]["all"]["f1"]["a"] == 100
     assert "judge 1 of its answers differently" in caplog.text
+
+
+def test_a_cell_has_the_figures_by_question_and_not_the_questions(write_suite, data, tmp_path):
+    debiasqa.bench(write_suite(grid("cfeqa")), out=tmp_path / "out", data={"dev": data}, device="cpu")
+    [cell] = tmp_path.glob("out/dev/*/cfeqa-seed0")
+    by_question = read(cell)["scores"]["dev"]["by_question"]
+    assert {name: scores["n"] for name, scores in by_question.items()} == {"question 1": 4, "question 2": 3}
+    assert not any(SHOP in file.read_text() for file in cell.glob("*.json"))
+    assert debiasqa.leaderboard(cell, verify=True)["verified"] == 1
+    edit(
+        cell / "result.json", lambda result: result["scores"]["dev"]["by_question"]["question 2"].update(n=2)
+    )
+    with pytest.raises(DebiasQAError, match=r"question 2\.n as 2"):
+        debiasqa.leaderboard(cell, verify=True)
