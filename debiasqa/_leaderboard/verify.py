@@ -105,9 +105,8 @@ def _as_stored(rescored: dict[str, Any], entry: Entry) -> dict[str, Any]:
     stored = entry.result.scores[entry.name]
     if not is_scored_strictly(stored):
         return _without(rescored, ("strict", "by_question", "number_errors"))
-    named = stored.get("by_question", {}).keys()
-    if entry.result.cell and named != rescored["by_question"].keys():
-        return without_question_texts(rescored, public=named)
+    if entry.result.cell:
+        return without_question_texts(rescored, public=stored.get("by_question", ()))
     return rescored
 
 
