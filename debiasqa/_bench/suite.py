@@ -81,8 +81,8 @@ class Grid(_Table):
     @property
     def size(self) -> int:
         """Count the cells, as if each varied option applied to every method."""
-        axes = self.methods, self.subsets, self.seeds, self.eval, *self.vary.values()
-        return math.prod(len(axis) for axis in axes)
+        combinations = math.prod(len(values) for values in self.vary.values())
+        return len(self.methods) * len(self.subsets) * len(self.seeds) * len(self.eval) * combinations
 
 
 class Suite(_Table):

@@ -13,6 +13,7 @@ from debiasqa._bench.submit import sounds_bundled
 from debiasqa._bench.suite import Method, read_suite
 from debiasqa._store.folder import RunFolder
 from debiasqa._store.settings import RunSettings, Use
+from debiasqa._store.stored import MODELS
 from debiasqa._store.submission import SUBMISSION, read_submission
 
 SHARED_SETTINGS = [*RunSettings.named(Use.RECIPE), "answer_sentence", "answer_share", "max_train", "max_eval"]
@@ -38,9 +39,9 @@ def faults(results, suites):
 
     folders = {file.parent for name in ("result.json", SUBMISSION) for file in results.rglob(name)}
     for path in folders - found.keys():
-        if "models" in path.relative_to(results).parts:  # Git ignores what a submitter has trained.
-            continue
         try:
+            if path.parent.name == MODELS and not RunFolder(path).read_result().scores:
+                continue  # It is a model that was trained here, which git ignores.
             fault = _bundled_fault(path) if path in ours else _submission_fault(path, suites, ours)
         except DebiasQAError as error:
             fault = str(error)
@@ -77,7 +78,7 @@ def _submission_fault(path, suites, ours):
     if not all((other / SUBMISSION).exists() for other in expected):
         return "Other cells of its grids are missing. Submit every seed."
     neighbours = [RunFolder(other).read_result() for other in ours if other.parent == path.parent]
-    if _conditions(result) not in [_conditions(neighbour) for neighbour in neighbours]:
+    if not any(_share_a_table(result, neighbour) for neighbour in neighbours):
         return "No bundled result beside it has its model, data and settings."
     return None
 
@@ -91,12 +92,21 @@ def _expected_cells(benched, submission, result):
     return {benched.out / cell.path: cell.settings.seed for cell in cells}
 
 
-def _conditions(result):
-    """Return what a result shares with the others of its table."""
-    train = result.data.get("train")
-    return {
-        "model": (result.model.name, result.model.revision or result.model.sha256),
-        "train": train and (train.source_text_sha256 or train.source_sha256),
-        "eval": [data.text_sha256 or data.sha256 for role, data in result.data.items() if "eval/" in role],
-        "settings": [result.config.get(name) for name in SHARED_SETTINGS],
-    }
+def _share_a_table(first, second):
+    """Tell whether two results have the same model, settings and data, in one copy or in two."""
+    models = {(one.model.name, one.model.revision or one.model.sha256) for one in (first, second)}
+    if len(models) > 1 or first.scores.keys() != second.scores.keys():
+        return False
+    if any(first.config.get(name) != second.config.get(name) for name in SHARED_SETTINGS):
+        return False
+    roles = ["train", *(f"eval/{name}" for name in first.scores)]
+    return all(_is_same_data(first.data.get(role), second.data.get(role)) for role in roles)
+
+
+def _is_same_data(first, second):
+    if first is None or second is None:
+        return first is second
+    text_hashes = [record.source_text_sha256 or record.text_sha256 for record in (first, second)]
+    if all(text_hashes):
+        return text_hashes[0] == text_hashes[1]
+    return first.whole_sha256 == second.whole_sha256

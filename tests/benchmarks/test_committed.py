@@ -6,7 +6,9 @@ from pathlib import Path
 import pytest
 
 import debiasqa
+from benchmarks.receipts import write_changed
 from debiasqa._bench.suite import bundled
+from debiasqa._data.corpus import load
 from tests.benchmarks.committed import Benched, faults
 from tests.leaderboard import svg
 
@@ -44,7 +46,7 @@ def test_the_leaderboard_is_what_the_results_give(tmp_path):
         assert svg.plotted_values(committed[name]) == values, f"{name}: {REMEDY}"
 
 
-def test_the_results_are_what_their_predictions_give(public_data):
+def test_the_results_are_what_their_predictions_give(public_data, tmp_path):
     names = {
         "dev": "squad/dev-v1.1.json",
         "reddit": "other/squadshifts-reddit.json",
@@ -52,9 +54,12 @@ def test_the_results_are_what_their_predictions_give(public_data):
         "tydi": "tydiqa/english-dev.json.gz",
         "squad": "squad/dev-v1.1.json",
         "nq": "other/nq-open-oracle.jsonl.gz",
+        "receipts": "fields/cord-test.json.gz",
     }
     scored_on = {path.parents[2].name for path in RESULTS.rglob("spans.json")}
     data = {name: public_data(file) for name, file in names.items() if name in scored_on}
+    if "receipts" in data:
+        data |= write_changed(load(data["receipts"]).examples, tmp_path)
     # A language model's answers can quote the data, so they are not in the repository.
     folders = [folder for folder in RESULTS.iterdir() if folder.is_dir() and folder.name != "documents"]
     assert debiasqa.leaderboard(folders, verify=True, data=data)["verified"] > 0
@@ -71,13 +76,24 @@ def test_the_results_are_those_of_the_bundled_suites_or_submissions():
     assert faults(RESULTS, suites) == {}
 
 
-def test_the_readme_repeats_the_leaderboards_first_table():
-    def rows(path, heading):
-        table = re.search(rf"{re.escape(heading)}.*\n.*\n((?:\|.*\n)+)", path.read_text(encoding="utf-8"))[1]
-        return [line.strip("| ").split(" | ") for line in re.sub("[`*]", "", table).splitlines()]
+README_COLUMNS = {
+    "Answer in sentence 1": "First F1",
+    "Later": "Later F1",
+    "All": "All F1",
+    "Gain": "ΔF1 (95%)",
+}
+"""The leaderboard's heading for each column that the README calls otherwise."""
 
-    board = [
-        [row[column] for column in (0, 5, 7, 1, 3, 2, 9)]
-        for row in rows(BOARD / "leaderboard.md", "| All F1")
-    ]
-    assert [row for row in rows(ROOT / "README.md", "| Method") if row not in board] == []
+
+def first_table(path, heading):
+    """Read the first table with this heading, as a dict for each row."""
+    text = re.sub("[`*]", "", path.read_text(encoding="utf-8"))
+    table = re.search(rf"^.*\| {heading} \|.*\n(?:\|.*\n)+", text, re.MULTILINE)[0]
+    headings, _, *rows = (line.strip("| ").split(" | ") for line in table.splitlines())
+    return [dict(zip(headings, row, strict=True)) for row in rows]
+
+
+def test_the_readme_repeats_the_leaderboards_first_table():
+    board = {row["Method"]: row for row in first_table(BOARD / "leaderboard.md", "All F1")}
+    for row in first_table(ROOT / "README.md", "Method"):
+        assert row == {heading: board[row["Method"]][README_COLUMNS.get(heading, heading)] for heading in row}

@@ -56,6 +56,11 @@ def test_a_result_that_was_not_submitted_is_rejected(table, found):
     assert "not made with `bench --submit`" in found()
 
 
+def test_a_result_cannot_hide_among_the_models(table, found):
+    shutil.copytree(table / "rotate-seed0", table.parents[1] / "models/stray")
+    assert "no cell of a bundled suite" in found()
+
+
 def test_a_submission_needs_each_seed_and_no_other(table, found):
     (table / "headstart-seed1").rename(table / "headstart-seed5")
     assert "Submit every seed" in found()
