@@ -72,7 +72,7 @@ class TinyRun:
 
     def _teach(self, model: str | None, **changes: Any) -> Mapping[str, Tensor]:
         """Refuse a teacher that a run would refuse. For any other, return the tiny model's own logits."""
-        stack = teacher_plugins(teacher_settings(RunSettings(), changes))
+        stack = teacher_plugins(teacher_settings(RunSettings.layered(), changes))
         if stack.members:
             _TinyTeacher(stack, self.examples)
         return read_epochs(self.network, [self.windows])
