@@ -14,6 +14,7 @@ from typing import Any, Unpack
 
 from debiasqa._api.keywords import RunKeywords
 from debiasqa._api.signatures import public_with_settings
+from debiasqa._data.fields import as_fields, question_for
 from debiasqa._model.runtime import Runtime
 from debiasqa._model.sweep import plan_sweep
 from debiasqa._plugins.discovery import name_of
@@ -133,6 +134,10 @@ def _open_start(
     inherited = {name: value for name, value in start.inherited(RunSettings).items() if value is not None}
     not_given = {name: value for name, value in inherited.items() if name not in settings.model_fields_set}
     settings = settings.model_copy(update=not_given)
+    if settings.fields and "fields" in inherited:
+        # A field that was named without a question keeps the one that the starting run was trained on.
+        own = {name: None if asks == question_for(name) else asks for name, asks in settings.fields.items()}
+        settings = settings.model_copy(update={"fields": as_fields(own, known=inherited["fields"])})
     if begun:
         settings = settings.with_saved_split(begun.config)
     if begun and settings.max_question is None:

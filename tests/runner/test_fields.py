@@ -70,6 +70,13 @@ def test_a_field_that_is_named_again_keeps_the_runs_question(trained, tmp_path):
     assert debiasqa.leaderboard(tmp_path / "e", verify=True)["verified"] == 1
 
 
+def test_further_training_keeps_the_runs_question(trained, tmp_path):
+    result = debiasqa.run(
+        model=trained / "run", train=table(6, 3), fields="tree", epochs=1, out=tmp_path / "r"
+    )
+    assert result["config"]["fields"] == {"tree": "what oak?"}
+
+
 def test_a_run_with_fields_is_scored_on_a_file_of_questions_too(trained, recipe):
     assert asked(debiasqa.evaluate(trained / "run", eval=[recipe["eval"], trained / "more.xlsx"])) == 13 + 12
 

@@ -128,5 +128,5 @@ def _shown(cell: Any) -> object:
         return UnshownCell(f"the cell has a regional number format; {_RETYPE}", value)
     if code == "General":
         return value if isinstance(value, int) else float(f"{value:.15g}")  # The digits that Excel keeps.
-    text = shown(value, code)
-    return UnshownCell(text.cause, value) if isinstance(text, Unreadable) else text
+    number = shown(value, code)
+    return UnshownCell(number.cause, value) if isinstance(number, Unreadable) else number
