@@ -226,7 +226,12 @@ def _document_rows(records: Records, columns: TableColumns) -> list[DocumentRow]
     placed: list[tuple[str, Record | Unreadable]] = []
     for place, value in records:
         for record in _flat_rows(value, columns):
-            if isinstance(record, Unreadable) or not all(map(is_missing, record.values())):
+            # In a table of one column, an empty row is a blank document.
+            if (
+                isinstance(record, Unreadable)
+                or len(record) == 1
+                or not all(map(is_missing, record.values()))
+            ):
                 placed.append((place, record))
         limits.check_count(len(placed), limits.QUESTIONS, "documents")
     if not placed:

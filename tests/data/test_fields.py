@@ -111,6 +111,13 @@ def test_every_format_gives_the_same_questions(name, tmp_path):
     assert [(row.id, row.text) for row in documents] == [(row["id"], row["text"]) for row in ROWS]
 
 
+@pytest.mark.parametrize("content", ['text\nA\n""\nB\n', '{"text": "A"}\n{"text": ""}\n{"text": "B"}\n'])
+def test_a_blank_document_keeps_its_row_in_a_table_of_one_column(content, tmp_path):
+    (tmp_path / "t").write_text(content)
+    _, documents = read_documents(tmp_path / "t")
+    assert [(row.text, row.fault) for row in documents] == [("A", None), ("", "blank document"), ("B", None)]
+
+
 def test_a_data_frame_may_hold_numbers_and_nan():
     frame = pd.DataFrame(ROWS).assign(total=[310.0, 42.75, 1180.0], order_no=[" PO-7714 ", pd.NA, "po-9050"])
     corpus = load(frame, fields=FIELDS)

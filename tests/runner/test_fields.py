@@ -16,6 +16,7 @@ from debiasqa._runner.inputs import draw_training, read_train
 from debiasqa._runner.train import validate
 from debiasqa._store.settings import AnswerSettings, RunSettings
 from tests import tiny
+from tests.helpers import grid
 
 FIELDS = {"tree": "what oak?", "crop": "What is the crop?"}
 
@@ -132,3 +133,17 @@ def test_a_run_that_was_stored_without_split_leaves_repeated_answers_out():
     rows = [{"context": f"Tea 4. Total {n}.", "question": "How much?", "answer": str(n)} for n in (4, 5)]
     assert list(drawn(rows, split=None, skip_invalid=True).skipped) == ["q1"]
     assert drawn(rows, skip_invalid=True).skipped == {}
+
+
+def test_audit_score_and_a_suite_read_a_table(trained, tiny_model, tmp_path):
+    more = trained / "more.xlsx"
+    assert debiasqa.audit(more, model=trained / "run")["questions"] == 12
+    predictions = {f"d{number}:crop": crop for number, crop in enumerate(table(6, 2).crop.fillna(""), 1)}
+    assert debiasqa.score(more, predictions, fields="crop")["scores"]["more"]["all"]["strict"] == 100
+
+    suite = tmp_path / "suite.toml"
+    data = f"[data]\ntrain = '{trained / 'train.csv'}'\ndev = '{more}'\n"
+    settings = f"[settings]\nmodel = '{tiny_model}'\nmax_length = 64\nepochs = 1\nfields = ['tree', 'crop']\n"
+    suite.write_text(data + settings + grid("none", more='subsets = ["all"]\n'))
+    debiasqa.bench(suite, out=tmp_path / "results", device="cpu")
+    assert debiasqa.leaderboard(tmp_path / "results", verify=True)["verified"] == 1

@@ -2,6 +2,7 @@
 
 import json
 import random
+import shutil
 from pathlib import Path
 
 import pytest
@@ -13,7 +14,7 @@ from debiasqa._data.sentences import sentence_starts
 from debiasqa._readers.open import open_model
 from debiasqa._store.settings import AnswerSettings
 from tests import tiny
-from tests.helpers import edit, read, stop
+from tests.helpers import edit, grid, read, stop
 
 RECIPE = {"train": "train.json", "eval": "test.json", "max_length": 64, "batch_size": 6, "device": "cpu"}
 
@@ -117,6 +118,19 @@ def test_a_run_that_began_without_the_setting_resumes(tiny_model, monkeypatch, b
     settings = {"model": tiny_model, **RECIPE}
     store_without_split(monkeypatch, lambda: stop(monkeypatch, out="run", **settings))
     assert in_first_sentence(debiasqa.run(out="run", resume=True, **({} if bare else settings))) == 8
+
+
+def test_a_suite_that_was_stored_without_the_setting_is_finished_and_takes_new_seeds(tiny_model, monkeypatch):
+    shutil.copytree(tiny_model, "start")
+    head = '[data]\ntrain = "train.json"\ndev = "test.json"\n[settings]\nmodel = "start"\nmax_length = 64\n'
+    suite = Path("suite.toml")
+    suite.write_text(head + grid("none", more='subsets = ["all"]\n'))
+    store_without_split(monkeypatch, lambda: debiasqa.bench(suite, out="results", device="cpu"))
+    cells = debiasqa.bench(suite, out="results", dry_run=True)["cells"]
+    assert [cell["state"] for cell in cells] == ["finished"]
+    suite.write_text(suite.read_text() + "seeds = [0, 1]\n")
+    debiasqa.bench(suite, out="results", device="cpu")
+    assert [row["seeds"] for row in debiasqa.leaderboard("results", verify=True)["rows"]] == [2]
 
 
 def test_results_with_and_without_the_setting_share_a_row_on_prose(recipe, monkeypatch):

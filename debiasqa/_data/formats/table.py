@@ -42,7 +42,10 @@ def likeliest_header(rows: Iterable[Sequence[object]], columns: Header) -> list[
 
 
 def read_table(rows: Iterable[tuple[str, Sequence[object]]], columns: Header) -> Records:
-    """Yield the rows under the header, less empty ones and repeats of the header."""
+    """Yield the rows under the header, less empty ones and repeats of the header.
+
+    In a table of one column, an empty cell is a row: a blank document.
+    """
     header: list[str] = []
     labels: list[str] = []
     for place, cells in rows:
@@ -50,7 +53,7 @@ def read_table(rows: Iterable[tuple[str, Sequence[object]]], columns: Header) ->
             if columns.is_header(names(cells)):
                 header = names(cells)
                 labels = [_label(cell, index) for index, cell in enumerate(cells)]
-        elif all(map(is_missing, cells)) or names(cells) == header:
+        elif (len(header) > 1 and all(map(is_missing, cells))) or names(cells) == header:
             continue
         elif not all(map(is_missing, cells[len(header) :])):
             yield place, Unreadable("more cells than the header has; is a separator not quoted?")
