@@ -309,3 +309,10 @@ def test_a_field_may_have_the_name_of_a_questions_column():
 def test_two_documents_with_one_id_are_refused():
     with pytest.raises(DebiasQAError, match=r"a:total \(row 1\): id is used more than once"):
         load([row | {"id": "a"} for row in ROWS], fields="total")
+
+
+@pytest.mark.parametrize(("rule", "start"), [("first", 4), ("nearest", 15), ("last", 25)])
+def test_the_rule_chooses_the_occurrence_to_train_on(rule, start, monkeypatch):
+    monkeypatch.setattr("debiasqa._data.occurrences.RULE", rule)
+    [example] = load([{"text": "Tea 5.00\nTotal 5.00\nCash 5.00", "total": "5.00"}], fields="total").examples
+    assert (example.spans[0], len(example.spans)) == ((start, start + 4), 3)
