@@ -10,10 +10,12 @@ from typing import Any
 
 from debiasqa._data.memory import Data
 from debiasqa._evaluation.own_slices import OwnSlices, read_slices
-from debiasqa._leaderboard.entries import read_entries, with_model_hashes, with_own_slices
+from debiasqa._leaderboard.copies import with_text_names
+from debiasqa._leaderboard.entries import with_model_hashes, with_own_slices
 from debiasqa._leaderboard.pages import render_pages
 from debiasqa._leaderboard.ranking import rank
-from debiasqa._leaderboard.records import records
+from debiasqa._leaderboard.reading import read_entries
+from debiasqa._leaderboard.records import records, run_records, varied_columns
 from debiasqa._leaderboard.selection import select_methods
 from debiasqa._leaderboard.verify import verify_entries
 from debiasqa._store.folder import output_path
@@ -25,9 +27,6 @@ from debiasqa._util.validation import public
 
 _log = logging.getLogger("debiasqa")
 
-_PAPER_PRESETS = ("paper", "base", "small")
-"""The presets that follow the paper's protocol. Its figures say nothing of other runs."""
-
 
 @public
 def leaderboard(
@@ -36,7 +35,7 @@ def leaderboard(
     out: str | os.PathLike[str] | None = None,
     verify: bool = False,
     data: Mapping[str, Data] | None = None,
-    lead: str | None = None,
+    lead: str | os.PathLike[str] | Sequence[str | os.PathLike[str]] | None = None,
     methods: str | Sequence[str] | None = None,
     slices: OwnSlices | None = None,
 ) -> dict[str, Any]:
@@ -47,13 +46,15 @@ def leaderboard(
         out: Where to write Markdown, CSV, LaTeX, HTML and the plots. Without it, nothing is written.
         verify: Score every stored prediction again first.
         data: For `verify`, the source of each evaluation set, by the set's name.
-        lead: The model whose results come first. Without it, the board with the most runs does.
+        lead: The model or the folder whose results come first, or several in order. Without it, the board
+            with the most runs does.
         methods: The methods to show, in this order, as a list or joined by commas.
         slices: Your own slices, as in `score`. Each gets a column.
 
     Returns:
-        A dict with the `rows` of the CSV file, the `files` that were written, how many results were
-        `verified`, and the runs that were `left_out`, each with the reason.
+        A dict with the `rows` of the CSV file, which average over seeds, and with `runs`, which has a flat
+        row for each seed. It also has the columns that a grid `varied`, the `files` that were written, how
+        many results were `verified`, and the runs that were `left_out`, each with the reason.
 
     Raises:
         DebiasQAError: Some result is damaged, too new, there twice, or fails `verify`. It names them all.
@@ -68,28 +69,39 @@ def leaderboard(
     if data and not verify:
         raise DebiasQAError("`data` would go unused. Pass `verify=True` too.")
     out_folder = None if out is None else output_path(out)
-    folders = [results] if isinstance(results, str | os.PathLike) else results
 
-    entries, left_out = read_entries([Path(folder) for folder in folders])
+    entries, left_out = read_entries([Path(folder) for folder in _as_texts(results)])
     for run, reason in left_out.items():
         _log.warning("Left out %s: %s", run, reason)
     if verify:
         verify_entries(entries, data or {})
 
-    entries = with_model_hashes(entries)
+    entries = with_text_names(with_model_hashes(entries))
     entries = with_own_slices(entries, read_slices(slices))
-    boards = rank(entries, lead)
+    boards = rank(entries, _as_texts(lead or []))
     if methods:
         boards = select_methods(boards, methods)
     rows = records(boards)
 
     written = []
     if out_folder is not None:
-        follows_paper = any(entry.result.config.get("preset") in _PAPER_PRESETS for entry in entries)
-        files = render_pages(boards, with_summary=not methods, with_paper=follows_paper)
+        presets = {entry.result.config.get("preset") for entry in entries}
+        files = render_pages(boards, with_summary=not methods, presets=presets)
         files["leaderboard.csv"] = as_csv(rows)
         written = _write(files, out_folder)
-    return {"rows": rows, "files": written, "verified": len(entries) if verify else 0, "left_out": left_out}
+    return {
+        "rows": rows,
+        "runs": run_records(boards),
+        "varied": varied_columns(boards),
+        "files": written,
+        "verified": len(entries) if verify else 0,
+        "left_out": left_out,
+    }
+
+
+def _as_texts(given: str | os.PathLike[str] | Sequence[str | os.PathLike[str]]) -> list[str]:
+    items = [given] if isinstance(given, str | os.PathLike) else given
+    return [os.fspath(item) for item in items]
 
 
 def _write(files: Mapping[str, str | bytes], folder: Path) -> list[str]:

@@ -5,6 +5,7 @@ from __future__ import annotations
 import re
 from collections.abc import Callable
 from typing import Any
+from urllib.parse import quote
 
 import jinja2
 
@@ -41,8 +42,21 @@ _LATEX_ESCAPES = str.maketrans(
 )
 
 
+class _Address(str):
+    """A link's target in which no character means anything to Markdown."""
+
+    __slots__ = ()
+
+
+def link_target(link: str) -> str:
+    """Percent-encode whatever could end a link or a table's cell in Markdown."""
+    return _Address(quote(link, safe=":/?#@&=+%,"))
+
+
 def markdown_text(value: object) -> str:
     """Escape a value for one line of Markdown."""
+    if isinstance(value, _Address):
+        return value
     return _MARKDOWN_SPECIAL.sub(lambda match: "\\" + match[0], one_line(value))
 
 
@@ -65,4 +79,5 @@ def template(
         lstrip_blocks=True,
         keep_trailing_newline=True,
     )
+    environment.filters["link_target"] = link_target
     return environment.get_template(name)

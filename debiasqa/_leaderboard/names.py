@@ -6,7 +6,7 @@ is described by its record in the result, because reading results must not run a
 
 from __future__ import annotations
 
-from collections.abc import Mapping
+from collections.abc import Collection, Mapping
 from dataclasses import dataclass
 from functools import cache
 from importlib.metadata import distribution
@@ -83,11 +83,11 @@ def stored_name(entry: Entry) -> str:
     return entry.plugin_list
 
 
-def shown_name(entry: Entry) -> str:
+def shown_name(entry: Entry, varied: Collection[str]) -> str:
     """Return the name for the pages: the plugins, and in brackets any options that are not the defaults.
 
     A plain list of plugins thus always means what `--plugins` runs, whatever a suite called the method.
-    Only a name of the suite's own making is kept.
+    Only a name of the suite's own making is kept. The options in `varied` are left to their columns.
     """
     name = stored_name(entry)
     if entry.train is None or not _only_names_plugins(name, entry):
@@ -97,9 +97,9 @@ def shown_name(entry: Entry) -> str:
     settings = []
     paper_settings = []
     for plugin in entry.result.plugins:
-        settings += _settings(plugin, entry)
+        settings += _settings(plugin, entry, varied)
         paper_form = describe(plugin).paper_form
-        if paper_form:
+        if paper_form and f"{plugin.name}.form" not in varied:
             paper_settings.append(f"{plugin.name}.form={paper_form}")
 
     if not settings:
@@ -107,6 +107,14 @@ def shown_name(entry: Entry) -> str:
     if settings == paper_settings:
         return f"{plugin_list} {PAPER_FORM}"
     return f"{plugin_list} ({' '.join(settings)})"
+
+
+def published_name(plugin_list: str) -> str:
+    """Return the name of a row of the CF-EQA paper, which is that of a run with the same options."""
+    descriptions = [bundled_plugin(name) for name in plugin_list.split(",")]
+    if any(description and description.paper_form for description in descriptions):
+        return f"{plugin_list} {PAPER_FORM}"
+    return plugin_list
 
 
 def _only_names_plugins(name: str, entry: Entry) -> bool:
@@ -118,15 +126,19 @@ def _only_names_plugins(name: str, entry: Entry) -> bool:
     return suffix in known_suffixes and set(plugin_list.split(",")) == set(entry.plugin_list.split(","))
 
 
-def _settings(plugin: PluginRecord, entry: Entry) -> list[str]:
-    """List the `--set` values that give a plugin the options that were asked for."""
+def _settings(plugin: PluginRecord, entry: Entry, varied: Collection[str]) -> list[str]:
+    """List the `--set` values that, with those in `varied`, give a plugin the options that were asked for."""
     description = describe(plugin)
     tuned = {tuned.option: tuned.asked for tuned in entry.result.tuned}
     asked = {option: tuned.get(f"{plugin.name}.{option}", value) for option, value in plugin.options.items()}
-    changed = _changed(asked, description.defaults)
+
+    def unvaried(options: Mapping[str, Any]) -> dict[str, Any]:
+        return {option: value for option, value in options.items() if f"{plugin.name}.{option}" not in varied}
+
+    changed = unvaried(_changed(asked, description.defaults))
     for form, options in description.forms.items():
-        if options == changed:
-            return [f"{plugin.name}.form={form}"]
+        if changed and unvaried(options) == changed:
+            return [] if f"{plugin.name}.form" in varied else [f"{plugin.name}.form={form}"]
     keys = [f"{plugin.name}.{option}" for option in changed]
     return [f"{key}={entry.options[key]}" for key in keys]
 

@@ -4,7 +4,7 @@ from __future__ import annotations
 
 import math
 from collections.abc import Sequence
-from statistics import variance
+from statistics import stdev, variance
 
 import numpy as np
 from scipy.special import stdtrit
@@ -40,11 +40,28 @@ def gain_over(method: Method, other: Method, seed_margin: float) -> Gain:
 
     Methods that score alike on every question, with every seed, differ by exactly 0.
     """
+    of_seeds = seed_margin * math.sqrt(1 / len(method.entries) + 1 / len(other.entries))
+    return _gain(method, other, of_seeds)
+
+
+def gain_on_same_models(method: Method, models: Method, seed_margin: float) -> Gain:
+    """Subtract the F1 of the very models that `method` ran on, seed by seed.
+
+    What a seed does to both then cancels. One seed shows no spread, so it takes the board's pooled margin.
+    """
+    count = len(method.entries)
+    if count == 1:
+        return gain_over(method, models, seed_margin)
+    changes = [after - before for after, before in zip(method.f1_by_seed, models.f1_by_seed, strict=True)]
+    of_seeds = float(stdtrit(count - 1, 0.975)) * stdev(changes) / math.sqrt(count)
+    return _gain(method, models, of_seeds)
+
+
+def _gain(method: Method, other: Method, of_seeds: float) -> Gain:
     if [entry.spans.f1 for entry in method.entries] == [entry.spans.f1 for entry in other.entries]:
         return Gain(value=0.0, passage_margin=0.0, noise=0.0)
     differences = method.f1_by_question - other.f1_by_question
     of_passages = Bootstrap(differences[:, None], method.first.spans.passages).margin(0)
-    of_seeds = seed_margin * math.sqrt(1 / len(method.entries) + 1 / len(other.entries))
     return Gain(
         value=method.f1 - other.f1, passage_margin=of_passages, noise=math.hypot(of_passages, of_seeds)
     )

@@ -5,10 +5,13 @@ Every figure here is computed once, by `ranking`. The pages only choose and form
 
 from __future__ import annotations
 
+import json
 from collections.abc import Mapping, Sequence
 from dataclasses import dataclass
 from pathlib import PurePath
 from typing import Any
+
+from debiasqa._store.stored import StoredSet
 
 UNKNOWN_SUBSET = "unknown"
 """The training subset of a model that was only evaluated."""
@@ -86,6 +89,19 @@ class Calls:
     """How many calls were refused, empty, cut short or too long."""
 
 
+@dataclass(frozen=True)
+class Credit:
+    """Whose row a submission is."""
+
+    package: str
+    version: str
+    link: str
+    """An http or https address. Reading a submission refuses any other."""
+
+    def __str__(self) -> str:
+        return f"{self.package} {self.version}"
+
+
 @dataclass(frozen=True, eq=False, kw_only=True)
 class Row:
     """One method in one table, summed up over its seeds."""
@@ -94,11 +110,15 @@ class Row:
     """The method's name in the results."""
     label: str
     """The method's name on the pages."""
+    varied: Mapping[str, Any]
+    """Its value of each setting and option that was varied on its board. None if it lacks the plugin."""
     plugin_list: str
     """Its plugins as `--plugins` takes them, or "none"."""
     plugins: Sequence[PluginSummary]
     options: Mapping[str, str]
-    seeds: int
+    runs: Sequence[StoredSet]
+    """One for each seed."""
+    credit: Credit | None
 
     model: str
     eval_set: str
@@ -116,18 +136,39 @@ class Row:
     """Half the width of the 95% interval of `f1` over passages."""
     scores: Mapping[tuple[str, str], Spread | None]
     """By part of the set and metric, such as ("later", "em") or ("3", "f1"). None for an empty part."""
+    needs_strict: bool
+    """Whether EM counts an answer whose number or sign is wrong, so that tables show the strict match."""
     position_margins: Mapping[str, float]
     """Half the width of an approximate 95% interval of the F1 at each position."""
+    question_f1: Mapping[str, float]
+    """F1 on each question that repeats, by its text."""
     own_slices: Mapping[str, Spread | None]
     """F1 on each of the user's own slices."""
     sweep: Sweep | None
 
     gain: Gain | None
-    """Over the table's baseline."""
+    """Over the baseline of its settings. With inference plugins alone, over the models that they ran on."""
+    inference_change: float | None
+    """The F1 that its inference plugins add to the models that they ran on. None if it has no such plugin."""
+    inference_gain: Gain | None
+    """That change with its interval, which needs a row of the table that has those very models."""
     gap_closed: float | None
     """How much of the gap between the baseline and the control it makes up, in percent."""
     leads: bool
     """Whether it is within noise of the best row, and clearly above the baseline (or else the worst row)."""
+
+    @property
+    def seeds(self) -> int:
+        return len(self.runs)
+
+    @property
+    def needs_training(self) -> bool:
+        return any(plugin.needs_training for plugin in self.plugins)
+
+    @property
+    def full_label(self) -> str:
+        """Return the label with the varied values, for where those have no columns."""
+        return with_values(self.label, self.varied)
 
     @property
     def title(self) -> str:
@@ -149,41 +190,54 @@ class Table:
     """The share of the training answers that lie in that sentence. None if all do."""
     train_size: int
     rows: Sequence[Row]
+    main_rows: Sequence[Row]
+    """All rows, unless a setting was varied. Then those with the settings that the most runs have."""
     baseline: Row | None
-    """The row without plugins."""
+    """The main row without plugins."""
     control: Row | None
-    """The row without plugins that was trained on as many unfiltered questions."""
+    """The row that differs from the baseline only in that it was trained on unfiltered questions."""
+    is_selection: bool = False
+    """Whether the user chose its rows."""
 
 
 @dataclass(frozen=True)
-class TrainingData:
-    """The source from which a board's training subsets were drawn."""
+class DataSet:
+    """A board's evaluation set, or the source from which its training subsets were drawn."""
 
     name: str
+    """The results' name for an evaluation set. For training data it is `source`."""
+    title: str
+    """What the results' notes call it, or else `name`."""
+    source: str
+    """The name of its file, or its name on the Hub."""
     sha256: str
-    key: str
-    """Equal for the boards that share their model, this source and their recipe."""
+    is_public: bool | None
+    """Whether anyone can get it. None if no note says."""
 
 
 @dataclass(frozen=True, kw_only=True)
 class Board:
     """The runs that can be compared: those with one model, training source, recipe and evaluation set."""
 
-    model: str
-    revision: str | None
+    models: Mapping[str, str | None]
+    """The revision of each. Trained runs share one model, unless a grid varied it."""
     recipe: Mapping[str, Any]
-    training: TrainingData | None
+    varied: Sequence[str]
+    """The settings and options that a grid varied. Rows may differ in these, and `recipe` lacks them."""
+    training: DataSet | None
     """None for models that were only evaluated."""
+    training_key: str
+    """Equal for the boards that share their model, training source and recipe."""
     ranks_orders: bool
     """Whether its rows are orders of documents, in a table for each language model."""
 
-    eval_set: str
-    eval_source: str
-    eval_sha256: str
+    test: DataSet
     eval_questions: int
     scorer: str
     has_documents: bool
     """Whether the questions come with lists of documents."""
+    asks_fields: bool
+    """Whether the questions repeat, and training chose no sentence. Scores by sentence then say little."""
     unit: str
     """What a position counts: "sentence" or "rank"."""
     all_seen: bool
@@ -192,6 +246,11 @@ class Board:
     """The least half-width of an interval over this set's passages."""
 
     tables: Sequence[Table]
+
+    @property
+    def model_title(self) -> str:
+        """Name the models as headings do."""
+        return " and ".join(short_name(model) for model in self.models)
 
     @property
     def rows(self) -> list[Row]:
@@ -203,8 +262,21 @@ def short_name(path: str) -> str:
     return PurePath(path).name
 
 
-def training_title(subset: str, train_size: int, share: float | None = None, unit: str = "sentence") -> str:
-    """Describe a training set, as the title of its table."""
+def value_text(value: object) -> str:
+    """Write a setting's or an option's value. 2 and 2.0 give one text, as JSON tools swap them."""
+    return value if isinstance(value, str) else json.dumps(value).removesuffix(".0")
+
+
+def with_values(label: str, values: Mapping[str, Any]) -> str:
+    """Add varied values to a label, as in "lm with lr=0.001"."""
+    given = [f"{name}={value_text(value)}" for name, value in values.items() if value is not None]
+    return f"{label} with {' '.join(given)}" if given else label
+
+
+def training_title(
+    subset: str, sizes: Sequence[int], share: float | None = None, unit: str = "sentence"
+) -> str:
+    """Describe a training set, as the title of its table. `sizes` rise, if a grid varied them."""
     if subset == UNKNOWN_SUBSET:
         return "Evaluated models, whose training may differ"
     if subset == "all":
@@ -213,4 +285,5 @@ def training_title(subset: str, train_size: int, share: float | None = None, uni
         where = f"answered in {unit} {subset}"
     else:
         where = f"{100 * share:g}% of them answered in {unit} {subset}"
-    return f"Trained on {train_size:,} questions, {where}"
+    size = f"{sizes[0]:,} to {sizes[-1]:,}" if len(sizes) > 1 else f"{sizes[0]:,}"
+    return f"Trained on {size} questions, {where}"

@@ -4,18 +4,19 @@ from __future__ import annotations
 
 import json
 import math
-from collections.abc import Callable, Iterable, Sequence
-from dataclasses import dataclass
+from collections.abc import Callable, Iterable, Mapping, Sequence
+from dataclasses import dataclass, replace
 from functools import cached_property
 from itertools import combinations
 from statistics import fmean, stdev
+from typing import Any
 
 import numpy as np
 
 from debiasqa._evaluation.intervals import Bootstrap, Floats
 from debiasqa._leaderboard.entries import Entry, grouped, refuse
 from debiasqa._leaderboard.names import shown_name, stored_name
-from debiasqa._leaderboard.rows import Spread, Sweep
+from debiasqa._leaderboard.rows import Spread, Sweep, value_text
 from debiasqa._store.copies import copied_answers
 
 
@@ -28,6 +29,13 @@ class Method:
     label: str
     """Its name on the pages."""
     entries: Sequence[Entry]
+    varied: Mapping[str, Any]
+    """Its value of each setting and option that was varied on its board."""
+
+    @property
+    def settings(self) -> dict[str, str]:
+        """Return the varied values that its baseline must share: those that are no plugin's option."""
+        return {name: value_text(value) for name, value in self.varied.items() if "." not in name}
 
     @property
     def first(self) -> Entry:
@@ -37,6 +45,27 @@ class Method:
     @property
     def has_plugins(self) -> bool:
         return bool(self.first.result.plugins)
+
+    @property
+    def changes_training(self) -> bool:
+        return any(plugin.role.trains for plugin in self.first.result.plugins)
+
+    @property
+    def inference_change(self) -> float | None:
+        """Return how much F1 its inference plugins add to the models that they ran on, if it has any."""
+        plain = [entry.f1_without_inference for entry in self.entries]
+        known = [f1 for f1 in plain if f1 is not None]
+        return self.f1 - fmean(known) if len(known) == len(plain) else None
+
+    def models_among(self, other: Method) -> Method | None:
+        """Return the runs of `other` that are this method's own without their inference plugins.
+
+        It is None unless `other` has one for each seed.
+        """
+        by_seed = {entry.seed: entry for entry in other.entries}
+        if not all(entry.seed in by_seed and entry.ran_on(by_seed[entry.seed]) for entry in self.entries):
+            return None
+        return replace(other, entries=[by_seed[entry.seed] for entry in self.entries])
 
     @property
     def train_size(self) -> int:
@@ -74,12 +103,21 @@ class Method:
         return 1.96 * math.sqrt(question_variance + seed_variance)
 
     def score(self, part: str, metric: str) -> Spread | None:
-        """Return "em" or "f1" on one part of the set, or None if no question is in that part."""
+        """Return "em", "f1" or "strict" on one part of the set, or None unless every seed has that score."""
         return _spread(getattr(entry.slices[part], metric) for entry in self.entries)
 
     def own_slice(self, name: str) -> Spread | None:
         """Return the F1 on one of the user's slices, or None if no question is in it."""
         return _spread(entry.own_slices[name] for entry in self.entries)
+
+    def question_f1(self) -> dict[str, float]:
+        """Return the F1 on each question that repeats, over the seeds that recorded it."""
+        recorded = [entry.question_f1 for entry in self.entries if entry.question_f1]
+        questions = dict.fromkeys(question for scores in recorded for question in scores)
+        return {
+            question: fmean(scores[question] for scores in recorded if question in scores)
+            for question in questions
+        }
 
     def sweep(self) -> Sweep | None:
         """Average the first sweep with those of the other seeds that tried the same values."""
@@ -95,14 +133,28 @@ class Method:
         )
 
 
-def group_seeds(entries: Sequence[Entry]) -> list[Method]:
-    """Group the runs of one table into methods, and give each a name that no other has."""
-    by_method = grouped(entries, lambda entry: json.dumps(entry.method, sort_keys=True))
-    groups = [_one_run_per_seed(runs) for runs in by_method.values()]
-    firsts = [runs[0] for runs in groups]
-    names = _unique_names(firsts, stored_name)
-    labels = _unique_names(firsts, shown_name)
-    return [Method(name, label, runs) for name, label, runs in zip(names, labels, groups, strict=True)]
+def group_seeds(entries: Sequence[Entry], varied: Sequence[str]) -> list[Method]:
+    """Group the runs of one table into methods. No two have the same name and the same `varied` values."""
+
+    def method_key(entry: Entry) -> str:
+        settings = [value_text(entry.value_of(name)) for name in varied if "." not in name]
+        return json.dumps([entry.method, settings], sort_keys=True)
+
+    methods = []
+    for runs in grouped(entries, method_key).values():
+        # One grid may vary a setting to the value that another has anyway. Its runs say more.
+        runs.sort(key=lambda entry: -len(entry.varied))
+        described = runs[0]
+        seeds = _one_run_per_seed(runs)
+        values = {name: described.value_of(name) for name in varied}
+        methods.append(Method(stored_name(seeds[0]), shown_name(seeds[0], described.varied), seeds, values))
+
+    names = _unique_names(methods, lambda method: method.name)
+    labels = _unique_names(methods, lambda method: method.label)
+    return [
+        replace(method, name=name, label=label)
+        for method, name, label in zip(methods, names, labels, strict=True)
+    ]
 
 
 def _one_run_per_seed(runs: Sequence[Entry]) -> list[Entry]:
@@ -142,32 +194,38 @@ def _why_not_seeds(first: Entry, second: Entry) -> str | None:
                 "under one version. Keep one."
             )
 
-    if _validation_hash(first) != _validation_hash(second):
+    if not _were_validated_alike(first, second):
         return "would be seeds of one method, but were not validated on the same questions. Keep one."
     return None
 
 
-def _validation_hash(entry: Entry) -> str | None:
-    record = entry.result.data.get("validation")
-    return record.sha256 if record else None
+def _were_validated_alike(first: Entry, second: Entry) -> bool:
+    """Compare the validation questions: by hash, or by number if the ids are those of two copies."""
+    one, other = first.result.data.get("validation"), second.result.data.get("validation")
+    if one is None or other is None:
+        return one is other
+    if first.train and second.train and first.train.whole_sha256 != second.train.whole_sha256:
+        return one.questions == other.questions
+    return one.sha256 == other.sha256
 
 
-def _unique_names(entries: Sequence[Entry], name_of: Callable[[Entry], str]) -> list[str]:
-    """Name each entry. Entries of the same name also get the options in which they differ."""
-    by_name = grouped(entries, name_of)
+def _unique_names(methods: Sequence[Method], name_of: Callable[[Method], str]) -> list[str]:
+    """Name each method. Those with one name and the same varied values also get the options that differ."""
     names = []
-    for entry in entries:
-        name = name_of(entry)
+    for method in methods:
+        name = name_of(method)
+        namesakes = [other for other in methods if name_of(other) == name and other.varied == method.varied]
         words = [name]
-        for key, value in entry.method.items():
-            if any(namesake.method.get(key) != value for namesake in by_name[name]):
+        for key, value in method.first.method.items():
+            if any(namesake.first.method.get(key) != value for namesake in namesakes):
                 words.append(f"{key}={value}")
         names.append(" ".join(words))
     return names
 
 
 def _spread(scores: Iterable[float | None]) -> Spread | None:
-    values = [score for score in scores if score is not None]
-    if not values:
+    by_seed = list(scores)
+    values = [score for score in by_seed if score is not None]
+    if len(values) < len(by_seed):
         return None
     return Spread(mean=fmean(values), sd=stdev(values) if len(values) > 1 else None)

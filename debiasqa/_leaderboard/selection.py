@@ -16,10 +16,9 @@ def select_methods(boards: Sequence[Board], methods: str | Sequence[str]) -> lis
     for board in boards:
         tables = []
         for table in board.tables:
-            by_label = {row.label: row for row in table.rows}
-            rows = [by_label[label] for label in wanted if label in by_label]
+            rows = [row for label in wanted for row in table.rows if row.label == label]
             if rows:
-                tables.append(replace(table, rows=rows))
+                tables.append(replace(table, rows=rows, is_selection=True))
         if tables:
             selected.append(replace(board, tables=tables))
     return selected

@@ -4,8 +4,9 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass
+from typing import Any
 
-from debiasqa._leaderboard.rows import Gain, Spread
+from debiasqa._leaderboard.rows import Credit, Gain, Row, Spread, value_text
 
 
 @dataclass(frozen=True)
@@ -16,9 +17,18 @@ class Cell:
     bold: bool = False
     detail: str = ""
     """Shown after the text, in smaller type."""
+    credit: Credit | None = None
 
 
 EMPTY = Cell("–")
+
+
+@dataclass(frozen=True)
+class Line:
+    method: str
+    """The label by which the HTML page filters."""
+    cells: Sequence[Cell]
+    """The first names the line."""
 
 
 @dataclass(frozen=True)
@@ -29,8 +39,8 @@ class Sheet:
     """The name of its LaTeX file and label."""
     title: str
     headings: Sequence[str]
-    lines: Sequence[Sequence[Cell]]
-    reference: Sequence[Cell] = ()
+    lines: Sequence[Line]
+    reference: Line | None = None
     """A line below the others, which is not ranked with them."""
     training: str = ""
     """The title of its training set, by which the HTML page filters."""
@@ -43,7 +53,6 @@ class Section:
     sheets: Sequence[Sheet]
     details: Sequence[str] = ()
     """Notes that a reader can skip."""
-    is_summary: bool = False
 
 
 def one_line(value: object) -> str:
@@ -56,29 +65,41 @@ def marked(label: str, saw_eval_inputs: bool) -> str:
     return f"{label} †" if saw_eval_inputs else label
 
 
+def name_cell(row: Row, label: str, detail: str = "") -> Cell:
+    """Name a row, with its marks and with whose it is."""
+    return Cell(marked(label, row.saw_eval_inputs), detail=detail, credit=row.credit)
+
+
+def value_cell(value: Any) -> Cell:
+    """Show the value of a varied setting or option."""
+    if value is None:
+        return EMPTY
+    return Cell(value_text(value), order=value if type(value) in (int, float) else None)
+
+
 def score_heading(part: str, metric: str) -> str:
     """Return a heading such as "Later F1"."""
-    return f"{part.capitalize()} {metric.upper()}"
+    return f"{part.capitalize()} {'strict' if metric == 'strict' else metric.upper()}"
 
 
-def score_cell(score: Spread | None, *, bold: bool = False) -> Cell:
+def score_cell(score: Spread | None, *, bold: bool = False, detail: str = "") -> Cell:
     if score is None:
         return EMPTY
     text = f"{score.mean:.1f}"
     if score.sd is not None:
         text += f" ± {score.sd:.1f}"
-    return Cell(text, order=score.mean, bold=bold)
+    return Cell(text, order=score.mean, bold=bold, detail=detail)
 
 
 def gain_text(gain: Gain) -> str:
     """Return a gain with its sign, after "≈" if it may be noise."""
-    text = _signed(gain.value)
+    text = signed(gain.value)
     return f"≈ {text}" if gain.is_noise else text
 
 
 def interval_text(gain: Gain) -> str:
-    return f"{_signed(gain.low)} to {_signed(gain.high)}"
+    return f"{signed(gain.low)} to {signed(gain.high)}"
 
 
-def _signed(value: float) -> str:
+def signed(value: float) -> str:
     return f"{value:+z.1f}".replace("-", "−")

@@ -31,7 +31,7 @@ def run_rows(sets: Iterable[StoredSet]) -> list[dict[str, Any]]:
 
 def varied_values(result: Result) -> dict[str, Any]:
     """Return the values that a grid's `vary` gave a cell, by setting or by "plugin.option"."""
-    return dict(getattr(result.cell, "varied", {}))
+    return result.cell.varied if result.cell else {}
 
 
 def _what_ran(stored: StoredSet) -> dict[str, Any]:

@@ -8,6 +8,14 @@ def x_ticks(path):
     return [_text(tick) for tick in _groups(_read(path), "xtick")]
 
 
+def y_ticks(path):
+    return [_text(tick) for tick in _groups(_read(path), "ytick")]
+
+
+def x_places(path):
+    return [float(tick.find(".//{*}use").get("x")) for tick in _groups(_read(path), "xtick")]
+
+
 def words(path):
     """List the texts but for the ticks, which matplotlib chooses: titles, legend and a heat map's scores."""
     root = _read(path)
@@ -26,18 +34,21 @@ def legend_colours(path):
 
 
 def plotted_values(path):
-    """Read each marker's value off the vertical axis, curve by curve."""
+    """Read each marker's value off the axis of F1, curve by curve."""
     root = _read(path)
     markers = root.findall(".//{*}g[@clip-path]/{*}use")
     if not markers:
         return []
     ticks = _groups(root, "ytick")
-    (low_y, low), (high_y, high) = _height_and_value(ticks[0]), _height_and_value(ticks[-1])
-    return [low + (high - low) * (float(marker.get("y")) - low_y) / (high_y - low_y) for marker in markers]
+    axis = "y"
+    if not re.fullmatch(r"[−\d.]+", _text(ticks[0])):  # The plot by question lies on its side.
+        axis, ticks = "x", _groups(root, "xtick")
+    (start, low), (end, high) = _place_and_value(ticks[0], axis), _place_and_value(ticks[-1], axis)
+    return [low + (high - low) * (float(marker.get(axis)) - start) / (end - start) for marker in markers]
 
 
-def _height_and_value(tick):
-    return float(tick.find(".//{*}use").get("y")), float(_text(tick).replace("−", "-"))
+def _place_and_value(tick, axis):
+    return float(tick.find(".//{*}use").get(axis)), float(_text(tick).replace("−", "-"))
 
 
 def _read(path):

@@ -61,8 +61,9 @@ def test_plots_follow_the_filters_and_the_contents_lead_to_them(page):
     expect(page.locator(":target")).to_be_visible()
 
 
-def test_a_heading_sorts_its_table_one_way_and_then_the_other(page):
-    table = page.locator("article table").first
+def test_a_heading_sorts_its_table_one_way_and_then_the_other_until_reset(page):
+    table = page.locator("article table", has_text="Gap closed").first
+    as_written = table.locator("tbody th").all_inner_texts()
     heading = table.locator("thead th", has_text="All F1")
     for direction in ("descending", "ascending"):
         heading.click()
@@ -70,6 +71,43 @@ def test_a_heading_sorts_its_table_one_way_and_then_the_other(page):
         f1 = [float(text.split()[0]) for text in table.locator("tbody td:nth-child(2)").all_inner_texts()]
         assert len(set(f1)) > 1
         assert f1 == sorted(f1, reverse=direction == "descending")
+    assert table.locator("tbody th").all_inner_texts() != as_written
+    page.click("[type=reset]")
+    assert table.locator("tbody th").all_inner_texts() == as_written
+    assert page.locator("[aria-sort]").count() == 0
+
+
+def test_the_filter_for_the_papers_form_finds_the_papers_rows_beside_ours(page):
+    page.select_option("[name=method]", "lm,cfeqa (paper's form)")
+    titles = page.locator("article:visible h3").all_inner_texts()
+    assert {title.startswith("The paper's BERT-base") for title in titles} == {True, False}
+
+
+def test_the_page_opens_by_saying_that_it_is_squad(page):
+    assert "F1 on SQuAD 1.1 dev" in page.locator("header").inner_text()
+    assert "The results do not say" not in page.locator("body").inner_text()
+
+
+def test_on_a_phone_each_table_that_hides_columns_says_so_and_can_show_them(page):
+    assert page.locator("article label:visible").count() == 0
+    page.set_viewport_size({"width": 375, "height": 700})
+    hidden_and_said = page.locator("article").evaluate_all(
+        """(articles) => articles.map((article) => [
+            [...article.querySelectorAll("thead th")].filter((cell) => !cell.offsetWidth).length,
+            Number(article.innerText.match(/(\\d+) hidden/)?.[1] ?? 0),
+        ])"""
+    )
+    assert all(hidden == said for hidden, said in hidden_and_said)
+    assert {hidden > 0 for hidden, _ in hidden_and_said} == {True, False}
+    cut_off = page.locator(".scroll").evaluate_all(
+        "all => all.filter((e) => e.scrollWidth > e.clientWidth).length"
+    )
+    assert cut_off == 0
+
+    last = page.locator("article", has_text="Show all columns").last
+    last.locator("label").click()
+    assert last.locator("thead th:visible").count() == last.locator("thead th").count()
+    assert "hidden" not in last.inner_text()
 
 
 def test_a_phone_in_the_dark_shows_the_papers_later_f1_and_a_key_skips_to_the_tables(page):

@@ -99,14 +99,17 @@ def test_every_format_is_written_and_repeats_exactly(benched, results, tmp_path)
     report = debiasqa.leaderboard(benched[0], out=tmp_path / "a")
     debiasqa.leaderboard(shutil.copytree(benched[0] / "dev", tmp_path / "moved"), out=tmp_path / "b")
     names = sorted(str(path.relative_to(tmp_path / "a")) for path in (tmp_path / "a").rglob("*.*"))
+    board = f"{report['rows'][0]['model'].lower()}-train-dev"
     assert names == [
         *(f"leaderboard.{suffix}" for suffix in ("csv", "html", "md", "tex")),
         *(
-            f"plots/1-{plot}.{kind}"
+            f"plots/{board}-{plot}.{kind}"
             for plot in ("heat-map-1", "position", "sweep-1")
             for kind in ("pdf", "svg")
         ),
-        *(f"tables/{key}.tex" for key in ("board1-1-25", "board1-2-10", "board1-all-25", "choosing")),
+        *sorted(
+            f"tables/{key}.tex" for key in (f"{board}-1-25", f"{board}-2-10", f"{board}-all-25", "choosing")
+        ),
     ]
     assert all((tmp_path / "a" / name).read_bytes() == (tmp_path / "b" / name).read_bytes() for name in names)
     rows = list(csv.DictReader((tmp_path / "a/leaderboard.csv").read_text().splitlines()))
@@ -132,8 +135,8 @@ def test_every_format_is_written_and_repeats_exactly(benched, results, tmp_path)
         lambda result: result["config"].update(max_answer=5),
         lambda result: result["model"].update(name="other"),
         lambda result: result["model"].update(revision="other"),
-        lambda result: result["data"]["train"].update(source_sha256="other"),
-        lambda result: result["data"]["eval/dev"].update(sha256="other"),
+        lambda result: result["data"]["train"].update(source_sha256="other", source_text_sha256="other"),
+        lambda result: result["data"]["eval/dev"].update(sha256="other", text_sha256="other"),
     ],
 )
 def test_another_model_data_or_recipe_is_ranked_apart(results, change):
@@ -190,7 +193,8 @@ def test_seeing_test_inputs_is_marked_and_the_paper_stands_apart(results, tmp_pa
     debiasqa.leaderboard(results, out=tmp_path)
     ours, published = (tmp_path / "leaderboard.md").read_text().split("published, and not reproduced here")
     assert "| lm † |" in ours
-    assert "| lm,cfeqa | 82.24 | 85.60 | 80.45 | 73.79 | 77.81 | 71.69 |" in published
+    assert "| lm,cfeqa (paper's form) | 82.24 | 85.60 | 80.45 | 73.79 | 77.81 | 71.69 |" in published
+    assert "| lm | 81.14 |" in published
     assert "82.24" not in (tmp_path / "leaderboard.csv").read_text()
 
 
@@ -298,7 +302,8 @@ def test_a_name_stays_text_in_every_format(results, tmp_path):
     assert "'=_<script>" in (tmp_path / "leaderboard.csv").read_text()
     assert f"| {markdown_text(name)} |" in (tmp_path / "leaderboard.md").read_text()
     assert f"{latex_text(name)} &" in (tmp_path / "leaderboard.tex").read_text()
-    assert "$\\nope$" in "".join(ElementTree.parse(tmp_path / "plots/1-sweep-1.svg").getroot().itertext())
+    [sweep] = tmp_path.glob("plots/*-sweep-1.svg")
+    assert "$\\nope$" in "".join(ElementTree.parse(sweep).getroot().itertext())
 
 
 def test_escapes():

@@ -8,16 +8,13 @@ import pytest
 
 import debiasqa
 from debiasqa._leaderboard.names import bundled_plugin
+from debiasqa._leaderboard.plots.styles import Styles
 from debiasqa._plugins.registry import load
 from tests.helpers import edit
 from tests.leaderboard import svg
+from tests.leaderboard.pages import add, page, plot
 
 GROUP = "debiasqa.plugins"
-
-
-def page(folder, suffix="md"):
-    debiasqa.leaderboard(folder, out=folder / "board")
-    return (folder / f"board/leaderboard.{suffix}").read_text(encoding="utf-8")
 
 
 def test_it_opens_with_the_finding_and_a_table_for_choosing(made_up):
@@ -29,7 +26,7 @@ def test_it_opens_with_the_finding_and_a_table_for_choosing(made_up):
         "The best method is lm,cfeqa (learned-mixin + counterfactual inference). It gains 30.0 F1",
         "closes 75% of that gap",
         "| lm (learned-mixin) | +10.0 | yes | none |",
-        "](plots/1-position.svg)",
+        "-train-dev-position.svg)",
     ):
         assert text in opening
 
@@ -78,15 +75,16 @@ def test_mixtures_get_their_own_tables_and_a_curve(write_suite, tmp_path):
         ("all", None, 8),
     ]
     assert "8 questions, 75% of them answered in sentence 1" in page(tmp_path)
-    plot = tmp_path / "board/plots/1-skew-1.svg"
-    assert svg.x_ticks(plot) == ["100%", "75%", "50%", "unfiltered"]
+    assert svg.x_ticks(plot(tmp_path, "skew-1")) == ["100%", "75%", "50%", "unfiltered"]
 
 
-def test_the_position_plot_says_what_it_leaves_out_and_tables_have_labels(results):
-    assert "It shows 2 of the 3 methods" in page(results)
+def test_plots_name_their_model_and_tables_have_labels(results):
+    page(results)
+    subject = f"{debiasqa.leaderboard(results)['rows'][0]['model']} on dev"
+    assert [subject in svg.words(path) for path in results.glob("board/plots/*.svg")] == [True, True, True]
     latex = page(results, "tex")
     assert len(set(re.findall(r"\\label\{[\w:.+-]+\}", latex))) == latex.count(r"\caption") == 4
-    assert (results / "board/plots/1-position.pdf").read_bytes().startswith(b"%PDF")
+    assert plot(results, "position").with_suffix(".pdf").read_bytes().startswith(b"%PDF")
 
 
 def test_a_bundled_plugin_is_named_by_its_class_whatever_its_record_says(made_up):
@@ -185,20 +183,42 @@ def test_a_table_sets_methods_against_test_sets_in_a_file_of_its_own(write_suite
     tabular = (tmp_path / "board/tables/sets-1.tex").read_text()
     assert tabular.startswith("\\begin{tabular}{lrr}")
     assert "Method & dev & other" in tabular
-    cells = re.search(r"\n  er [^&]*& (.*)", tabular)[1]
+    cells = re.sub(r"\(.*?\)", "", re.search(r"\n  er [^&]*& (.*)", tabular)[1])
     assert list(map(float, re.findall(r"[\d.]+", cells))) == pytest.approx([f1["dev"], f1["other"]], abs=0.06)
 
 
 def test_a_method_keeps_its_colour_in_every_figure(made_up):
-    """`lm` is drawn first, and `lm,cfeqa` is alone in its sweep."""
+    """`lm,cfeqa` is the second in the plot by position, and alone in its sweep."""
     for cell, f1 in (("k1/none", 40), ("k1/lm", 70), ("k1/lm+cfeqa", 50)):
         made_up(cell, [f1] * 100)
     page(made_up.folder)
-    position = svg.legend_colours(made_up.folder / "board/plots/1-position.svg")
-    sweep = svg.legend_colours(made_up.folder / "board/plots/1-sweep-1.svg")
+    position = svg.legend_colours(plot(made_up.folder, "position"))
+    sweep = svg.legend_colours(plot(made_up.folder, "sweep-1"))
     assert len(set(position.values())) == len(position) > 1
     assert list(sweep) == ["lm,cfeqa"]
-    assert sweep["lm,cfeqa"] not in position.values()
+    assert sweep["lm,cfeqa"] == position["lm,cfeqa"]
+
+
+def test_no_two_methods_of_a_plot_share_a_colour():
+    styles, names = Styles(), [f"method {number}" for number in range(40)]
+    for name in names:
+        styles.for_plot([name])
+    assert len({style["color"] for style in styles.for_plot([*names, "none"]).values()}) == 41
+
+
+def test_the_position_plot_says_what_it_leaves_out_and_shows_every_chosen_method(made_up):
+    names = ["a", "b", "c", "d", "e"]
+    made_up("k1/none", [40] * 100)
+    for number, name in enumerate(names):
+
+        def rename(result, number=number):
+            result["cell"]["method"] = names[number]
+            result["plugins"][0]["options"]["smoothing"] = number
+
+        add(made_up, "k1/lm", [50 + number] * 100, name, rename)
+    assert "It shows 2 of the 6 methods" in page(made_up.folder)
+    assert "It shows" not in page(made_up.folder, methods=names)
+    assert list(svg.legend_colours(plot(made_up.folder, "position"))) == names
 
 
 def test_the_position_plot_shows_the_rows_scores(made_up):
@@ -211,4 +231,4 @@ def test_the_position_plot_shows_the_rows_scores(made_up):
 
     edit(made_up.folder / "k1/none-0/result.json", score)
     page(made_up.folder)
-    assert svg.plotted_values(made_up.folder / "board/plots/1-position.svg") == pytest.approx(f1, abs=0.01)
+    assert svg.plotted_values(plot(made_up.folder, "position")) == pytest.approx(f1, abs=0.01)

@@ -5,49 +5,57 @@ from __future__ import annotations
 from collections import Counter, defaultdict
 from collections.abc import Mapping
 
-from debiasqa._leaderboard.rows import SCORES, Board, Row, Table, TrainingData, short_name
-from debiasqa._leaderboard.sheets import (
-    EMPTY,
-    Cell,
-    Section,
-    Sheet,
-    gain_text,
-    interval_text,
-    marked,
-    score_cell,
-    score_heading,
-)
-
-_OTHER_SCORES = [score for score in SCORES if score != ("all", "f1")]
-"""The scores besides the one that rows are ranked by."""
+from debiasqa._leaderboard.rows import Board, DataSet, Row, Table
+from debiasqa._leaderboard.sections.columns import method_columns, order_columns
+from debiasqa._leaderboard.sheets import Line, Section, Sheet, name_cell
 
 
-def board_section(board: Board, number: int) -> Section:
-    if board.ranks_orders:
-        sheets = [
-            _orders_sheet(board, table, key=f"board{number}-{count}")
-            for count, table in enumerate(board.tables, 1)
-        ]
-    else:
-        sheets = [_methods_sheet(board, table, number) for table in board.tables]
-
-    title = f"{board.eval_set}: {board.eval_questions:,} questions"
+def board_section(board: Board, key: str) -> Section:
+    """Write a board's section. The names of its tables' files start with `key`."""
+    sheets = [
+        _sheet(board, table, key=f"{key}-{_table_name(board, table, number)}")
+        for number, table in enumerate(board.tables, 1)
+    ]
+    title = f"{board.test.title}: {board.eval_questions:,} questions"
     if board.training is None:
         return Section(title, _evaluation_notes(board), sheets)
-    title += f", {short_name(board.model)} trained on {board.training.name}"
+    title += f", {board.model_title} trained on {board.training.title}"
     return Section(title, cautions(board), sheets, details=_training_notes(board, board.training))
 
 
 def cautions(board: Board) -> list[str]:
     """List what a reader must know before trusting the figures of a board of trained models."""
-    notes = _seen_notes(board)
+    notes = [_origin(board), *_seen_notes(board)]
     if all(row.seeds == 1 for row in board.rows):
         notes.append("No method here has a second seed, so the intervals leave out the noise between seeds.")
+    if any("." not in name for name in board.varied):
+        notes.append("Each row is measured against the baseline and the control that have its settings.")
     return notes + _floor_notes(board)
 
 
+def _origin(board: Board) -> str:
+    """Say what the board's models were trained on, and whether an outsider can repeat it."""
+    if board.training:
+        data = [board.training, board.test]
+        origin = f"Training data: {_titled(board.training)}."
+    else:
+        data = [board.test]
+        origin = "Nothing was trained for this board."
+    private = [data_set.source for data_set in data if data_set.is_public is False]
+    if private:
+        verb = "is" if len(private) == 1 else "are"
+        return f"{origin} An outsider cannot repeat it, as {' and '.join(private)} {verb} not public."
+    if all(data_set.is_public for data_set in data):
+        return f"{origin} Its data is public, so an outsider can repeat it."
+    return f"{origin} The results do not say whether an outsider can get its data."
+
+
+def _titled(data_set: DataSet) -> str:
+    return data_set.source if data_set.title == data_set.source else f"{data_set.title} ({data_set.source})"
+
+
 def _evaluation_notes(board: Board) -> list[str]:
-    notes = _seen_notes(board)
+    notes = [_origin(board), *_seen_notes(board)]
     notes.append(f"{_scored_on(board)} Settings: {_recipe(board)}.")
     notes += _floor_notes(board)
     if board.ranks_orders:
@@ -59,13 +67,13 @@ def _evaluation_notes(board: Board) -> list[str]:
     return notes
 
 
-def _training_notes(board: Board, training: TrainingData) -> list[str]:
-    model = f"{board.model} at {board.revision[:8]}" if board.revision else board.model
+def _training_notes(board: Board, training: DataSet) -> list[str]:
+    models = [f"{model} at {revision[:8]}" if revision else model for model, revision in board.models.items()]
     devices = sorted({device for row in board.rows for device in row.devices})
     notes = [
-        f"Model: {model}. Recipe: {_recipe(board)}.",
-        f"Training data: {training.name} (hash {training.sha256[:8]}). {_scored_on(board)}",
-        f"Trained on: {'; '.join(devices)}.",
+        f"Model: {'; '.join(models)}. Recipe: {_recipe(board)}.",
+        f"Trained on {training.source} (hash {training.sha256[:8]}). {_scored_on(board)}",
+        f"Devices: {'; '.join(devices)}.",
     ]
     return notes + _option_notes(board)
 
@@ -78,7 +86,7 @@ def _recipe(board: Board) -> str:
 
 
 def _scored_on(board: Board) -> str:
-    return f"Scored on {board.eval_source} (hash {board.eval_sha256[:8]})."
+    return f"Scored on {board.test.source} (hash {board.test.sha256[:8]})."
 
 
 def _seen_notes(board: Board) -> list[str]:
@@ -104,13 +112,14 @@ def _option_notes(board: Board) -> list[str]:
     counts: dict[str, Counter[str]] = defaultdict(Counter)
     for row in board.rows:
         for key, value in row.options.items():
-            counts[key][value] += 1
+            if key not in board.varied:
+                counts[key][value] += 1
     usual = {key: counts[key].most_common(1)[0][0] for key in sorted(counts) if len(counts[key]) > 1}
     if not usual:
         return []
 
     sentences = [f"Options, unless said otherwise: {_assignments(usual)}."]
-    options_by_label = {row.label: row.options for row in board.rows}
+    options_by_label = {row.full_label: row.options for row in board.rows}
     for label, options in sorted(options_by_label.items()):
         unusual = {key: options[key] for key in usual if key in options and options[key] != usual[key]}
         if unusual:
@@ -122,82 +131,31 @@ def _assignments(options: Mapping[str, str]) -> str:
     return ", ".join(f"{key}={value}" for key, value in options.items())
 
 
-def _methods_sheet(board: Board, table: Table, number: int) -> Sheet:
-    """Lay out a table of methods. The score that ranks them comes first, as a phone shows little else."""
-    best = table.rows[0]
-    headings = ["Method", "All F1", "Gap closed", "ΔF1 (95%)"]
-    headings += [score_heading(part, metric) for part, metric in _OTHER_SCORES]
-    headings += ["Seeds", "Training"]
-    headings += [f"{name} F1" for name in best.own_slices]
+def _sheet(board: Board, table: Table, key: str) -> Sheet:
+    choose_columns = order_columns if board.ranks_orders else method_columns
+    columns = choose_columns(board, table.rows)
+
+    def line(row: Row, label: str) -> Line:
+        return Line(label, [name_cell(row, label), *(cell_of(row) for _, cell_of in columns)])
 
     title = table.title
     if board.training:
-        title = f"{short_name(best.model)} on {best.eval_set}. {title}"
-    subset = table.subset if table.share is None else f"{table.subset}-{table.share:g}"
+        title = f"{board.model_title} on {board.test.title}. {title}"
+    if board.all_seen:  # A table may be shown without its section's notes.
+        title += ". No test scores"
     return Sheet(
-        key=f"board{number}-{subset}-{table.train_size}",
-        title=_with_caution(board, title),
-        headings=headings,
-        lines=[_method_line(row, row.label) for row in table.rows],
-        reference=_method_line(table.control, "control") if table.control else (),
+        key=key,
+        title=title,
+        headings=["Method", *(heading for heading, _ in columns)],
+        lines=[line(row, row.label) for row in table.rows],
+        reference=line(table.control, "control") if table.control else None,
         training=table.title,
     )
 
 
-def _method_line(row: Row, label: str) -> list[Cell]:
-    line = [
-        Cell(marked(label, row.saw_eval_inputs)),
-        score_cell(row.scores["all", "f1"], bold=row.leads),
-        _gap_closed_cell(row),
-        _gain_cell(row),
-    ]
-    line += [score_cell(row.scores[score]) for score in _OTHER_SCORES]
-    line += [Cell(str(row.seeds), order=row.seeds), _training_time_cell(row)]
-    line += [score_cell(score) for score in row.own_slices.values()]
-    return line
-
-
-def _orders_sheet(board: Board, table: Table, key: str) -> Sheet:
-    """Lay out the orders of documents that one language model read, with what each cost."""
-    headings = ["Method", "Score", "Gain (95%)", "Calls", "Tokens", "Faults", *table.rows[0].own_slices]
-    lines = [_order_line(row, board.eval_questions) for row in table.rows]
-    return Sheet(key, _with_caution(board, table.title), headings, lines, training=table.title)
-
-
-def _order_line(row: Row, questions: int) -> list[Cell]:
-    assert row.calls is not None
-    calls = row.calls.count / questions
-    tokens = row.calls.tokens / questions
-    faults = 100 * row.calls.faults / max(row.calls.count, 1)
-    line = [
-        Cell(marked(row.label, row.saw_eval_inputs)),
-        score_cell(row.scores["all", "f1"], bold=row.leads),
-        _gain_cell(row),
-        Cell(f"{calls:.1f}", order=calls),
-        Cell(f"{tokens:,.0f}", order=tokens),
-        Cell(f"{faults:.0f}%", order=faults),
-    ]
-    return line + [score_cell(score) for score in row.own_slices.values()]
-
-
-def _with_caution(board: Board, title: str) -> str:
-    """Mark the title of a table that has no test scores, as it may be shown without its section's notes."""
-    return f"{title}. No test scores" if board.all_seen else title
-
-
-def _gap_closed_cell(row: Row) -> Cell:
-    if row.gap_closed is None:
-        return EMPTY
-    return Cell(f"{round(row.gap_closed)}%".replace("-", "−"), order=row.gap_closed)
-
-
-def _gain_cell(row: Row) -> Cell:
-    if row.gain is None:
-        return EMPTY
-    return Cell(gain_text(row.gain), order=row.gain.value, detail=interval_text(row.gain))
-
-
-def _training_time_cell(row: Row) -> Cell:
-    if row.train_size is None:
-        return EMPTY
-    return Cell(f"{row.train_seconds / 60:.1f} min", order=row.train_seconds)
+def _table_name(board: Board, table: Table, number: int) -> str:
+    """Tell a table from the others of its board, in its file's name."""
+    if board.ranks_orders:
+        return str(number)
+    subset = table.subset if table.share is None else f"{table.subset}-{table.share:g}"
+    return f"{subset}-{table.train_size}"

@@ -14,6 +14,8 @@ _MARKS = (
     "ΔF1 is the gain over the baseline. Its 95% interval covers the choice of test passages and of seeds. "
     "≈ marks a gain whose interval includes zero. On n passages, an interval is at least ±300/n (the rule "
     "of three), unless the row scores as the baseline does on every question.",
+    "Inference ΔF1 is what a row's inference plugins add to the very models that they ran on. For a method "
+    "that needs no training, ΔF1 is measured against those models too.",
     "Bold marks the best method and those within noise of it, if they clearly beat the baseline. "
     "† marks a method whose training or calibration read some of the test passages.",
     "A plain list of plugins is what --plugins runs, and other options follow in brackets. "
@@ -23,7 +25,12 @@ _MARKS = (
 
 def key_notes(boards: Sequence[Board], other_plugins: Iterable[str]) -> list[str]:
     """Explain the plugins, the test sets and the marks. `other_plugins` are bundled ones that no row uses."""
-    return [_plugins_note(boards, other_plugins), _sets_note(boards), *_MARKS]
+    notes = [_plugins_note(boards, other_plugins), _sets_note(boards), *_MARKS]
+    if any(row.needs_strict for board in boards for row in board.rows):
+        notes.append(
+            "Strict is an exact match in which a number's digits and sign count. EM takes 1250 for 12.50."
+        )
+    return notes
 
 
 def _plugins_note(boards: Sequence[Board], other_plugins: Iterable[str]) -> str:
@@ -42,7 +49,9 @@ def _plugins_note(boards: Sequence[Board], other_plugins: Iterable[str]) -> str:
 
 
 def _sets_note(boards: Sequence[Board]) -> str:
-    meanings = dict.fromkeys(
-        f"{board.eval_set} is {board.eval_questions:,} questions of {board.eval_source}" for board in boards
-    )
-    return f"Test sets: {'; '.join(meanings)}."
+    meanings = []
+    for board in boards:
+        test = board.test
+        source = test.source if test.title == test.name else f"{test.title} ({test.source})"
+        meanings.append(f"{test.name} is {board.eval_questions:,} questions of {source}")
+    return f"Test sets: {'; '.join(dict.fromkeys(meanings))}."

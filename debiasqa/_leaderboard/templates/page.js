@@ -1,4 +1,5 @@
 const form = document.querySelector("form");
+const rowsAsWritten = all("article tbody tr");
 
 function all(selector, root = document) {
   return [...root.querySelectorAll(selector)];
@@ -39,12 +40,12 @@ function filter() {
   document.getElementById("empty").hidden = !allHidden("section", document);
 }
 
-// Compare two cells by their figures. A cell with no figure goes last, whichever way the table is sorted.
-function compareFigures(a, b, sign) {
+// Compare two cells by their figures, or else by their text. Figures come first, whichever way the sort goes.
+function compare(a, b, sign) {
   if (a.dataset.order && b.dataset.order) return sign * (a.dataset.order - b.dataset.order);
   if (a.dataset.order) return -1;
   if (b.dataset.order) return 1;
-  return 0;
+  return sign * a.textContent.localeCompare(b.textContent);
 }
 
 // Sort a table by a column. Names start from A, and figures from the highest. A second click reverses that.
@@ -58,18 +59,20 @@ function sort(heading) {
 
   const sign = ascending ? 1 : -1;
   const body = heading.closest("table").tBodies[0];
-  const rows = [...body.rows].sort((first, second) => {
-    const a = first.cells[column];
-    const b = second.cells[column];
-    return isNames ? sign * a.textContent.localeCompare(b.textContent) : compareFigures(a, b, sign);
-  });
+  const rows = [...body.rows].sort((a, b) => compare(a.cells[column], b.cells[column], sign));
   body.append(...rows);
 }
 
-// Reset the filters if a link in the contents leads to something that they hide.
+// Put every table back in the order in which it was written.
+function unsort() {
+  for (const heading of all("[aria-sort]")) heading.removeAttribute("aria-sort");
+  for (const row of rowsAsWritten) row.parentNode.append(row);
+}
+
+// Clear the filters if a link in the contents leads to something that they hide.
 function reveal(link) {
   if (link.hash && document.querySelector(link.hash).closest("[hidden]")) {
-    form.reset();
+    for (const select of all("select", form)) select.value = "";
     filter();
   }
 }
@@ -79,6 +82,7 @@ addChoices(form.elements.training, "article");
 form.hidden = false;
 form.addEventListener("input", filter);
 form.addEventListener("submit", (event) => event.preventDefault());
+form.addEventListener("reset", unsort);
 // A form takes its new values only after these two events.
 form.addEventListener("reset", () => setTimeout(filter));
 addEventListener("pageshow", () => setTimeout(filter));
