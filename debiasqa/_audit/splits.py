@@ -31,5 +31,5 @@ def describe_splits(counts: Mapping[str, int]) -> str:
         ways = ", ".join(f"{_WORDS[way]} ({count:,})" for way, count in counts.items())
     line = f"Passages are split {ways}."
     if "lines" in counts:
-        line += " A line counts as a sentence, with any bare value below it. --split overrides that."
-    return line
+        line += " A line counts as a sentence, with any bare value below it."
+    return line if list(counts) == ["given"] else f"{line} --split sets another way."

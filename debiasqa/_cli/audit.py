@@ -124,9 +124,9 @@ def _print_places(groups: Sequence[dict[str, Any]]) -> None:
     """Print the usual place and the skew of each group of questions."""
     rows = []
     for group in _most_telling([group for group in groups if group["skew"]], "skew"):
-        place = f"{group['usual_place']} ({group['usual_share']:.0f}%)"
-        rows.append([clipped(group["text"]), f"{group['count']:,}", place, *_bounds(group["skew"])])
-    _print_groups(("Question", "Count", "Usual place", "Skew", "95% interval"), rows, len(groups))
+        place = group["usual_place"].removeprefix("the ")
+        rows.append([clipped(group["text"]), f"{group['count']:,}", place, _rounded(group["skew"])])
+    _print_groups(("Question", "Count", "Usual place", "Skew (95%)"), rows, len(groups))
 
 
 def _print_falls(groups: Sequence[dict[str, Any]]) -> None:
@@ -134,8 +134,8 @@ def _print_falls(groups: Sequence[dict[str, Any]]) -> None:
     rows = []
     for group in _most_telling([group for group in groups if group["asked"]], "fall"):
         scores = f"{group['f1_as_written']:.1f}", f"{group['f1_moved']:.1f}"
-        rows.append([clipped(group["text"]), f"{group['asked']:,}", *scores, *_bounds(group["fall"])])
-    _print_groups(("Question", "Asked", "F1 as written", "Moved", "Fall", "95% interval"), rows, len(groups))
+        rows.append([clipped(group["text"]), f"{group['asked']:,}", *scores, _rounded(group["fall"])])
+    _print_groups(("Question", "Asked", "F1 as written", "Moved", "Fall (95%)"), rows, len(groups))
 
 
 def _most_telling(groups: Sequence[dict[str, Any]], key: str) -> list[dict[str, Any]]:
@@ -215,6 +215,12 @@ def _print_table(header: Sequence[str], rows: Iterable[Sequence[str]]) -> None:
 def _shares(spread: Mapping[str, Any], part: str) -> tuple[str, str]:
     """Format the share of the answers in one part, and the share that its length alone would give."""
     return f"{spread['observed'][part]:.1f}%", f"{spread['expected'][part]:.1f}%"
+
+
+def _rounded(interval: Mapping[str, float]) -> str:
+    """Format a value with its interval in whole points, for a table that needs its room for the questions."""
+    value, low, high = (round(interval[key]) for key in ("value", "low", "high"))
+    return f"{value} ({low} to {high})"
 
 
 def _bounds(interval: Mapping[str, float]) -> tuple[str, str]:
