@@ -51,7 +51,7 @@ def group_questions(examples: Sequence[Example]) -> list[Group]:
         by_text[" ".join(example.question.casefold().split())].append(example)
 
     groups = []
-    left = []
+    left: list[_Question] = []
     for same in by_text.values():
         if len({example.context for example in same}) >= _REPEATS:
             groups.append(Group(" ".join(same[0].question.split()), "text", same))

@@ -56,7 +56,7 @@ def with_group_skew(verdict: Verdict, found: ByQuestion) -> Verdict:
 
 def _describe_groups(found: ByQuestion, numbers: Sequence[int]) -> str:
     """Name the most surely skewed of these groups, and count the others. Return "" if there are none."""
-    skews = [(found.groups[number], skew) for number in numbers if (skew := found.skews[number])]
+    skews = [(found.groups[number], one) for number in numbers if (one := found.skews[number])]
     if not skews:
         return ""
     group, judged = max(skews, key=lambda pair: pair[1].found.skew.low)
