@@ -160,6 +160,24 @@ def test_the_guide_runs_as_written(invoke, tiny_model, capsys):
 
 
 @pytest.mark.slow
+def test_the_guide_to_forms_runs_as_written(invoke, tiny_model, capsys):
+    receipts(range(40)).to_csv("receipts.csv", index=False)
+    receipts(range(40, 70)).to_csv("more.csv", index=False)
+    new = receipts(range(70, 74))[["id", "text"]]
+    new.to_csv("new.csv", index=False)
+    _, [data_audit, trained, _, model_audit, *_] = follow(invoke, "docs/forms.md", tiny_model)
+    for output in (data_audit, trained, model_audit):
+        assert "Which shop is it?" in output
+    assert "rotate" in data_audit
+    assert capsys.readouterr().out.count("What is the total?") == 2
+
+    values = pd.read_csv("values.csv", dtype=str, keep_default_na=False)
+    assert values[["id", "text"]].equals(new)
+    assert list(values.columns[2:5]) == ["shop", "order", "total"]
+    assert pd.read_excel("values.xlsx").total_confidence.between(0, 1).all()
+
+
+@pytest.mark.slow
 def test_the_guide_to_documents_runs_as_written(invoke, chat, tiny_model, capsys):
     chat.reply = sees_last
     rows = {row["question"]: row for row in lists(24)}
