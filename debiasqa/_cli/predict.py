@@ -38,7 +38,7 @@ def command(model: str, as_json: bool, **settings: Any) -> None:
         console().print(_answer_table(document["answers"], settings["n_best"]))
     elif document["table"]:
         console().print(_count_table(document))
-        console().print(f"Wrote {len(document['documents']):,} rows to {document['table']}", soft_wrap=True)
+        console().print(f"Saved to {document['table']}", soft_wrap=True)
     else:
         console().print(_value_table(document["documents"]))
 

@@ -50,7 +50,7 @@ def write_table(path: Path, rows: Rows) -> None:
         lines = [_as_json({name: _plain(value) for name, value in row.items()}) + "\n" for row in rows]
         write_text(path, "".join(lines))
         return
-    cells = [list(rows[0]), *(list(row.values()) for row in rows)]
+    cells: list[Sequence[object]] = [list(rows[0]), *(list(row.values()) for row in rows)]
     with atomic(path) as draft:
         if suffix == ".xlsx":
             _write_workbook(draft, cells)

@@ -190,6 +190,12 @@ def test_blank_and_repeated_documents_keep_their_rows(caplog):
     assert "b (line 3): blank document" in caplog.text
 
 
+@pytest.mark.parametrize("name", ["docs.csv", "docs.jsonl", "docs.parquet"])
+def test_a_blank_document_keeps_its_row_in_a_table_of_one_column(name):
+    extract(save({"text": ["Total 5", "", "Total 6"]}, name))
+    assert [row["total"] for row in written()] == ["5", "", "6"]
+
+
 @pytest.mark.parametrize(
     ("content", "cause", "total"),
     [
@@ -239,7 +245,7 @@ def test_the_command_writes_a_table_prints_one_or_gives_json(invoke):
     done = invoke(
         "predict", model, "--input", source, "--columns", "context=Scan", *flags, "--table", "v.csv"
     )
-    assert "Wrote 1 rows to v.csv" in done.stdout
+    assert re.search(r"(?s)tree +what oak\? +\d +\d.*Saved to v.csv", done.stdout)
     [row] = written("v.csv")
     assert (row["tree"], float(row["tree_confidence"])) == (
         value.text,
