@@ -90,7 +90,9 @@ def test_the_table_reads_back_to_the_same_values(table):
 
 def test_a_part_of_a_word_or_a_dash_reads_back_at_its_offset():
     fields = {"unit": "PCS", "dash": "-"}
-    extract([{"text": "Bun 12PCS -"}, {"text": "= 3PCS -"}], model=lambda question, _: question, fields=fields)
+    extract(
+        [{"text": "Bun 12PCS -"}, {"text": "= 3PCS -"}], model=lambda question, _: question, fields=fields
+    )
     questions = debiasqa.load_questions("values.csv", fields=fields)
     assert [row["answers"]["text"] for row in questions] == [["PCS"], ["-"]] * 2
 
