@@ -13,6 +13,7 @@ from debiasqa._audit.verdicts import Level, wants_another_order
 from debiasqa._data.fields import as_fields
 from debiasqa._evaluation.scripts import _language_of, check_script
 from debiasqa._plugins.specs import name_of
+from debiasqa._readers.function import FunctionModel
 from debiasqa._readers.text import TextModel
 from debiasqa._store.settings import EvaluateSettings, RunSettings
 from debiasqa._util.errors import DebiasQAError
@@ -135,10 +136,10 @@ def _for_order(call: AuditCall, probe: Probe) -> str:
         calibrate=call.data,
         out=free_path("placed"),
     )
-    return (
-        "Have the retriever's best documents put where this reader does best. This measures the reader on "
-        f"these questions, so test the result on others:\n{step}"
-    )
+    lead = "Have the retriever's best documents put where this reader does best."
+    if isinstance(call.model, FunctionModel):  # No folder can hold it.
+        lead += ' To answer with that, pass the same `plugins`, and `options=result["config"]["options"]`.'
+    return f"{lead} This measures the reader on these questions, so test the result on others:\n{step}"
 
 
 def _for_order_without_bias(call: AuditCall, level: Level, probe: Probe) -> str | None:

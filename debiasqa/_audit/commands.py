@@ -105,10 +105,11 @@ def written(command: str, *positional: str | Variable, **keywords: Any) -> str:
     arguments = [repr(value) for value in positional]
     arguments += [f"{name}={value!r}" for name, value in keywords.items()]
     line = f"`debiasqa.{command}({', '.join(arguments)})`"
-    variables = ", ".join(f"`{variable}`" for variable in _variables([*positional, *keywords.values()]))
+    variables = dict.fromkeys(_variables([*positional, *keywords.values()]))
     if not variables:
-        return f"In Python:\n{line}"
-    return f"In Python, with {variables} as you passed to the audit:\n{line}"
+        return f"(In Python.)\n{line}"
+    names = " and ".join(f"`{variable}`" for variable in variables)
+    return f"(In Python, with the {names} that you passed to the audit.)\n{line}"
 
 
 def shell_line(command: str, *positional: str | Variable, **keywords: Any) -> str | None:

@@ -175,6 +175,7 @@ def test_the_step_runs_as_printed(request, invoke, take, kind, shortcut, way):
     verdict = (findings["model"] or findings)["verdict"]
     assert verdict["level"] == "biased" or kind in EXTRACTIVE
     assert ("In Python" in verdict["advice"]) == (way == "DataFrame")
+    assert verdict["advice"].count("`data`") <= 1
     if shortcut == "own places":
         assert "only if the layout can change" in verdict["advice"]
 
