@@ -22,7 +22,7 @@ def with_text_names(entries: Sequence[Entry]) -> list[Entry]:
         entry = replace(entry, train_hash=train_hashes.get(_training_copy(entry), entry.train_hash))
         cell = cells.get(entry.data.sha256)
         if cell and cell.data.text_sha256:
-            if entry.spans.ids != cell.spans.ids:
+            if _hashed_ids(entry) != _hashed_ids(cell):
                 refuse([f"{entry.path} has other questions than {cell.path}."])
             spans = entry.spans.model_copy(update={"text_ids": cell.spans.text_ids})
             entry = replace(entry, eval_hash=cell.data.text_sha256, spans=spans)
@@ -49,10 +49,16 @@ def in_one_order(entries: Sequence[Entry]) -> list[Entry]:
     return ordered
 
 
+def _hashed_ids(entry: Entry) -> list[str]:
+    """Return the ids that went into the hash of a result's questions. A draw by text uses no copy's own."""
+    cell = entry.result.cell
+    return entry.spans.text_ids if cell and cell.draw == "text" else entry.spans.ids
+
+
 def _reordered(entry: Entry, usual: Entry) -> SetSpans:
     """Return an entry's spans with the ids and in the order of `usual`."""
     spans = entry.spans
-    if entry.data.sha256 == usual.data.sha256:
+    if entry.data.sha256 == usual.data.sha256 and spans.ids == usual.spans.ids:
         return spans
     number_of = {name: number for number, name in enumerate(entry.question_names)}
     numbers = [number_of[name] for name in usual.question_names]

@@ -130,7 +130,7 @@ class Entry(StoredSet):
     @property
     def _asked_options(self) -> dict[str, Any]:
         """Return the plugins' options. A tuned one is as it was asked, as its value depends on the seed."""
-        options = {}
+        options: dict[str, Any] = {}
         for plugin in self.result.plugins:
             options |= {f"{plugin.name}.{option}": value for option, value in plugin.options.items()}
         return options | {tuned.option: tuned.asked for tuned in self.result.tuned}

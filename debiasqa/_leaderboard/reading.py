@@ -24,8 +24,6 @@ from debiasqa._util.errors import DebiasQAError
 
 _RUN_FILES = ("result.json", "spans.json", "run.json")
 """A folder with any of these is a run, finished or not."""
-_HASHED_SETTINGS = ("split", "fields")
-"""These act only through the questions and their sentences, which the data's hashes cover."""
 _SECONDS = pydantic.TypeAdapter(Annotated[float, pydantic.Field(ge=0, allow_inf_nan=False)])
 
 
@@ -91,7 +89,7 @@ def _parse_entry(stored: StoredSet) -> Entry:
     result, name = stored.result, stored.name
     is_trained = result.command == "run"
     config = result.config
-    recipe_keys = [key for key in _recipe_keys(result) if key not in _HASHED_SETTINGS]
+    recipe_keys = _recipe_keys(result)
     keys = [*recipe_keys, *SUBSET_SETTINGS] if is_trained else recipe_keys
     settings = RunSettings(**{key: config[key] for key in keys if config[key] is not None})
     # A training loop of the user's own may leave parts of its recipe unknown.

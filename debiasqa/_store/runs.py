@@ -68,7 +68,7 @@ def _as_cell(value: Any) -> Any:
 def _scores(stored: StoredSet) -> dict[str, Any]:
     result = stored.result
     slices = flat(result.scores[stored.name])
-    scores = {}
+    scores: dict[str, Any] = {}
     for part in ("all", "first", "later"):
         scores |= {f"{part}_{metric}": slices[part].get(metric) for metric in _METRICS}
     for position in POSITIONS:

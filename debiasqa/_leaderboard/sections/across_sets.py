@@ -29,7 +29,7 @@ def across_sets_sections(boards: Sequence[Board]) -> dict[str, Section]:
             sheets[training_key].append(sheet)
             count += 1
 
-    sections = {}
+    sections: dict[str, Section] = {}
     for board in boards:
         if board.training and board.training_key in sheets:
             title = f"Methods by test set: {board.model_title} trained on {board.training.title}"
