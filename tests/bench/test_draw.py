@@ -126,6 +126,10 @@ def test_the_other_copys_cells_are_finished_and_verify(drawn, copies):
         assert debiasqa.leaderboard(out, verify=True, data={"dev": data["dev"]})["verified"] == 6
 
 
+def test_a_cell_from_each_copy_counts_as_one_seed(drawn):
+    assert [row["seeds"] for row in debiasqa.leaderboard(drawn[1:])["rows"]] == [1] * 6
+
+
 @pytest.mark.parametrize("name", ["train", "dev"])
 def test_other_text_is_other_data(drawn, copies, tmp_path, name):
     suite, ours, _ = drawn
@@ -135,6 +139,20 @@ def test_other_text_is_other_data(drawn, copies, tmp_path, name):
     assert all(f"the data '{name}' has other questions now" in state for state in states(report))
     with pytest.raises(DebiasQAError, match="does not match its data"):
         debiasqa.leaderboard(ours, verify=True, data={"dev": other})
+
+
+@pytest.mark.parametrize(
+    ("draw", "settings", "boards"), [("text", SAMPLED, 1), (None, {}, 1), (None, {"max_train": 6}, 2)]
+)
+def test_copies_share_a_board_unless_ids_chose_a_sample(
+    write_suite, copies, tmp_path, draw, settings, boards
+):
+    for method, data in zip(("none", "rotate"), copies, strict=True):
+        suite = write_suite(grid(method), draw=draw, **settings)
+        debiasqa.bench(suite, out=tmp_path, data=data, device="cpu")
+    for data in copies:
+        report = debiasqa.leaderboard(tmp_path, verify=True, data={"dev": data["dev"]})
+        assert (report["verified"], len({row["board"] for row in report["rows"]})) == (2, boards)
 
 
 def test_a_cell_drawn_by_text_takes_slices_and_predictions_by_the_sources_ids(drawn, copies):

@@ -31,6 +31,14 @@ def test_a_submission_is_its_cells_with_the_package_and_no_path(submitted, tmp_p
     assert not any(str(suite.parents[1]) in file.read_text() for file in files)
 
 
+def test_the_board_verifies_and_credits_it_without_the_plugin(submitted, recipe, tmp_path):
+    assert "headstart" not in [plugin["name"] for plugin in debiasqa.list_plugins()]
+    report = debiasqa.leaderboard(submitted[1], out=tmp_path, verify=True, data={"dev": recipe["eval"]})
+    assert (report["verified"], {row["board"] for row in report["rows"]}) == (6, {1})
+    for page in ("leaderboard.md", "leaderboard.html"):
+        assert LINK in (tmp_path / page).read_text(encoding="utf-8")
+
+
 def test_finished_cells_are_submitted_as_they_are_and_unfinished_ones_are_not(submitted, tmp_path):
     suite, out = submitted[0], shutil.copytree(submitted[1], tmp_path / "out")
     cell = out / "dev/k1/headstart-seed0"

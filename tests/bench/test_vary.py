@@ -50,6 +50,10 @@ def test_a_varied_cell_equals_the_run_with_its_values(varied, write_suite, recip
 def test_the_runs_are_the_leaderboards_and_come_again_without_training(varied, invoke):
     suite, out, report = varied
     assert len(report["runs"]) == 10
+    ranked = {row["path"]: row for row in debiasqa.leaderboard(out)["runs"]}
+    for row in ranked.values():
+        del row["board"], row["label"]
+    assert {row["path"]: row for row in report["runs"]} == ranked
     [row] = [row for row in report["runs"] if row["method"] == "none" and row["lr"] == 0.03]
     assert row["all_f1"] == read(out / "dev/k1/none-lr_0.03-seed0")["scores"]["dev"]["all"]["f1"]
     again = json.loads(invoke("bench", suite, "--out", out, "--json").stdout)
