@@ -131,10 +131,8 @@ def test_folders_lead_in_their_order_and_no_file_is_renamed(results, invoke):
     shutil.rmtree(results / "board")
     for name in ("a", "b"):
         copy = shutil.copytree(results / "dev/k1/none-seed0", results / name / "cell")
-        edit(
-            copy / "result.json",
-            lambda r, name=name: r["data"]["train"].update(source=name, source_sha256=name),
-        )
+        other = dict.fromkeys(("source", "source_sha256", "source_text_sha256"), name)
+        edit(copy / "result.json", lambda result, other=other: result["data"]["train"].update(other))
 
     done = invoke("leaderboard", results, "--lead", results / "b", "--lead", results / "a", "--json")
     runs = json.loads(done.stdout)["runs"]
