@@ -17,7 +17,7 @@ from debiasqa._api.signatures import public_with_settings
 from debiasqa._data.fields import as_fields, question_for
 from debiasqa._model.runtime import Runtime
 from debiasqa._model.sweep import plan_sweep
-from debiasqa._plugins.discovery import name_of
+from debiasqa._plugins.specs import name_of
 from debiasqa._plugins.stack import PluginStack
 from debiasqa._readers.extractive.calibration import tuning_size
 from debiasqa._readers.extractive.model import TorchModel

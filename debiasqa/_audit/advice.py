@@ -31,6 +31,9 @@ _SAME_PLACE = (
 )
 _ON_THESE_QUESTIONS = "If these questions are your test set, train on others instead"
 
+_OPTIONS_FOR_OWN_PLACES = {"rotate.share": 0.25}
+"""On held-out receipts, this share did as well under rotation as the default, and cost less as written."""
+
 _PRIOR_PLUGIN = "lm"
 """The plugin that can train against any shortcut, and against the positions of words."""
 _FIXED_ORDER_PLUGIN = "reorder"
@@ -60,7 +63,8 @@ def for_data(call: AuditCall, *, own_places: bool = False, lacks_sentences: bool
             "sentence marks. To use it, correct --language, pass --split lines, or give each row its "
             f"sentence_starts. This method works on the passages as they are:\n{_training(call, **by_word)}"
         )
-    return f"{opening} `debiasqa plugins list` shows the methods. The one that did best:\n{_training(call)}"
+    step = _training(call, own_places=own_places)
+    return f"{opening} `debiasqa plugins list` shows the methods. The one that did best:\n{step}"
 
 
 def for_lists_alone(call: AuditCall) -> str:
@@ -85,7 +89,7 @@ def _for_position(call: AuditCall, probe: Probe, *, own_places: bool) -> str:
     rereads = _recommended("debiasqa.recommended_for_models")
     if probe.rereading or rereads in call.plugins:
         in_use = probe.rereading.plugin if probe.rereading else rereads
-        return _train_again(call, f"'{in_use}' is no cure here.")
+        return _train_again(call, f"'{in_use}' is no cure here.", own_places=own_places)
     plugins = [*call.plugins, rereads]
     if isinstance(call.model, TextModel):
         lead = (
@@ -95,9 +99,9 @@ def _for_position(call: AuditCall, probe: Probe, *, own_places: bool) -> str:
         return _trial(call, lead, plugins, call.options)
     if not _takes_plugins(call):
         lead = f"An export's plugins are fixed. Export its model again with `--plugins {rereads}`, or train."
-        return _train_again(call, lead)
+        return _train_again(call, lead, own_places=own_places)
     if own_places:  # On a fixed layout, rereading costs far more than training does.
-        return _train_again(call, "The cure is to train on rotated documents.")
+        return _train_again(call, "The cure is to train on rotated documents.", own_places=True)
     lead = (
         f"If you can, train it again with `--plugins {_recommended('debiasqa.recommended')}`. If not, add a "
         "plugin that needs no training, in any command."
@@ -155,13 +159,13 @@ def _for_order_without_bias(call: AuditCall, level: Level, probe: Probe) -> str 
     return None
 
 
-def _train_again(call: AuditCall, lead: str) -> str:
+def _train_again(call: AuditCall, lead: str, *, own_places: bool = False) -> str:
     """Advise tuning the model against the shortcut, or training a new one where it cannot be tuned."""
     if not _takes_plugins(call):
-        return f"{lead} This trains a new extractive model. {_ON_THESE_QUESTIONS}:\n{_training(call)}"
-    step = _training(
-        call, preset="adapt", **call.model_keywords(), max_answer=call.arguments.get("max_answer")
-    )
+        step = _training(call, own_places=own_places)
+        return f"{lead} This trains a new extractive model. {_ON_THESE_QUESTIONS}:\n{step}"
+    tuning = {"preset": "adapt", **call.model_keywords(), "max_answer": call.arguments.get("max_answer")}
+    step = _training(call, own_places=own_places, **tuning)
     return f"{lead} This tunes a copy of the model. {_ON_THESE_QUESTIONS}:\n{step}"
 
 
@@ -182,9 +186,11 @@ def _trial(call: AuditCall, lead: str, plugins: Sequence[str], options: Mapping[
     return f"{lead} Audit it again:\n{step}"
 
 
-def _training(call: AuditCall, **changes: Any) -> str:
+def _training(call: AuditCall, *, own_places: bool = False, **changes: Any) -> str:
     """Write the `run` that trains on the audited data, against its shortcut."""
     method: dict[str, Any] = {"plugins": _recommended("debiasqa.recommended")}
+    if own_places:
+        method["options"] = _OPTIONS_FOR_OWN_PLACES
     if not call.shortcut.follows_text:
         method = {"plugins": _PRIOR_PLUGIN, "options": {f"{_PRIOR_PLUGIN}.shortcut": call.shortcut.name}}
 

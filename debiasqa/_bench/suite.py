@@ -15,7 +15,7 @@ from pydantic import Field, PlainValidator
 from debiasqa._bench.vary import Vary, check_vary
 from debiasqa._data.by_text import Draw
 from debiasqa._data.memory import Data, as_source
-from debiasqa._plugins.discovery import name_of
+from debiasqa._plugins.specs import name_of
 from debiasqa._store.settings import Options, PluginNames, read_toml, with_underscores
 from debiasqa._util.bundled import suites_folder
 from debiasqa._util.errors import DebiasQAError, choices

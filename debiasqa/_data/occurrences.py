@@ -11,9 +11,6 @@ from debiasqa._data.align import Span, cuts_a_word
 
 REPEATED = "value occurs more than once, and one place was chosen to train on"
 
-RULE = "last"
-"""Which occurrence is trained on: "first", "last" or "nearest"."""
-
 _NUMBER = re.compile(r"\d[\d.,]*")
 _DECIMAL_MARKS = ".,'’"
 _JOINERS = "-/:"
@@ -24,12 +21,7 @@ _COMMON_WORDS = {"the", "what", "which", "who", "when", "where", "how", "much", 
 
 def target_first(spans: Sequence[Span], context: str, question: str) -> tuple[Span, ...]:
     """Put the occurrence to train on before the others. `spans` are in the order of the document."""
-    if RULE == "first":
-        target = spans[0]
-    elif RULE == "last":
-        target = spans[-1]
-    else:
-        target = _nearest_after_label(spans, context, question)
+    target = _nearest_after_label(spans, context, question)
     return (target, *(span for span in spans if span != target))
 
 

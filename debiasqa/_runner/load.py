@@ -10,7 +10,7 @@ from debiasqa._data.documents import has_documents
 from debiasqa._model.runtime import Runtime
 from debiasqa._model.seeds import seeded
 from debiasqa._plugins import registry
-from debiasqa._plugins.discovery import name_of
+from debiasqa._plugins.specs import name_of
 from debiasqa._plugins.stack import PluginStack
 from debiasqa._readers.extractive.calibration import plan_tunings
 from debiasqa._readers.extractive.model import LoadedTorchModel, TorchModel

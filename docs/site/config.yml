@@ -43,6 +43,7 @@ nav:
   - Guides:
       - Your data: docs/guide.md
       - Adapting a model: docs/adapting.md
+      - Forms and receipts: docs/forms.md
       - Retrieved documents: docs/documents.md
       - Shipping: docs/shipping.md
       - Your own Trainer: docs/trainer.md

@@ -311,8 +311,7 @@ def test_two_documents_with_one_id_are_refused():
         load([row | {"id": "a"} for row in ROWS], fields="total")
 
 
-@pytest.mark.parametrize(("rule", "start"), [("first", 4), ("nearest", 15), ("last", 25)])
-def test_the_rule_chooses_the_occurrence_to_train_on(rule, start, monkeypatch):
-    monkeypatch.setattr("debiasqa._data.occurrences.RULE", rule)
-    [example] = load([{"text": "Tea 5.00\nTotal 5.00\nCash 5.00", "total": "5.00"}], fields="total").examples
+@pytest.mark.parametrize(("field", "start"), [("tea", 4), ("total", 15), ("amount", 25)])
+def test_the_target_is_the_occurrence_after_its_label_or_else_the_last(field, start):
+    [example] = load([{"text": "Tea 5.00\nTotal 5.00\nCash 5.00", field: "5.00"}], fields=field).examples
     assert (example.spans[0], len(example.spans)) == ((start, start + 4), 3)

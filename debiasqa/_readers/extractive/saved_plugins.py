@@ -11,7 +11,7 @@ from typing import Any, Self
 from torch import Tensor
 
 from debiasqa._model.tensors import read_tensors
-from debiasqa._plugins.discovery import name_of
+from debiasqa._plugins.specs import name_of
 from debiasqa._plugins.record import PluginRecord
 from debiasqa._plugins.registry import LoadedPlugin, load
 from debiasqa._plugins.stack import PluginStack, restore
