@@ -66,8 +66,8 @@ def _parse_cluster_options(items: Sequence[str]) -> dict[str, Any]:
 def command(suite: str, as_json: bool, **settings: Any) -> None:
     """Run a grid of methods, training subsets and seeds.
 
-    SUITE is a TOML file, or one of smoke, small, small-shift, small-skew, small-natural, base, paper and
-    documents. Finished cells are skipped, so the same command continues a suite.
+    SUITE is a TOML file, or one of smoke, small, small-shift, small-skew, small-natural, base, paper,
+    receipts and documents. Finished cells are skipped, so the same command continues a suite.
     """
     report = debiasqa.bench(suite, **settings)
     with_errors = [cell for cell in report["cells"] if cell["error"]]

@@ -59,6 +59,7 @@ def test_fixed_places_are_biased_though_the_answers_lie_everywhere():
     assert findings["by_sentence"]["skew"]["value"] < 10
     assert (findings["conclusion"]["level"], findings["conclusion"]["own_places"]) == ("biased", True)
     assert "only if the layout can change" in findings["conclusion"]["advice"]
+    assert "rotate.share" in findings["conclusion"]["advice"]
     assert "In our tests" not in findings["conclusion"]["reason"]
     date = groups_of(findings)["What is the date?"]
     assert (date["count"], date["usual_place"], date["usual_share"]) == (30, "sentence 3", 100)
