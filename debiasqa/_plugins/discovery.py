@@ -9,8 +9,7 @@ from importlib.metadata import entry_points
 from typing import NamedTuple
 
 from debiasqa._plugins.base import Plugin
-from debiasqa._plugins.specs import IN_MEMORY, InMemorySpec
-from debiasqa._plugins.specs import name_of
+from debiasqa._plugins.specs import IN_MEMORY, InMemorySpec, name_of
 from debiasqa._util.errors import DebiasQAError, choices
 from debiasqa._util.files import package_hash
 from debiasqa._util.plugin_errors import blaming

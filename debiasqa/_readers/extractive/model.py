@@ -16,8 +16,8 @@ from debiasqa._model.runtime import Runtime
 from debiasqa._model.seeds import seeded
 from debiasqa._model.sweep import Variant
 from debiasqa._model.tensors import atomic_tensors, write_tensors
-from debiasqa._plugins.specs import name_of
 from debiasqa._plugins.registry import LoadedPlugin, options_by_plugin
+from debiasqa._plugins.specs import name_of
 from debiasqa._plugins.stack import PluginStack
 from debiasqa._readers.extractive.bare import default_threshold_of, needs_of, refuse_if_lacking
 from debiasqa._readers.extractive.calibration import run_passes, tune

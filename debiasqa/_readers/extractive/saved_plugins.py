@@ -11,9 +11,9 @@ from typing import Any, Self
 from torch import Tensor
 
 from debiasqa._model.tensors import read_tensors
-from debiasqa._plugins.specs import name_of
 from debiasqa._plugins.record import PluginRecord
 from debiasqa._plugins.registry import LoadedPlugin, load
+from debiasqa._plugins.specs import name_of
 from debiasqa._plugins.stack import PluginStack, restore
 from debiasqa._store.identity import code_change
 from debiasqa._util.errors import DebiasQAError
