@@ -57,11 +57,11 @@ def for_data(call: AuditCall, *, own_places: bool = False, lacks_sentences: bool
         )
     opening = _OWN_PLACES if own_places else _SAME_PLACE
     if lacks_sentences:
-        by_word = {"plugins": _PRIOR_PLUGIN, "options": {f"{_PRIOR_PLUGIN}.prior": "word"}}
+        step = _training(call, plugins=_PRIOR_PLUGIN, options={f"{_PRIOR_PLUGIN}.prior": "word"})
         return (
             f"{opening} The method that did best works on sentences, and most of these passages have no "
             "sentence marks. To use it, correct --language, pass --split lines, or give each row its "
-            f"sentence_starts. This method works on the passages as they are:\n{_training(call, **by_word)}"
+            f"sentence_starts. This method works on the passages as they are:\n{step}"
         )
     step = _training(call, own_places=own_places)
     return f"{opening} `debiasqa plugins list` shows the methods. The one that did best:\n{step}"
@@ -164,7 +164,11 @@ def _train_again(call: AuditCall, lead: str, *, own_places: bool = False) -> str
     if not _takes_plugins(call):
         step = _training(call, own_places=own_places)
         return f"{lead} This trains a new extractive model. {_ON_THESE_QUESTIONS}:\n{step}"
-    tuning = {"preset": "adapt", **call.model_keywords(), "max_answer": call.arguments.get("max_answer")}
+    tuning: dict[str, Any] = {
+        "preset": "adapt",
+        **call.model_keywords(),
+        "max_answer": call.arguments.get("max_answer"),
+    }
     step = _training(call, own_places=own_places, **tuning)
     return f"{lead} This tunes a copy of the model. {_ON_THESE_QUESTIONS}:\n{step}"
 
