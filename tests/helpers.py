@@ -126,6 +126,13 @@ def read(folder, name="result"):
     return json.loads((folder / f"{name}.json").read_text())
 
 
+def with_keys_of(stored, scores):
+    """Return the scores without the keys that a release did not store yet."""
+    if not isinstance(stored, dict):
+        return scores
+    return {key: with_keys_of(value, scores[key]) for key, value in stored.items()}
+
+
 def models(out):
     return sorted(path.parent.name[:-9] for path in out.glob("models/*/result.json"))
 

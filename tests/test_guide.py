@@ -167,7 +167,7 @@ def test_the_guide_to_forms_runs_as_written(invoke, tiny_model, capsys):
     new.to_csv("new.csv", index=False)
     _, [data_audit, trained, _, model_audit, *_] = follow(invoke, "docs/forms.md", tiny_model)
     for output in (data_audit, trained, model_audit):
-        assert "Which shop is it?" in output
+        assert "Which shop" in output  # A narrow table wraps the rest.
     assert "rotate" in data_audit
     assert capsys.readouterr().out.count("What is the total?") == 2
 

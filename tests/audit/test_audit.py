@@ -72,7 +72,8 @@ def test_the_json_accounts_for_every_row(invoke, data):
 
 def test_the_advice_repeats_how_the_data_was_read(data):
     advice = audit(data, language="de", columns={"context": "context"})["verdict"]["advice"]
-    assert advice.endswith("--plugins rotate --language de --columns context=context --skip-invalid`")
+    assert "--plugins rotate" in advice
+    assert advice.endswith("--language de --columns context=context --skip-invalid`")
 
 
 def test_the_advice_asks_for_sentences_where_there_are_none(data, tmp_path):

@@ -16,6 +16,7 @@ from debiasqa import DebiasQAError, Plugin, hookimpl
 from debiasqa._bench import launch
 from debiasqa._bench.suite import bundled
 from debiasqa._cli import main
+from debiasqa._evaluation.repeats import without_question_texts
 from tests import tiny
 from tests.helpers import grid, models, read
 
@@ -51,7 +52,7 @@ def test_a_cell_equals_the_run_with_its_settings(write_suite, recipe, tmp_path, 
     spans = read(cell, "spans")["sets"]["dev"]
     del spans["text_ids"]
     assert spans == read(tmp_path / "run", "spans")["sets"]["test"]
-    assert read(cell)["scores"]["dev"] == run["scores"]["test"]
+    assert read(cell)["scores"]["dev"] == without_question_texts(run["scores"]["test"])
     assert all(read(cell)[key] == run[key] for key in ("training", "tuned", "saw_eval_inputs"))
     assert read(cell)["model"] == run["model"] | {"name": Path(recipe["model"]).name}
 

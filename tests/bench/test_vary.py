@@ -8,6 +8,7 @@ import pytest
 
 import debiasqa
 from debiasqa import DebiasQAError
+from debiasqa._evaluation.repeats import without_question_texts
 from tests import tiny
 from tests.helpers import grid, models, read
 
@@ -44,7 +45,8 @@ def test_a_varied_cell_equals_the_run_with_its_values(varied, write_suite, recip
     settings = recipe | {"train": write_suite.train, "answer_sentence": 1, "epochs": 1, "lr": 0.03}
     run = debiasqa.run(plugins="lm,cfeqa", options={"lm.smoothing": 1, "cfeqa.alpha": 2}, **settings)
     cell = read(varied[1] / "dev/k1/lm+cfeqa-cfeqa.alpha_2-lm.smoothing_1-lr_0.03-seed0")
-    assert (cell["training"], cell["scores"]["dev"]) == (run["training"], run["scores"]["test"])
+    assert cell["training"] == run["training"]
+    assert cell["scores"]["dev"] == without_question_texts(run["scores"]["test"])
 
 
 def test_the_runs_are_the_leaderboards_and_come_again_without_training(varied, invoke):
@@ -68,7 +70,7 @@ def test_settings_of_decoding_and_scoring_share_a_model(write_suite, recipe, tmp
     settings = recipe | {"train": write_suite.train, "answer_sentence": 1, "epochs": 1}
     for cell in report["cells"]:
         run = debiasqa.run(**settings, **cell["varied"])
-        assert read(tmp_path / cell["path"])["scores"]["dev"] == run["scores"]["test"]
+        assert read(tmp_path / cell["path"])["scores"]["dev"] == without_question_texts(run["scores"]["test"])
     assert len({row["all_f1"] for row in report["runs"]}) == 4
     assert debiasqa.bench(suite, out=tmp_path)["cells"] == report["cells"]
 

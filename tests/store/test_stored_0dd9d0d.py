@@ -9,6 +9,7 @@ import pytest
 import debiasqa
 from debiasqa._training.losses import LossLog
 from tests import tiny
+from tests.helpers import with_keys_of
 
 
 @pytest.fixture(autouse=True)
@@ -25,7 +26,7 @@ def test_a_finished_run_answers_as_it_did():
     result = debiasqa.evaluate("finished", eval="test.jsonl", out="again", device="cpu")
     stored = read("finished/result.json")
     assert tiny.predictions(Path("again")) == tiny.predictions(Path("finished"))
-    assert result["scores"] == stored["scores"]
+    assert with_keys_of(stored["scores"], result["scores"]) == stored["scores"]
     assert result["config"]["options"] == stored["config"]["options"]
     assert debiasqa.compare("finished", "again")["sets"]["test"]["changed"] == []
 

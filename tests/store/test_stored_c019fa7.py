@@ -9,7 +9,7 @@ import pytest
 import debiasqa
 from debiasqa._training.losses import LossLog
 from tests import tiny
-from tests.helpers import sees_last
+from tests.helpers import sees_last, with_keys_of
 
 
 @pytest.fixture(autouse=True)
@@ -27,7 +27,8 @@ def test_a_run_answers_as_it_did(run):
     result = debiasqa.evaluate(run, eval="test.jsonl", out="again", device="cpu")
     stored = read(f"{run}/result.json")
     assert tiny.predictions(Path("again")) == tiny.predictions(Path(run))
-    assert (result["scores"], result["null_threshold"]) == (stored["scores"], stored["null_threshold"])
+    assert with_keys_of(stored["scores"], result["scores"]) == stored["scores"]
+    assert result["null_threshold"] == stored["null_threshold"]
 
 
 @pytest.mark.parametrize("model", ["published", "export"])
