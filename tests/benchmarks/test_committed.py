@@ -76,6 +76,12 @@ def test_the_results_are_those_of_the_bundled_suites_or_submissions():
     assert faults(RESULTS, suites) == {}
 
 
+@pytest.mark.slow
+def test_every_cell_of_the_receipts_suite_is_committed():
+    cells = debiasqa.bench("receipts", out=RESULTS / "receipts", dry_run=True)["cells"]
+    assert {cell["state"] for cell in cells} == {"finished"}
+
+
 README_COLUMNS = {
     "Answer in sentence 1": "First F1",
     "Later": "Later F1",
