@@ -13,7 +13,7 @@ from typing import Any
 import click
 
 import debiasqa
-from debiasqa import Example
+from debiasqa import DebiasQAError, Example
 from debiasqa._data.align import Span
 from debiasqa._data.corpus import load
 from debiasqa._data.occurrences import occurrences, target_first
@@ -53,11 +53,14 @@ def _rows(examples: Sequence[Example], rule: str | None = None) -> list[dict[str
 
 
 @click.command()
-@click.argument("folder", type=click.Path(exists=True, file_okay=False, path_type=Path))
+@click.argument("folder", type=click.Path(file_okay=False, path_type=Path))
 @click.option("--precision", default="auto", show_default=True)
 def main(folder: Path, precision: Any) -> None:
     """Train once under each rule, and score on the held-out receipts."""
-    train, held_out = _amounts(folder / "train.jsonl"), _amounts(folder / "receipts.jsonl")
+    try:
+        train, held_out = _amounts(folder / "train.jsonl"), _amounts(folder / "receipts.jsonl")
+    except DebiasQAError as error:
+        raise click.ClickException(str(error)) from error
     repeated = [example for example in held_out if chosen_place(example, "left out") is None]
     click.echo(f"{len(repeated)} of the {len(held_out)} held-out values occur more than once.")
     for rule in RULES:
