@@ -7,10 +7,11 @@ from collections.abc import Sequence
 from itertools import pairwise
 from typing import NamedTuple
 
-# Thai, Lao, Myanmar, Khmer, kana and Han set no space between words. About three characters make a word.
-_UNSPACED = "\u0e00-\u0eff\u1000-\u109f\u1780-\u17ff\u3040-\u30ff\u3400-\u9fff"
-_WORD = re.compile(rf"[{_UNSPACED}]{{1,3}}|[^\s{_UNSPACED}\u3000-\u303f，：；（）]+")
-_NAME = re.compile(rf"(?:[^\W\d_]\W?){{3}}|[{_UNSPACED}\uac00-\ud7af]{{2}}")
+from debiasqa._data.writing_systems import UNSPACED
+
+# In a script without spaces, about three characters make a word.
+_WORD = re.compile(rf"[{UNSPACED}]{{1,3}}|[^\s{UNSPACED}\u3000-\u303f，：；（）]+")
+_NAME = re.compile(rf"(?:[^\W\d_]\W?){{3}}|[{UNSPACED}\uac00-\ud7af]{{2}}")
 """Enough letters to name a field. Fewer are a unit or a sign, as in "Rp 500", "2 x" or "5 kg"."""
 _CURRENCIES = frozenset({"AUD", "CAD", "CHF", "CNY", "EUR", "GBP", "IDR", "INR", "JPY", "MYR", "SGD", "USD"})
 _KEY = re.compile(r"[^\W\d_][^\s:：=，。]*(?: [^\s:：=，。]+){0,3} *(?:[：=]|:(?!//))")
