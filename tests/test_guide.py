@@ -36,11 +36,14 @@ WITH_OWN_TEST = (
 """These pages start from other files than the `workspace` has."""
 
 QUESTION_FILES = {
-    "train": ["train.json", "train-sample.json", "covid-train.json", "tydiqa-english-train.json.gz"],
+    "train": [
+        *("train.json", "train-sample.json", "first-50.json"),
+        *("covid-train.json", "tydiqa-english-train.json.gz"),
+    ],
     "other": ["held-out.json", "fit.json", "covid-validation.json", "german.json", "mine.csv", "more.csv"],
     "test": [
         *("dev.json", "dev-v1.1.json", "test.json", "test.csv", "questions.csv", "rest.json", "hard.json"),
-        *("reddit.json", "squadshifts-reddit.json", "addsent.json", "covid-test.json"),
+        *("reddit.json", "squadshifts-reddit.json", "addsent.json", "covid-test.json", "cuad-test.json.gz"),
     ],
 }
 
@@ -106,7 +109,8 @@ def workspace(tmp_path_factory, recipe, finished):
     for name, predictions in {"predictions": right, "ours": right, "theirs": wrong}.items():
         (folder / f"{name}.json").write_text(json.dumps(predictions))
 
-    shutil.copytree(finished[0], folder / "runs/mine")
+    for name in ("runs/mine", "squad"):
+        shutil.copytree(finished[0], folder / name)
     debiasqa.run(out=folder / "runs/baseline", **recipe)
     return folder
 
