@@ -13,7 +13,7 @@ from debiasqa._evaluation import contains
 from debiasqa._evaluation.repeats import repeated
 from debiasqa._evaluation.scorers import CONTAINS, FORMER_CONTAINS, STRICT, scorer_for
 from debiasqa._evaluation.slices import by_slice
-from debiasqa._evaluation.strict import figures, strict_match
+from debiasqa._evaluation.strict import figures, strict_form, strict_match
 
 Score = tuple[float, float]
 """Exact match and F1, each from 0 to 1."""
@@ -48,6 +48,12 @@ def score_answer(
     an empty prediction EM 1 and F1 0 for it. Version 2.0 drops it, and expects no answer if none is left.
     """
     return _score(prediction, tuple(golds), scorer, squad_v2 or not golds)
+
+
+def answer_key(text: str, language: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
+    """Return what two answers must share to count as one: their words, and their numbers and signs."""
+    words = scorer_for(language).tokens(text) or (strict_form(text),)  # The grade "A" has no word left.
+    return words, tuple(figures(text))
 
 
 def has_unanswerable(examples: Sequence[Labelled]) -> bool:

@@ -7,9 +7,7 @@ from collections.abc import Sequence
 from dataclasses import replace
 
 from debiasqa._data.example import Example
-from debiasqa._evaluation.metrics import score_answer
-from debiasqa._evaluation.scorers import scorer_for
-from debiasqa._evaluation.strict import figures, strict_form
+from debiasqa._evaluation.metrics import answer_key, score_answer
 from debiasqa._readers.reader import Answer, Reply
 
 
@@ -26,23 +24,17 @@ def vote(example: Example, readings: Sequence[Example], replies: Sequence[Reply]
         voters = [reply for reply in voters if reply.text] or voters
         by_passage = {reading.context: reply for reading, reply in zip(readings, replies, strict=True)}
         as_written = by_passage.get(example.context)
-    votes = Counter(_ballot(reply.text, language) for reply in voters)
+    votes = Counter(answer_key(reply.text, language) for reply in voters)
 
     def support(reply: Reply) -> tuple[int, bool, float]:
         likeness = sum(score_answer(reply.text, [other.text], language)[1] for other in voters)
-        return votes[_ballot(reply.text, language)], reply == as_written, round(likeness, 9)
+        return votes[answer_key(reply.text, language)], reply == as_written, round(likeness, 9)
 
     best = max(voters, key=support)
-    share = 0.0 if best.failed else votes[_ballot(best.text, language)] / len(replies)
+    share = 0.0 if best.failed else votes[answer_key(best.text, language)] / len(replies)
     answer = _with_offsets(Answer(id=example.id, text=best.text, start=None, end=None, score=share), example)
     answer = replace(answer, fault=best.fault, _replies=tuple(replies))
     return replace(answer, n_best=(answer,) if answer.text else ())
-
-
-def _ballot(text: str, language: str) -> tuple[tuple[str, ...], tuple[str, ...]]:
-    """Return what two replies must share to count as one answer: their words, and their numbers and signs."""
-    words = scorer_for(language).tokens(text) or (strict_form(text),)  # The grade "A" has no word left.
-    return words, tuple(figures(text))
 
 
 def _with_offsets(answer: Answer, example: Example) -> Answer:

@@ -25,22 +25,38 @@ class HaystackDocument:
     meta: dict
 
 
-def test_equal_answers_add_up_their_shares():
-    def best(text, lead, share):
-        span = Answer(id="", text=text, start=0, end=len(text), score=share, null_margin=-lead)
-        return replace(span, n_best=(span,))
+def best(text, lead, share):
+    """One document's only span."""
+    span = Answer(id="", text=text, start=0, end=len(text), score=share, null_margin=-lead)
+    return replace(span, n_best=(span,))
 
+
+def join(answers):
+    """Join the answers of documents, which are given by the document's text."""
+    example = Example("1", "Q", "", (0,)).with_documents(map(Document, answers))
+    by_pair = {("Q", text): answer for text, answer in answers.items()}
+    return joined(example, range(len(answers)), by_pair, Request(2), "en")
+
+
+def test_equal_answers_add_up_their_shares():
     # The documents' totals are 2 / 0.5, 4 / 0.8 and 3 / 1, which make 12.
     answers = {
         "a": best("the oak", math.log(2), 0.5),
         "b": best("elm", math.log(4), 0.8),
         "c": best("Oak", math.log(3), 1),
     }
-    example = Example("1", "Q", "", (0,)).with_documents(map(Document, answers))
-    answer = joined(example, range(3), {("Q", text): a for text, a in answers.items()}, Request(2), "en")
-    assert [(a.text, a.document, a.documents, a.score) for a in answer.n_best] == [
+    assert [(a.text, a.document, a.documents, a.score) for a in join(answers).n_best] == [
         ("Oak", 2, (0, 2), pytest.approx(5 / 12)),
         ("elm", 1, (1,), pytest.approx(4 / 12)),
+    ]
+
+
+@pytest.mark.parametrize(("one", "other"), [("12.50", "1250"), ("-40", "40"), ("5%", "5"), ("A+", "A-")])
+def test_answers_that_differ_in_a_number_or_a_sign_stay_apart(one, other):
+    answer = join({"a": best(one, math.log(3), 1), "b": best(other, 0, 1)})
+    assert [(a.text, a.score) for a in answer.n_best] == [
+        (one, pytest.approx(0.75)),
+        (other, pytest.approx(0.25)),
     ]
 
 

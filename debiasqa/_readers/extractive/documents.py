@@ -10,6 +10,7 @@ from typing import NamedTuple
 
 from debiasqa._data.example import Example
 from debiasqa._data.sentences import Split, sentence_starts
+from debiasqa._evaluation.metrics import answer_key
 from debiasqa._evaluation.scorers import scorer_for
 from debiasqa._readers.reader import Answer, Request
 
@@ -76,11 +77,10 @@ def joined(
 
 
 def _group_equal(spans: Sequence[Answer], language: str) -> list[list[Answer]]:
-    """Group the spans that the scorer takes for the same answer, and keep their order."""
-    words_of = scorer_for(language).tokens
+    """Group the spans that are the same answer, and keep their order."""
     groups: dict[object, list[Answer]] = defaultdict(list)
     for span in spans:
-        groups[words_of(span.text) or span.text].append(span)
+        groups[answer_key(span.text, language)].append(span)
     return list(groups.values())
 
 
