@@ -11,7 +11,7 @@ from debiasqa._audit.commands import AuditCall, free_path, plugins_argument, she
 from debiasqa._audit.probe import Probe
 from debiasqa._audit.verdicts import Level, wants_another_order
 from debiasqa._data.fields import as_fields
-from debiasqa._evaluation.scripts import _language_of, check_script
+from debiasqa._evaluation.scripts import check_script, language_of
 from debiasqa._plugins.specs import name_of
 from debiasqa._readers.function import FunctionModel
 from debiasqa._readers.text import TextModel
@@ -243,7 +243,7 @@ def _language_of_script(call: AuditCall) -> dict[str, str]:
     try:
         check_script(call.corpus.name, examples, arguments.get("language", "en"), arguments.get("scorer"))
     except DebiasQAError:
-        codes = Counter(filter(None, (_language_of(example.context) for example in examples)))
+        codes = Counter(filter(None, (language_of(example.context) for example in examples)))
         return {"language": codes.most_common(1)[0][0]}
     return {}
 

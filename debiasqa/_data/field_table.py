@@ -15,7 +15,7 @@ from debiasqa._data.layouts import Record, flatten
 from debiasqa._data.memory import Data, as_source
 from debiasqa._data.occurrences import REPEATED, target_first
 from debiasqa._data.records import Answer, Records, Row, RowError, Unreadable, record_from
-from debiasqa._data.rows import _sentence_starts, read_rows
+from debiasqa._data.rows import read_rows, read_sentence_starts
 from debiasqa._data.sources import open_source
 from debiasqa._data.values import as_list, is_missing, whole_text
 from debiasqa._util.errors import DebiasQAError, choices
@@ -179,7 +179,7 @@ def _values_of(field: str, rows: Sequence[Record], texts: Sequence[str]) -> list
 def _with_value(row: Row, value: Value, own_starts: object) -> Row:
     """Give a field's row its value as the answer, with an offset for each occurrence."""
     try:
-        starts = _sentence_starts(own_starts, row.context)
+        starts = read_sentence_starts(own_starts, row.context)
     except RowError as error:
         return row._replace(fault=str(error))
     row = row._replace(sentence_starts=starts, repairs=value.repairs, fault=value.fault)

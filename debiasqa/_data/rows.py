@@ -103,7 +103,7 @@ def _read_row(
 
         if items is not None:
             return _with_documents(row, references, items, record)
-        starts = _sentence_starts(fields.get("sentence_starts"), context)
+        starts = read_sentence_starts(fields.get("sentence_starts"), context)
         return row._replace(sentence_starts=starts) if starts else row
     except RowError as error:
         return Row(identifier, place, fault=str(error))
@@ -231,7 +231,7 @@ def _is_flagged_unanswerable(fields: Record, answers: tuple[Answer, ...], contex
     return False
 
 
-def _sentence_starts(value: object, context: str) -> tuple[int, ...] | None:
+def read_sentence_starts(value: object, context: str) -> tuple[int, ...] | None:
     """Check a row's own sentence starts, and make them begin with 0. Return None if it has none."""
     if value is None:
         return None

@@ -49,7 +49,7 @@ def check_script(name: str, examples: Sequence[Example], language: str, scorer: 
         return
     unsuited = Counter[str]()
     for passage, questions in Counter(example._passage for example in examples).items():
-        code = _language_of(passage)
+        code = language_of(passage)
         if code and not _suits(language, code):
             unsuited[code] += questions
     if unsuited.total() <= _TOLERATED * len(examples):
@@ -63,7 +63,7 @@ def check_script(name: str, examples: Sequence[Example], language: str, scorer: 
     )
 
 
-def _language_of(passage: str) -> str | None:
+def language_of(passage: str) -> str | None:
     """Name the language of a passage that has over a third of its letters in one of these scripts."""
     if not _ANY_OF_THEM.search(passage):
         return None

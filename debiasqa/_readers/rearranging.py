@@ -7,7 +7,7 @@ from dataclasses import replace
 from itertools import accumulate
 
 from debiasqa._data.example import Example
-from debiasqa._shortcuts.rotation import _seam
+from debiasqa._shortcuts.rotation import seam
 
 
 def rearranged(example: Example, order: Sequence[int]) -> Example:
@@ -26,7 +26,7 @@ def rearranged(example: Example, order: Sequence[int]) -> Example:
     parts[-1] = ending
     for place, number in enumerate(order[:-1]):
         if number == len(sentences) - 1:
-            parts[place] += _seam(parts[place], parts[place + 1], gap)
+            parts[place] += seam(parts[place], parts[place + 1], gap)
 
     starts = tuple(accumulate(map(len, parts[:-1]), initial=0))
     return replace(example, context="".join(parts), sentence_starts=starts, spans=())

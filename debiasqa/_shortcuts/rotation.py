@@ -35,7 +35,7 @@ def rotate(example: Example, first: int) -> Example:
     head = example.context[:kept]
     gap = example.context[kept:cut]
     tail = example.context[cut:]
-    tail += _seam(tail, head, gap)
+    tail += seam(tail, head, gap)
 
     def shift(offset: int) -> int:
         return len(tail) if offset < cut else -cut
@@ -73,7 +73,7 @@ def random_rotation(example: Example, rng: random.Random) -> Example:
     return rotate(example, rng.choice(openings(example)))
 
 
-def _seam(before: str, after: str, gap: str) -> str:
+def seam(before: str, after: str, gap: str) -> str:
     """Choose what goes between the old end and the old start. `gap` is what stood at the cut."""
     if not before or before[-1].isspace() or after[0].isspace():
         return ""

@@ -7,8 +7,6 @@ import torch
 
 import debiasqa
 from debiasqa import DebiasQAError, Plugin, PluginOptions, Targets, hookimpl
-from debiasqa._training.losses import LossLog
-from debiasqa._training.resume import ResumeState
 from debiasqa.testing import check_plugin, make_context
 from debiasqa_plugins.confreg import ConfidenceRegularization
 from debiasqa_plugins.reweight import Reweight
@@ -167,31 +165,6 @@ def test_a_teacher_says_no_answer_where_its_threshold_does(recipe, tmp_path):
         found = teachers_answers(recipe, tmp_path / f"student{threshold}", teacher)
         margins[threshold] = [margin for _, margin in found.values()]
     assert margins[3] == pytest.approx([margin - 3 for margin in margins[0]], abs=1e-4)
-
-
-@pytest.mark.parametrize(("saves", "steps_left"), [(1, 16), (4, 6)], ids=["in the teacher", "in the student"])
-@pytest.mark.slow
-def test_resuming_repeats_no_step_of_either_model(recipe, tmp_path, monkeypatch, saves, steps_left):
-    settings = recipe | {"plugins": "confreg", "checkpoint_steps": 4}
-    debiasqa.run(out=tmp_path / "whole", **settings)
-    save, left = ResumeState.save, iter(range(saves - 1, -1, -1))
-
-    def save_and_stop(*arguments):
-        save(*arguments)
-        if not next(left):
-            raise KeyboardInterrupt
-
-    with monkeypatch.context() as patch:
-        patch.setattr(ResumeState, "save", save_and_stop)
-        with pytest.raises(KeyboardInterrupt):
-            debiasqa.run(out=tmp_path / "cut", **settings)
-    steps, record = [], LossLog.record
-    monkeypatch.setattr(LossLog, "record", lambda *args: steps.append(args[1]) or record(*args))
-    debiasqa.run(out=tmp_path / "cut", resume=True)
-    assert len(steps) == steps_left
-    torch.testing.assert_close(
-        tiny.weights(tmp_path / "cut"), tiny.weights(tmp_path / "whole"), rtol=0, atol=0
-    )
 
 
 def test_a_teacher_with_another_vocabulary_is_refused(recipe, tmp_path):

@@ -56,8 +56,10 @@ def test_teachers_that_differ_in_an_option_are_kept_apart(recipe, tmp_path):
 
 
 @pytest.mark.parametrize(("saves", "steps_left"), [(1, 16), (4, 6)], ids=["in the teacher", "in the student"])
-def test_resuming_repeats_no_step(recipe, tmp_path, monkeypatch, saves, steps_left):
-    settings = recipe | {"plugins": [student({"plugins": "lm"})], "checkpoint_steps": 4}
+@pytest.mark.parametrize("is_bundled", [False, pytest.param(True, marks=pytest.mark.slow)])
+def test_resuming_repeats_no_step(recipe, tmp_path, monkeypatch, is_bundled, saves, steps_left):
+    plugin = "confreg" if is_bundled else student({"plugins": "lm"})
+    settings = recipe | {"plugins": [plugin], "checkpoint_steps": 4}
     debiasqa.run(out=tmp_path / "whole", **settings)
     save, left = ResumeState.save, iter(range(saves - 1, -1, -1))
 
@@ -72,7 +74,8 @@ def test_resuming_repeats_no_step(recipe, tmp_path, monkeypatch, saves, steps_le
             debiasqa.run(out=tmp_path / "cut", **settings)
     steps, record = [], LossLog.record
     monkeypatch.setattr(LossLog, "record", lambda *args: steps.append(args[1]) or record(*args))
-    debiasqa.run(out=tmp_path / "cut", resume=True, **settings)
+    repeated = {} if is_bundled else settings  # A folder cannot hold a class.
+    debiasqa.run(out=tmp_path / "cut", resume=True, **repeated)
     assert len(steps) == steps_left
     cut, whole = (tiny.weights(tmp_path / name) for name in ("cut", "whole"))
     torch.testing.assert_close(cut, whole, rtol=0, atol=0)
