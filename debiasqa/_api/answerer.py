@@ -10,7 +10,6 @@ from typing import Any, Unpack
 from debiasqa._api import input_checks
 from debiasqa._api.keywords import AnswerKeywords
 from debiasqa._api.signatures import public_with_settings
-from debiasqa._api.whole_values import whole_value
 from debiasqa._data.documents import has_documents
 from debiasqa._data.example import Example
 from debiasqa._data.fields import Fields, as_fields
@@ -197,7 +196,7 @@ class Answerer:
         examples = input_checks.field_examples(
             documents, questions, self._settings.language, self._settings.split
         )
-        answers = self._values(examples, request)
+        answers = answer_in_chunks(self._for_fields(questions), examples, request)
         found = {(e.context, e.question): answer for e, answer in zip(examples, answers, strict=True)}
         blank = Answer(id="", text="", start=None, end=None, score=0.0)
         return [
@@ -208,14 +207,12 @@ class Answerer:
             for id_, text in documents
         ]
 
-    def _values(self, examples: Sequence[Example], request: Request) -> list[Answer]:
-        """Answer the questions of fields, with spans widened to whole values in place of whole words."""
+    def _for_fields(self, questions: Mapping[str, str]) -> PostprocessedReader:
+        """Return the model, set to give whole values for these fields, which need not be its own."""
         reader = self._model.reader
         if not (isinstance(reader, ExtractiveReader) and reader.whole_words):
-            return answer_in_chunks(self._model, examples, request)
-        by_tokens = self._model._replace(reader=replace(reader, whole_words=False))
-        answers = answer_in_chunks(by_tokens, examples, request)
-        return [whole_value(answer, e.context) for e, answer in zip(examples, answers, strict=True)]
+            return self._model
+        return self._model._replace(reader=replace(reader, field_questions=frozenset(questions.values())))
 
     def _warn_of_forced_values(self) -> None:
         """Warn, once, if nothing shows that the model can say that a field is absent."""

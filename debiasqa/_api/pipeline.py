@@ -308,6 +308,8 @@ class QuestionAnsweringPipeline:
             each = (decode(windows, reading, options, windower.shape.max_answer) for reading in readings)
         else:
             reader = replace(self._reader, network=network, whole_words=options.align_to_words)
+            if not options.align_to_words:
+                reader = replace(reader, field_questions=frozenset())
             model = PostprocessedReader(reader, self._postprocessor_for(options))
             answers = model.answer(examples, Request(n_best=options.top_k)) if examples else []
             each = (as_found(answer, options.top_k) for answer in answers)

@@ -175,7 +175,12 @@ class Wrapped:
             )
         network = _GatheredLogits(**self._network_fields, by_row=by_row)
         settings = validation_settings(self._settings, self._inputs, self._start.null_threshold)
-        reader = ExtractiveReader(network, language=settings.language, split=settings.split)
+        reader = ExtractiveReader(
+            network,
+            language=settings.language,
+            split=settings.split,
+            field_questions=settings.field_questions,
+        )
         return validate(reader, eval_set.windows.examples, settings)
 
     @public

@@ -126,6 +126,7 @@ def _fit(model: LoadedTorchModel, task: Task, resume_state: ResumeState) -> Trai
             settings.whole_words,
             language=settings.language,
             split=settings.split,
+            field_questions=settings.field_questions,
         )
         scoring = validation_settings(settings, inputs, model.starting_threshold)
         validation = Validation(

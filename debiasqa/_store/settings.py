@@ -285,6 +285,11 @@ class Settings(pydantic.BaseModel):
         load_shortcut(getattr(settings, "shortcut", None))
         return settings
 
+    @property
+    def field_questions(self) -> frozenset[str]:
+        """Return the questions whose answers are widened to whole values."""
+        return frozenset((self.fields or {}).values())
+
     def with_saved_split(self, saved: Mapping[str, Any]) -> Self:
         """Keep a saved `split` of None, which `layered` passes over, unless another was given."""
         if "split" in self.model_fields_set or saved.get("split", "auto") is not None:
@@ -302,6 +307,10 @@ class AnswerSettings(Settings):
     """Widen each answer to whole words."""
     min_confidence: float | None = Field(None, ge=0, le=1)
     """Say "no answer" when the confidence is below this value, from 0 to 1."""
+
+    @property
+    def field_questions(self) -> frozenset[str]:
+        return super().field_questions if self.whole_words else frozenset()
 
 
 class ScoringSettings(Settings):

@@ -1,6 +1,7 @@
 """`Answerer.extract`: a value or none for each field of a document."""
 
 import pickle
+from dataclasses import replace
 from pathlib import Path
 
 import pandas as pd
@@ -8,9 +9,9 @@ import pytest
 
 import debiasqa
 from debiasqa import Answer, Answerer, DebiasQAError
-from debiasqa._api.whole_values import whole_value
 from debiasqa._data.sentences import sentence_starts
 from debiasqa._readers.extractive.reader import ExtractiveReader
+from debiasqa._readers.extractive.whole_values import whole_value
 
 STORED = Path(__file__).parents[1] / "stored/release-0dd9d0d"
 FIELDS = {"tree": "what oak?", "crop": "what rye?"}
@@ -172,8 +173,35 @@ def test_a_model_that_never_learned_to_abstain_says_so_once(form_run, abstaining
 def test_a_value_is_never_part_of_a_number_or_without_its_sign(marked, value):
     text = marked.replace("[", "").replace("]", "")
     start, end = marked.index("["), marked.index("]") - 1
-    widened = whole_value(Answer(id="", text=text[start:end], start=start, end=end, score=1), text)
+    widened = whole_value(ranked(text, (start, end)), text)
     assert widened.text == text[widened.start : widened.end] == widened.n_best[0].text == value
+
+
+def ranked(text, *places):
+    spans = [Answer(id="", text=text[start:end], start=start, end=end, score=0.1) for start, end in places]
+    return replace(spans[0], n_best=tuple(spans))
+
+
+def test_spans_that_widen_to_one_value_are_listed_once():
+    text = "Total 12.50 Tax 3"
+    answer = ranked(text, (6, 8), (9, 11), (9, 15), (16, 17))
+    assert [span.text for span in whole_value(answer, text).n_best] == ["12.50", "12.50 Tax", "3"]
+    assert [span.text for span in whole_value(answer, text, overlapping=False).n_best] == ["12.50", "3"]
+
+
+@pytest.mark.parametrize("whole_words", [False, True])
+def test_a_field_is_scored_on_the_value_that_extraction_gives(tiny_model, whole_words):
+    # No span is longer than one token, and each amount has three.
+    rows = [{"text": amount, "tree": amount} for amount in ("12.50", "3.25")]
+    settings = {"max_answer": 1, "null_threshold": 1e6, "fields": {"tree": "what oak?"}}
+    [scores] = debiasqa.evaluate(tiny_model, eval=rows, whole_words=whole_words, **settings)[
+        "scores"
+    ].values()
+    assert scores["all"]["strict"] == 100
+
+    answerer = Answerer(tiny_model, **settings)
+    assert answerer.answer("what oak?", "12.50").text == "12.50"
+    assert answerer.answer("what rye?", "12.50").text != "12.50"
 
 
 def test_extraction_widens_values_unless_whole_words_is_off(tiny_model):

@@ -177,7 +177,15 @@ class TorchModel(Model):
         records = [*fixed.values(), *(record for record in stack.records() if record.name not in fixed)]
         whole_words = getattr(settings, "whole_words", False)
         return ExtractiveReader(
-            network, [stack], whole_words, self.name, records, cache, settings.language, settings.split
+            network,
+            [stack],
+            whole_words,
+            self.name,
+            records,
+            cache,
+            language=settings.language,
+            split=settings.split,
+            field_questions=settings.field_questions,
         )
 
     def null_threshold(self, stack: PluginStack) -> float | None:

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 import logging
-from collections.abc import Sequence
+from collections.abc import Sequence, Set
 from dataclasses import asdict, dataclass, replace
 from typing import TYPE_CHECKING, Self
 
@@ -14,9 +14,11 @@ from debiasqa._plugins.record import PluginRecord
 from debiasqa._readers.extractive.answers import best_answer
 from debiasqa._readers.extractive.documents import CANDIDATES, joined, passages
 from debiasqa._readers.extractive.logit_totals import with_logit_totals
+from debiasqa._readers.extractive.whole_values import whole_value
 from debiasqa._readers.reader import Answer, Description, Reader, Request
 from debiasqa._store.identity import model_hash
 from debiasqa._store.result import ModelRecord
+from debiasqa._windows.decoding import Spans
 from debiasqa._windows.network import Network
 from debiasqa._windows.words import whole_words
 
@@ -39,6 +41,8 @@ class ExtractiveReader(Reader):
     """Whether the windows of a large set are kept on disk."""
     language: str = "en"
     split: Split | None = "auto"
+    field_questions: Set[str] = frozenset()
+    """The questions whose answers are widened to whole values, in place of whole words."""
 
     has_logits = True
 
@@ -71,12 +75,17 @@ class ExtractiveReader(Reader):
         answers = {}
         for reading in network.read(windows, stacks, label, share=slice(rank, None, processes)):
             by_stack = network.spans(windows, reading, stacks)
-            if self.whole_words:
-                by_stack = [whole_words(spans) for spans in by_stack]
-            answers[reading.number] = [best_answer(spans, request) for spans in by_stack]
+            answers[reading.number] = [self._decode(spans, request) for spans in by_stack]
             if request.logits:
                 answers[reading.number] = with_logit_totals(answers[reading.number], windows, reading)
         return answers
+
+    def _decode(self, spans: Spans, request: Request) -> Answer:
+        """Choose the best spans, and widen them as their question calls for."""
+        example = spans.example
+        if example.question in self.field_questions:
+            return whole_value(best_answer(spans, request), example.context, overlapping=request.overlapping)
+        return best_answer(whole_words(spans) if self.whole_words else spans, request)
 
     @classmethod
     def _over_documents(

@@ -109,5 +109,6 @@ class OnnxModel(Model):
             export.plugins,
             language=settings.language,
             split=settings.split,
+            field_questions=settings.field_questions,
         )
         return PostprocessedReader(reader, postprocessor.with_threshold(settings.null_threshold))

@@ -9,6 +9,7 @@ import re
 import unicodedata
 from dataclasses import replace
 
+from debiasqa._data.align import Span
 from debiasqa._data.writing_systems import UNSPACED
 from debiasqa._readers.reader import Answer
 
@@ -30,18 +31,29 @@ _MINUS_AFTER = re.compile(r"(?<=\d[.,]\d\d)-(?!\S)")
 _CURRENCY_SIGNS = "$€£¥₹₩"
 
 
-def whole_value(answer: Answer, text: str) -> Answer:
-    """Widen an answer from `text` to whole runs of letters, and to whole numbers with their minus sign."""
-    if answer.start is None or answer.end is None:
+def whole_value(answer: Answer, text: str, *, overlapping: bool = True) -> Answer:
+    """Widen an answer from `text`, and its `n_best`. Of the spans that become one, the best stays."""
+    kept: dict[Span, Answer] = {}
+    for span in answer.n_best:
+        assert span.start is not None
+        assert span.end is not None
+        start, end = _widened(text, span.start, span.end)
+        overlaps = any(start < kept_end and kept_start < end for kept_start, kept_end in kept)
+        if overlapping or not overlaps:
+            kept.setdefault((start, end), replace(span, text=text[start:end], start=start, end=end))
+    if not kept:
         return answer
-    start, end = answer.start, answer.end
+    spans = tuple(kept.values())
+    return replace(answer, text=spans[0].text, start=spans[0].start, end=spans[0].end, n_best=spans)
+
+
+def _widened(text: str, start: int, end: int) -> Span:
+    """Widen a span to whole runs of letters, and to whole numbers with their minus sign."""
     while start > 0 and _letters_go_on(text[start - 1], text[start]):
         start -= 1
     while end < len(text) and _letters_go_on(text[end - 1], text[end]):
         end += 1
-    start, end = _with_whole_numbers(text, start, end)
-    widened = replace(answer, text=text[start:end], start=start, end=end, n_best=())
-    return replace(widened, n_best=(widened,))
+    return _with_whole_numbers(text, start, end)
 
 
 def _letters_go_on(before: str, after: str) -> bool:
@@ -51,7 +63,7 @@ def _letters_go_on(before: str, after: str) -> bool:
     return all(unicodedata.category(one)[0] in "LM" and not _UNSPACED.match(one) for one in (before, after))
 
 
-def _with_whole_numbers(text: str, start: int, end: int) -> tuple[int, int]:
+def _with_whole_numbers(text: str, start: int, end: int) -> Span:
     """Take in the rest of each number that the span touches, and the sign of one at either of its ends."""
     for number in _DIGITS_AND_MARKS.finditer(text):
         if number.start() >= end:
