@@ -98,7 +98,8 @@ def gain_text(gain: Gain) -> str:
 
 
 def interval_text(gain: Gain) -> str:
-    return f"{signed(gain.low)} to {signed(gain.high)}"
+    """Return a gain's interval. An end that rounds to 0 keeps its sign, which shows whether 0 lies inside."""
+    return f"{gain.low:+.1f} to {gain.high:+.1f}".replace("-", "−")
 
 
 def signed(value: float) -> str:

@@ -3,6 +3,8 @@
 import pytest
 
 import debiasqa
+from debiasqa._leaderboard.rows import Gain
+from debiasqa._leaderboard.sheets import interval_text
 from tests.leaderboard.pages import add, page, table
 
 
@@ -41,6 +43,22 @@ def test_the_interval_is_paired_by_seed(made_up):
     row = made_up.row("lm,cfeqa")
     assert (row["inference_delta_f1"], row["delta_f1"]) == (5, None)
     assert row["inference_delta_f1_noise"] == pytest.approx(2.48, abs=0.015)
+
+
+def test_an_interval_that_just_holds_zero_shows_its_sign():
+    assert interval_text(Gain(value=0.29, passage_margin=0.3, noise=0.3)) == "−0.0 to +0.6"
+
+
+def test_without_a_baseline_the_opening_names_a_row_of_its_own_table(made_up):
+    def in_another_form(result):
+        ran_on(80)(result)
+        result["plugins"][0]["options"]["alpha"] = 0.125
+
+    made_up("k1/lm", [80] * 1000)
+    add(made_up, "k1/lm+cfeqa", [81] * 1000, "cfeqa", ran_on(80))
+    add(made_up, "k1/lm+cfeqa", [82] * 1000, "other", in_another_form)
+    opening = page(made_up.folder).split("## How to read")[0]
+    assert "scores 81.0 F1 on dev with lm,cfeqa." in opening
 
 
 def test_the_pages_open_without_a_baseline_and_take_none_from_the_paper(made_up):

@@ -72,7 +72,7 @@ def _best_method(table: Table) -> str:
 
 
 def _findings_without_baseline(board: Board, table: Table, rows: Sequence[Row]) -> list[str]:
-    best = table.main_rows[0]
+    best = rows[0]
     score = f"{best.f1:.1f} F1 on {board.test.title}"
     notes = [f"{table.title}, {board.model_title} scores {score} with {_name(best)}."]
     for row in rows:
