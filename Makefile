@@ -39,7 +39,8 @@ gpu:
 
 leaderboard: .venv/ready
 	rm -rf benchmarks/leaderboard/plots benchmarks/leaderboard/tables
-	$(BIN)/debiasqa leaderboard benchmarks/results --out benchmarks/leaderboard --lead bert-base-uncased
+	$(BIN)/debiasqa leaderboard benchmarks/results --out benchmarks/leaderboard \
+		--lead benchmarks/results/paper --lead benchmarks/results/base --lead benchmarks/results/small
 
 .venv/ready: pyproject.toml constraints.txt
 	$(PYTHON) -m venv .venv

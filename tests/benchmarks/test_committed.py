@@ -33,7 +33,8 @@ def plots(folder):
 @pytest.mark.slow
 def test_the_leaderboard_is_what_the_results_give(tmp_path):
     """A plot must show the same words and values. Its bytes differ between versions of matplotlib."""
-    assert debiasqa.leaderboard(RESULTS, out=tmp_path, lead="bert-base-uncased")["left_out"] == {}
+    leads = [RESULTS / suite for suite in ("paper", "base", "small")]
+    assert debiasqa.leaderboard(RESULTS, out=tmp_path, lead=leads)["left_out"] == {}
     committed, fresh = pages(BOARD), pages(tmp_path)
     stale = [name for name in committed | fresh if committed.get(name) != fresh.get(name)]
     assert stale == [], REMEDY
@@ -91,15 +92,21 @@ README_COLUMNS = {
 """The leaderboard's heading for each column that the README calls otherwise."""
 
 
-def first_table(path, heading):
-    """Read the first table with this heading, as a dict for each row."""
+def tables(path, heading):
+    """Read the tables with this heading, each as a dict for each row."""
     text = re.sub("[`*]", "", path.read_text(encoding="utf-8"))
-    table = re.search(rf"^.*\| {heading} \|.*\n(?:\|.*\n)+", text, re.MULTILINE)[0]
-    headings, _, *rows = (line.strip("| ").split(" | ") for line in table.splitlines())
-    return [dict(zip(headings, row, strict=True)) for row in rows]
+    for table in re.findall(rf"^.*\| {heading} \|.*\n(?:\|.*\n)+", text, re.MULTILINE):
+        headings, _, *rows = (line.strip("| ").split(" | ") for line in table.splitlines())
+        yield [dict(zip(headings, row, strict=True)) for row in rows]
 
 
-def test_the_readme_repeats_the_leaderboards_first_table():
-    board = {row["Method"]: row for row in first_table(BOARD / "leaderboard.md", "All F1")}
-    for row in first_table(ROOT / "README.md", "Method"):
-        assert row == {heading: board[row["Method"]][README_COLUMNS.get(heading, heading)] for heading in row}
+def test_the_readme_repeats_the_leaderboards_first_tables():
+    at_full_size, shorter = tables(ROOT / "README.md", "Method")
+    for row in at_full_size:
+        del row["All, in the paper"]
+    for ours, theirs in zip(
+        (at_full_size, shorter), tables(BOARD / "leaderboard.md", "All F1"), strict=False
+    ):
+        board = {row["Method"]: row for row in theirs}
+        for row in ours:
+            assert row == {name: board[row["Method"]][README_COLUMNS.get(name, name)] for name in row}
