@@ -194,9 +194,8 @@ def test_a_field_is_scored_on_the_value_that_extraction_gives(tiny_model, whole_
     # No span is longer than one token, and each amount has three.
     rows = [{"text": amount, "tree": amount} for amount in ("12.50", "3.25")]
     settings = {"max_answer": 1, "null_threshold": 1e6, "fields": {"tree": "what oak?"}}
-    [scores] = debiasqa.evaluate(tiny_model, eval=rows, whole_words=whole_words, **settings)[
-        "scores"
-    ].values()
+    result = debiasqa.evaluate(tiny_model, eval=rows, whole_words=whole_words, **settings)
+    [scores] = result["scores"].values()
     assert scores["all"]["strict"] == 100
 
     answerer = Answerer(tiny_model, **settings)

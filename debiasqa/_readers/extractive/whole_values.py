@@ -38,8 +38,7 @@ def whole_value(answer: Answer, text: str, *, overlapping: bool = True) -> Answe
         assert span.start is not None
         assert span.end is not None
         start, end = _widened(text, span.start, span.end)
-        overlaps = any(start < kept_end and kept_start < end for kept_start, kept_end in kept)
-        if overlapping or not overlaps:
+        if overlapping or all(end <= kept_start or kept_end <= start for kept_start, kept_end in kept):
             kept.setdefault((start, end), replace(span, text=text[start:end], start=start, end=end))
     if not kept:
         return answer
