@@ -34,15 +34,15 @@ def chunks(passage: str, words: int) -> Iterator[str]:
 @click.command()
 @click.argument("source")
 @click.argument("out", type=click.Path(file_okay=False, path_type=Path))
-@click.option("--documents", default=5, show_default=True, help="In each list.")
-@click.option("--words", default=45, show_default=True, help="In a document.")
+@click.option("--documents", default=8, show_default=True, help="In each list.")
+@click.option("--words", type=int, help="Cut the passages into documents of about this many words.")
 @click.option("--size", default=300, show_default=True, help="Questions in each file.")
-def main(source: str, out: Path, documents: int, words: int, size: int) -> None:
-    """Search the chunks of all passages of SOURCE, and write test.jsonl and calibrate.jsonl to OUT.
+def main(source: str, out: Path, documents: int, words: int | None, size: int) -> None:
+    """Search all passages of SOURCE, and write test.jsonl and calibrate.jsonl to OUT.
 
     The questions of the two files have different gold documents. No gold document is added to a list.
     """
-    pool = _all_chunks(source, words)
+    pool = _all_documents(source, words)
     texts = [f"{document.title} {document.text}" for document in pool]
     index = bm25s.BM25()
     index.index(bm25s.tokenize(texts, show_progress=False), show_progress=False)
@@ -57,14 +57,14 @@ def main(source: str, out: Path, documents: int, words: int, size: int) -> None:
         write_text(out / f"{name}.jsonl", "".join(map(as_line, examples)))
 
 
-def _all_chunks(source: str, words: int) -> list[Document]:
-    """Return the distinct chunks of all passages, each under its passage's title."""
+def _all_documents(source: str, words: int | None) -> list[Document]:
+    """Return the distinct passages, or their chunks, each under its passage's title."""
     _, rows = open_source(source, Columns(), None)
     pairs = [
         (row["title"], text)
         for _, row in rows
         if isinstance(row, dict)
-        for text in chunks(row["context"], words)
+        for text in (chunks(row["context"], words) if words else [row["context"].strip()])
     ]
     return [Document(text, title) for title, text in dict.fromkeys(pairs)]
 
