@@ -206,7 +206,10 @@ def test_a_suite_ranks_the_orders_of_each_model_with_their_costs(chat, tmp_path)
     rows = {row["method"]: row for row in board["rows"] if row["model"] == "openai:a"}
     assert [rows["place (100 questions)"][key] for key in ("delta_f1", "calls", "tokens")] == [100, 20, 180]
     assert rows["reread (3 readings)"]["calls"] == 60
-    assert "Answered by openai:b" in (tmp_path / "board/leaderboard.md").read_text()
+    page = (tmp_path / "board/leaderboard.md").read_text()
+    assert "Answered by openai:b" in page
+    assert "Score by the gold document's rank" in page
+    assert "F1 by" not in page
 
 
 @pytest.mark.hub

@@ -38,15 +38,16 @@ def draw_by_position(board: Board, table: Table, styles: Styles) -> Drawing:
         margins = [row.position_margins[position] for position in POSITIONS]
         curves.append(Curve(label, style, f1_by_position(row), margins))
 
+    measure = "Score" if board.ranks_orders else "F1"
     if board.has_documents:
-        x_label = "Retriever's rank of the gold document"
+        title, x_label = f"{measure} by the gold document's rank", "Retriever's rank of the gold document"
     else:
-        x_label = f"{board.unit.capitalize()} that holds the answer"
-    figure, axes = canvas(x_label, "F1", SIZE)
+        title, x_label = f"{measure} by answer position", f"{board.unit.capitalize()} that holds the answer"
+    figure, axes = canvas(x_label, measure, SIZE)
     draw_curves(figure, axes, POSITIONS, curves)
     axes.set_ylim(bottom=0)
-    caption = f"F1 by answer position. {table.title}. Bars are approximate 95% intervals.{remark}"
-    return Drawing("F1 by answer position", caption, figure, [table], [row for row, _, _ in shown])
+    caption = f"{title}. {table.title}. Bars are approximate 95% intervals.{remark}"
+    return Drawing(title, caption, figure, [table], [row for row, _, _ in shown])
 
 
 def draw_by_question(board: Board, table: Table, styles: Styles) -> Drawing:
