@@ -78,8 +78,19 @@ def test_the_results_are_those_of_the_bundled_suites_or_submissions():
 
 
 @pytest.mark.slow
-def test_every_cell_of_the_receipts_suite_is_committed():
-    cells = debiasqa.bench("receipts", out=RESULTS / "receipts", dry_run=True)["cells"]
+@pytest.mark.parametrize(
+    ("suite", "folder", "arguments"),
+    [
+        ("small", "small", {"grids": ["main", "control"]}),
+        ("small", ".", {"grids": ["qfree", "table1-lower", "table2", "embeddings", "soft"]}),
+        ("small-skew", ".", {}),
+        ("small-natural", ".", {}),
+        ("receipts", "receipts", {}),
+        ("documents", "documents/SmolLM2-135M-Instruct", {"model": "openai:SmolLM2-135M-Instruct"}),
+    ],
+)
+def test_every_cell_that_the_docs_count_on_is_committed(suite, folder, arguments):
+    cells = debiasqa.bench(suite, out=RESULTS / folder, dry_run=True, **arguments)["cells"]
     assert {cell["state"] for cell in cells} == {"finished"}
 
 
