@@ -105,7 +105,7 @@ def _take_steps(
             trained = train(model, task, folder)
             calibrated = calibrate(model, task)
             save(model, calibrated, folder, runtime)
-            evaluated = evaluate(calibrated, runtime, trained)
+            evaluated = evaluate(calibrated, runtime, trained, folder)
             save_result(model, calibrated, evaluated, folder, runtime)
             return evaluated
 

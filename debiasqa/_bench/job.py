@@ -134,6 +134,7 @@ def _train_and_score(group: Sequence[_Planned], out: Path, runtime: Runtime, fau
             for planned in together:
                 with _recording(faults, [planned.cell]):
                     _score([planned], folder, out, runtime)
+        remove(folder.kept_answers)
 
 
 def _training_task(group: Sequence[_Planned]) -> Task:
@@ -159,7 +160,7 @@ def _train(cell: Cell, task: Task, folder: RunFolder, runtime: Runtime) -> None:
             trained = train(model, task, folder)
             calibrated = calibrate(model, task)
             save(model, calibrated, folder, runtime)
-            evaluated = evaluate(calibrated, runtime, trained)
+            evaluated = evaluate(calibrated, runtime, trained, folder)
             save_result(model, calibrated, evaluated, folder, runtime)
 
 
@@ -185,7 +186,7 @@ def _score(group: Sequence[_Planned], folder: RunFolder, out: Path, runtime: Run
     with computing(runtime, group[0].cell.settings.seed):
         model = load(saved, tasks, runtime)
         calibrated = [calibrate(model, task) for task in tasks]
-        evaluated = evaluate_together(calibrated, runtime)
+        evaluated = evaluate_together(calibrated, runtime, folder)
 
     for (cell, _, source, scored), one in zip(group, evaluated, strict=True):
         whole = one._replace(result=_with_training(cell, one.result, trained))

@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from abc import ABC, abstractmethod
-from collections.abc import Mapping, Sequence
+from collections.abc import Callable, Mapping, Sequence
 from dataclasses import dataclass, field
 from typing import ClassVar, NamedTuple, Self
 
@@ -119,6 +119,10 @@ class Request(NamedTuple):
     """The label of a command's progress bar. Without one there is no bar, and no reply is kept on disk."""
     logits: bool = False
     """Whether to add up the logits by place. A reader without logits ignores it."""
+    answered: Sequence[list[Answer]] = ()
+    """What `on_answered` got before this same call was stopped. Those passages are not read again."""
+    on_answered: Callable[[list[Answer]], None] | None = None
+    """Gets each reader's answer to each passage in turn. Only for an extractive model in one process."""
 
 
 class Description(NamedTuple):

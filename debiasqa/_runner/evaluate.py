@@ -6,6 +6,7 @@ import logging
 import time
 from collections.abc import Sequence
 from dataclasses import replace
+from pathlib import Path
 
 from debiasqa._data.documents import has_documents
 from debiasqa._data.example import Example
@@ -13,11 +14,14 @@ from debiasqa._model.runtime import Runtime
 from debiasqa._readers import ranking
 from debiasqa._readers.model import PostprocessedReader, postprocessed_answers
 from debiasqa._readers.postprocessor import best_threshold, fit_confidence
-from debiasqa._readers.reader import Request
+from debiasqa._readers.reader import Answer, Request
 from debiasqa._runner.answers import AnswerSheet, exact_matches
-from debiasqa._runner.inputs import Inputs
+from debiasqa._runner.inputs import Inputs, Selection
+from debiasqa._runner.kept_answers import KeptAnswers, place_for_answers
 from debiasqa._runner.result import Assessment, build_result
 from debiasqa._runner.task import Calibrated, Evaluated, ModelVariants, Trained
+from debiasqa._store.folder import RunFolder
+from debiasqa._store.identity import digest
 from debiasqa._store.result import Confidence, DataRecord, SweepPoint
 from debiasqa._store.settings import ScoringSettings
 from debiasqa._store.stored import rows_checksum
@@ -25,25 +29,36 @@ from debiasqa._store.stored import rows_checksum
 _log = logging.getLogger("debiasqa")
 
 
-def evaluate(calibrated: Calibrated, runtime: Runtime, trained: Trained | None = None) -> Evaluated:
-    """Score a task's model on its evaluation sets, and build its result."""
+def evaluate(
+    calibrated: Calibrated, runtime: Runtime, trained: Trained | None = None, folder: RunFolder | None = None
+) -> Evaluated:
+    """Score a task's model on its evaluation sets, and build its result.
+
+    Given the `folder` in which the model is saved, a stopped scoring goes on from the answers it kept there.
+    """
     task = calibrated.task
-    [assessment] = assess([calibrated.variants], task.inputs, task.settings)
+    keep_in = place_for_answers([calibrated], runtime, folder)
+    [assessment] = assess([calibrated.variants], task.inputs, task.settings, keep_in)
     result = build_result(calibrated, assessment, runtime, trained)
     return Evaluated(result, assessment.spans, assessment.rows)
 
 
-def evaluate_together(calibrated: Sequence[Calibrated], runtime: Runtime) -> list[Evaluated]:
+def evaluate_together(
+    calibrated: Sequence[Calibrated], runtime: Runtime, folder: RunFolder | None = None
+) -> list[Evaluated]:
     """Evaluate tasks that share their model and their evaluation sets, in one pass over each set."""
     first = calibrated[0].task
-    assessments = assess([one.variants for one in calibrated], first.inputs, first.settings)
+    keep_in = place_for_answers(calibrated, runtime, folder)
+    assessments = assess([one.variants for one in calibrated], first.inputs, first.settings, keep_in)
     return [
         Evaluated(build_result(one, assessment, runtime, None), assessment.spans, assessment.rows)
         for one, assessment in zip(calibrated, assessments, strict=True)
     ]
 
 
-def assess(groups: Sequence[ModelVariants], inputs: Inputs, settings: ScoringSettings) -> list[Assessment]:
+def assess(
+    groups: Sequence[ModelVariants], inputs: Inputs, settings: ScoringSettings, keep_in: Path | None = None
+) -> list[Assessment]:
     """Score every variant in every group, in one pass over each set. Return one assessment for each group."""
     began = time.perf_counter()
     models = [model for group in groups for model in group.models]
@@ -53,11 +68,12 @@ def assess(groups: Sequence[ModelVariants], inputs: Inputs, settings: ScoringSet
 
     records: dict[str, DataRecord] = {}
     sheets = [AnswerSheet(model, settings.scorer_name) for model in models]
+    earlier_seconds = 0.0
     for selection in inputs.evals:
         questions_cut = models[0].reader.check(selection.name, selection.examples)
         records[selection.name] = selection.record().model_copy(update={"questions_cut": questions_cut})
-        request = Request(label=f"Evaluating {selection.name}")
-        by_model = postprocessed_answers(models, selection.examples, request)
+        by_model, seconds = _answer_set(models, selection, keep_in)
+        earlier_seconds += seconds
         for sheet, answers in zip(sheets, by_model, strict=True):
             sheet.sets.append((selection, answers))
 
@@ -83,10 +99,26 @@ def assess(groups: Sequence[ModelVariants], inputs: Inputs, settings: ScoringSet
             spans=main.spans(),
             data=data,
             confidence=main.confidence(settings.choosing_scorer),
-            seconds=time.perf_counter() - began,
+            seconds=earlier_seconds + time.perf_counter() - began,
         )
         assessments.append(assessment)
     return assessments
+
+
+def _answer_set(
+    models: Sequence[PostprocessedReader], selection: Selection, keep_in: Path | None
+) -> tuple[list[list[Answer]], float]:
+    """Return each model's answers, and the seconds that stopped attempts had already spent on them."""
+    request = Request(label=f"Evaluating {selection.name}")
+    if keep_in is None:
+        return postprocessed_answers(models, selection.examples, request), 0.0
+    kept = KeptAnswers(keep_in / digest({selection.name: selection.sha256}))
+    if kept.answers:
+        _log.info("Resuming %s after %s answers.", selection.name, f"{len(kept.answers):,}")
+    request = request._replace(answered=tuple(kept.answers), on_answered=kept.add)
+    by_model = postprocessed_answers(models, selection.examples, request)
+    kept.write()
+    return by_model, kept.earlier_seconds
 
 
 def _with_thresholds(

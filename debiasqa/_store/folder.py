@@ -31,6 +31,8 @@ class RunFolder:
         self.path = path
         self.manifest = path / "run.json"
         self.checkpoint = path / "checkpoint.safetensors"
+        self.kept_answers = path / ".answers"
+        """The answers of a scoring that has not finished."""
         self.model = path / "model"
         self.plugin_state = path / "plugins.safetensors"
         self.predictions = path / "predictions"
@@ -49,6 +51,7 @@ class RunFolder:
             self.model,
             self.plugin_state,
             self.checkpoint,
+            self.kept_answers,
             self.predictions,
             self._questions,
             self.spans,
@@ -244,6 +247,7 @@ class RunFolder:
             write_text(self._plot, risk_plot(result.confidence.by_set))
         write_json(self.result, result.model_dump(mode="json"))
         remove(self.checkpoint)
+        remove(self.kept_answers)
         remove(self.path / TEACHERS)
         remove(self._unfinished)
 

@@ -15,8 +15,8 @@ from debiasqa._windows.windows import Windows
 
 TOKEN_BUDGET = {"cpu": 1536, "cuda": 32768, "mps": 8192}
 """Tokens in a prediction batch. A CPU is fastest while a batch's activations stay in its cache."""
-_CHUNK = 2048
-"""The questions whose logits are held at once."""
+QUESTIONS_AT_ONCE = 2048
+"""The questions whose windows are batched together, and whose logits are held at once."""
 
 
 class Reading(NamedTuple):
@@ -72,7 +72,7 @@ def read(
     chosen = np.arange(len(by_example))[share]
     with progress(label, sum(len(rows) for rows in by_example[share])) as advance:
         try:
-            for chunk in _one_ahead(map(start_chunk, pieces(chosen, _CHUNK))):
+            for chunk in _one_ahead(map(start_chunk, pieces(chosen, QUESTIONS_AT_ONCE))):
                 by_row: dict[int, Array] = {}
                 for rows, logits in chunk.results:
                     for place, row in enumerate(rows.tolist()):

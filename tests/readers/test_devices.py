@@ -254,7 +254,7 @@ def test_the_private_kernel_is_used_only_where_it_gains(monkeypatch, name, vecto
 
 
 def test_batches_read_ahead_in_threads_give_the_same_logits_and_stop_with_the_caller(monkeypatch):
-    monkeypatch.setattr("debiasqa._windows.logits._CHUNK", 5)
+    monkeypatch.setattr("debiasqa._windows.logits.QUESTIONS_AT_ONCE", 5)
     system = tiny.System("reread")
     network, windows = replace(system.network, batch_limit=2), system.windows(tiny.examples(23))
     plain, ahead = (list(replace(network, threads=n).read(windows, [system.stack])) for n in (0, 2))

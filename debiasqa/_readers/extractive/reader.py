@@ -72,12 +72,15 @@ class ExtractiveReader(Reader):
         rank, processes = network.process
         windows = network.windower.cut(examples, cache=self.cache)
         label = request.label if rank == 0 else None
-        answers = {}
-        for reading in network.read(windows, stacks, label, share=slice(rank, None, processes)):
+        answers = dict(enumerate(request.answered))
+        share = slice(len(answers) + rank, None, processes)
+        for reading in network.read(windows, stacks, label, share):
             by_stack = network.spans(windows, reading, stacks)
             answers[reading.number] = [self._decode(spans, request) for spans in by_stack]
             if request.logits:
                 answers[reading.number] = with_logit_totals(answers[reading.number], windows, reading)
+            if request.on_answered:
+                request.on_answered(answers[reading.number])
         return answers
 
     def _decode(self, spans: Spans, request: Request) -> Answer:
