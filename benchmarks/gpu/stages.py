@@ -30,8 +30,9 @@ _CUDA_TESTS = (
     "tests/readers/test_devices.py",
     "tests/runner/test_run.py",
     "tests/plugins/test_every_plugin.py",
+    "tests/api/test_on_a_device.py",
 )
-_CPU_TWINS = "test_devices or mixed_precision or compiling or agrees_with_float32"
+_CPU_TWINS = "test_devices or on_a_device or mixed_precision or compiling or agrees_with_float32"
 
 
 def tests(runtime: Runtime, note: Note) -> None:
