@@ -21,7 +21,7 @@ PAIRS = [(e.question, e.context) for e in tiny.examples(9, seed=4)] + [("what?",
 
 def assert_same_answers(got, wanted):
     assert [(answer.start, answer.end) for answer in got] == [(answer.start, answer.end) for answer in wanted]
-    assert [answer.score for answer in got] == pytest.approx([answer.score for answer in wanted], abs=1e-4)
+    assert [answer.score for answer in got] == pytest.approx([answer.score for answer in wanted], rel=1e-4)
 
 
 @pytest.mark.parametrize("plugins", [None, "reread"])
@@ -37,7 +37,7 @@ def test_a_pipeline(finished, device):
     here = debiasqa.pipeline(model=finished[0], device="cpu")
     assert there.device.type == device
     for got, wanted in zip(there(items), here(items), strict=True):
-        assert got == wanted | {"score": pytest.approx(wanted["score"], abs=1e-4)}
+        assert got == wanted | {"score": pytest.approx(wanted["score"], rel=1e-4)}
 
 
 def test_an_audit(finished, recipe, device):
@@ -67,7 +67,7 @@ def test_a_run(recipe, tmp_path, device, method):
     there = debiasqa.run(out=tmp_path / "there", precision="fp32", **settings | {"device": device})
     here = debiasqa.run(out=tmp_path / "here", **settings)
     assert there["device"].startswith(device)
-    assert there["training"]["loss"][-1] == pytest.approx(here["training"]["loss"][-1], rel=1e-3)
+    assert there["training"]["loss"][-1] == pytest.approx(here["training"]["loss"][-1], rel=2e-5)
     assert tiny.predictions(tmp_path / "there") == tiny.predictions(tmp_path / "here")
 
 
