@@ -209,6 +209,23 @@ def test_fields_have_a_table_by_test_set_and_no_columns_by_sentence(made_up):
     assert svg.y_ticks(plot(made_up.folder, "plain-question")) == ["Total?", "Tax?"]
 
 
+@pytest.mark.parametrize(
+    ("device", "times"),
+    [
+        ("cuda (NVIDIA H100 80GB HBM3)", ["2.0 min (cuda)", "2.0 min (cpu)"]),
+        ("cpu (Intel Xeon 2.60GHz, 2 threads)", ["2.0 min", "2.0 min"]),
+    ],
+)
+def test_a_training_time_names_its_kind_of_device_where_the_rows_differ(made_up, device, times):
+    def ran_on(name):
+        return lambda result: result.update(device=name, timings=result["timings"] | {"train_seconds": 120})
+
+    add(made_up, "k1/lm", [80] * 400, "lm", ran_on(device))
+    add(made_up, "k1/none", [50] * 400, "none", ran_on("cpu (AMD EPYC, 2 threads)"))
+    lines = table(page(made_up.folder), "answered in sentence 1")
+    assert [line["Training"] for line in lines] == times
+
+
 def test_a_runs_own_questions_are_not_published(made_up):
     def as_run(result):
         as_fields("dev", 0)(result)

@@ -2,6 +2,7 @@
 
 from __future__ import annotations
 
+import re
 from collections.abc import Callable, Sequence
 from functools import partial
 
@@ -37,9 +38,10 @@ def method_columns(board: Board, rows: Sequence[Row]) -> list[Column]:
     if any(row.needs_strict for row in rows):
         scores.append(("all", "strict"))
     columns += [(score_heading(*score), partial(_score_cell, score)) for score in scores]
+    devices_differ = len({_device_kinds(row) for row in rows}) > 1
     columns += [
         ("Seeds", lambda row: Cell(str(row.seeds), order=row.seeds)),
-        ("Training", _training_time_cell),
+        ("Training", partial(_training_time_cell, devices_differ)),
     ]
     return columns + [(f"{name} F1", partial(_own_slice_cell, name)) for name in rows[0].own_slices]
 
@@ -97,10 +99,19 @@ def _order_gain_cell(row: Row) -> Cell:
     return _gain_cell(row.gain) if row.gain else _inference_cell(row)
 
 
-def _training_time_cell(row: Row) -> Cell:
+def _device_kinds(row: Row) -> str:
+    """Name the kinds of device that a row's seeds ran on, such as "cpu" or "cpu and cuda"."""
+    kinds = {re.split("[ ,:]", device)[0] for device in row.devices}
+    return " and ".join(sorted(kinds))
+
+
+def _training_time_cell(names_device: bool, row: Row) -> Cell:
     if row.train_size is None:
         return EMPTY
-    return Cell(f"{row.train_seconds / 60:.1f} min", order=row.train_seconds)
+    text = f"{row.train_seconds / 60:.1f} min"
+    if names_device:
+        text += f" ({_device_kinds(row)})"
+    return Cell(text, order=row.train_seconds)
 
 
 def _calls_cell(questions: int, row: Row) -> Cell:
