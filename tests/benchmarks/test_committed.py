@@ -81,7 +81,7 @@ def test_the_results_are_those_of_the_bundled_suites_or_submissions():
 @pytest.mark.parametrize(
     ("suite", "folder", "arguments"),
     [
-        ("paper", "paper", {"grids": ["main"]}),
+        ("paper", "paper", {"grids": ["main", "control", "figure4"]}),
         ("small", "small", {"grids": ["main", "control"]}),
         ("small", ".", {"grids": ["qfree", "table1-lower", "table2", "embeddings", "soft"]}),
         ("small-skew", ".", {}),
