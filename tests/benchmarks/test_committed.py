@@ -117,7 +117,7 @@ def test_the_readme_repeats_the_leaderboards_first_tables():
     for row in at_full_size:
         del row["All, in the paper"]
     for ours, theirs in zip(
-        (at_full_size, shorter), tables(BOARD / "leaderboard.md", "All F1"), strict=False
+        (at_full_size, shorter), tables(BOARD / "leaderboard.md", "Gap closed"), strict=False
     ):
         board = {row["Method"]: row for row in theirs}
         for row in ours:
